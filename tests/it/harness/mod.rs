@@ -1,0 +1,3 @@
+//! The harness itself: other tests mean something only if these pass.
+
+mod plane;

@@ -1,0 +1,24 @@
+//! Everything a test needs: `use crate::support::*;`.
+#![allow(dead_code, unused_imports, reason = "a toolbox, of which each test uses a part")]
+
+mod world;
+
+pub use std::time::Duration;
+
+pub use serde_json::{Value, json};
+
+pub use crate::rig::api::{Api, condition, name_of};
+pub use crate::rig::audit::{Call, Calls, Mark};
+pub use crate::rig::daemon::Daemon;
+pub use crate::rig::http::{self as web, Scheme};
+pub use crate::rig::kubelet::{UNAVAILABLE_STORAGE, image};
+pub use crate::rig::manifests::*;
+pub use crate::rig::output::{Output, Step};
+pub use crate::rig::pki::PKI;
+pub use crate::rig::plane::{Plane, User, write_kubeconfig};
+pub use crate::rig::process::{Process, Signal, free_port, run, scratch, write_file};
+pub use crate::rig::repo::{Repo, git};
+pub use crate::rig::runner::{Invocation, Running};
+pub use crate::rig::tools;
+pub use crate::rig::wait::{eventually, eventually_eq, eventually_some, throughout};
+pub use world::{World, offline};

@@ -1,0 +1,21 @@
+//! A real control plane on loopback, git repositories, and a runner for the real binary.
+//!
+//! The tests, the demo and the benchmark each include this folder with `#[path]`. Everything is synchronous,
+//! and a failure is a panic that says what was being done.
+#![allow(dead_code, reason = "each program that includes the rig uses a part of it")]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+pub mod api;
+pub mod audit;
+pub mod daemon;
+pub mod http;
+pub mod kubelet;
+pub mod manifests;
+pub mod output;
+pub mod pki;
+pub mod plane;
+pub mod process;
+pub mod repo;
+pub mod runner;
+pub mod tools;
+pub mod wait;
