@@ -1,1 +1,6 @@
+//! moorline keeps Kubernetes clusters equal to what git says.
+#![allow(dead_code, unused_imports)]
 
+mod config;
+mod manifest;
+mod release;

@@ -1,0 +1,219 @@
+//! The annotations that steer moorline: its own, and those of Helm, Argo CD and Flux.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const WAVE: &str = "moorline.dev/wave";
+const HOOK: &str = "moorline.dev/hook";
+const PRUNE: &str = "moorline.dev/prune";
+const REPLACE: &str = "moorline.dev/replace";
+const HELM_HOOK: &str = "helm.sh/hook";
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Markers {
+    pub wave: i32,
+    pub hook: Option<Box<Hook>>,
+    pub prune: PruneMarker,
+    pub replace: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PruneMarker {
+    #[default]
+    Unset,
+    Never,
+    Always,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hook {
+    /// Empty for hooks that never run: Helm's tests and rollback hooks, and Argo CD's `Skip`.
+    pub phases: Vec<(HookPhase, Occasion)>,
+    pub cleanup: HookCleanup,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookPhase {
+    PreSync,
+    /// Argo CD's: runs in its wave, among the ordinary objects.
+    Sync,
+    PostSync,
+    SyncFailed,
+    PreDelete,
+    PostDelete,
+}
+
+/// Helm tells a first install from an upgrade; other hooks run on both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Occasion {
+    Any,
+    Install,
+    Upgrade,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HookCleanup {
+    /// Jobs and Pods go once they succeed; other kinds stay.
+    Unset,
+    Policy {
+        on_success: bool,
+        on_failure: bool,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("annotation {key} is {found:?}, but must be {expected}")]
+pub struct InvalidMarker {
+    key: &'static str,
+    found: String,
+    expected: &'static str,
+}
+
+struct Annotations<'a>(&'a Value);
+
+impl Annotations<'_> {
+    fn get(&self, key: &str) -> Option<&str> {
+        self.0["annotations"][key].as_str().map(str::trim)
+    }
+
+    fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    fn number(&self, key: &'static str) -> Result<Option<i32>, InvalidMarker> {
+        let parse = |text: &str| text.parse().map_err(|_| invalid(key, text, "a whole number"));
+        self.get(key).map(parse).transpose()
+    }
+}
+
+fn invalid(key: &'static str, found: &str, expected: &'static str) -> InvalidMarker {
+    InvalidMarker { key, found: found.to_owned(), expected }
+}
+
+impl Markers {
+    /// Keys that people set on live objects to protect them, and that are never removed as drift.
+    pub const PROTECTED_KEYS: [&str; 5] = [PRUNE, REPLACE, HELM_POLICY, ARGO_OPTIONS, FLUX_PRUNE];
+
+    pub fn read(metadata: &Value) -> Result<Self, InvalidMarker> {
+        let annotations = Annotations(metadata);
+        if let Some(other) = annotations.get(PRUNE).filter(|text| !matches!(*text, "never" | "always")) {
+            return Err(invalid(PRUNE, other, "never or always"));
+        }
+        let replace = match annotations.get(REPLACE) {
+            None | Some("false") => false,
+            Some("true") => true,
+            Some(other) => return Err(invalid(REPLACE, other, "\"true\" or \"false\"")),
+        };
+        let wave = annotations
+            .number(WAVE)?
+            .or(annotations.number("argocd.argoproj.io/sync-wave")?)
+            // Helm reads a weight that is no number as zero.
+            .or(annotations.number("helm.sh/hook-weight").unwrap_or_default());
+        Ok(Self {
+            wave: wave.unwrap_or(0),
+            hook: Hook::read(&annotations)?.map(Box::new),
+            prune: PruneMarker::read(metadata),
+            replace,
+        })
+    }
+}
+
+impl PruneMarker {
+    /// Any reason to keep wins, and so does a misspelt value on a live object.
+    pub fn read(metadata: &Value) -> Self {
+        let annotations = Annotations(metadata);
+        let own = annotations.get(PRUNE);
+        let keeps = own.is_some_and(|text| text != "always")
+            || annotations.get(HELM_POLICY).is_some_and(|text| text.eq_ignore_ascii_case("keep"))
+            || annotations.list(ARGO_OPTIONS).any(|option| matches!(option, "Prune=false" | "Delete=false"))
+            || annotations.get(FLUX_PRUNE).is_some_and(|text| text.eq_ignore_ascii_case("disabled"))
+            || metadata["labels"][FLUX_PRUNE] == "disabled";
+        match (keeps, own) {
+            (true, _) => Self::Never,
+            (false, Some(_)) => Self::Always,
+            (false, None) => Self::Unset,
+        }
+    }
+
+    pub fn is_unset(&self) -> bool {
+        *self == Self::Unset
+    }
+}
+
+impl Hook {
+    pub fn runs(&self, phase: HookPhase, occasion: Occasion) -> bool {
+        self.phases.iter().any(|&(own, when)| own == phase && (when == Occasion::Any || when == occasion))
+    }
+
+    fn read(annotations: &Annotations) -> Result<Option<Self>, InvalidMarker> {
+        let Some(key) =
+            [HOOK, ARGO_HOOK, HELM_HOOK].into_iter().find(|key| annotations.list(key).count() > 0)
+        else {
+            return Ok(None);
+        };
+        let mut phases = Vec::new();
+        for name in annotations.list(key) {
+            phases.push(match (key, name) {
+                (HOOK, "pre-sync") | (ARGO_HOOK, "PreSync") => (HookPhase::PreSync, Occasion::Any),
+                (HOOK, "post-sync") | (ARGO_HOOK, "PostSync") => (HookPhase::PostSync, Occasion::Any),
+                (HOOK, "sync-failed") | (ARGO_HOOK, "SyncFail") => (HookPhase::SyncFailed, Occasion::Any),
+                (HOOK | HELM_HOOK, "pre-delete") | (ARGO_HOOK, "PreDelete") => {
+                    (HookPhase::PreDelete, Occasion::Any)
+                }
+                (HOOK | HELM_HOOK, "post-delete") | (ARGO_HOOK, "PostDelete") => {
+                    (HookPhase::PostDelete, Occasion::Any)
+                }
+                (ARGO_HOOK, "Sync") => (HookPhase::Sync, Occasion::Any),
+                (HELM_HOOK, "pre-install") => (HookPhase::PreSync, Occasion::Install),
+                (HELM_HOOK, "pre-upgrade") => (HookPhase::PreSync, Occasion::Upgrade),
+                (HELM_HOOK, "post-install") => (HookPhase::PostSync, Occasion::Install),
+                (HELM_HOOK, "post-upgrade") => (HookPhase::PostSync, Occasion::Upgrade),
+                // Helm also drops an object whose hook it does not know.
+                (HELM_HOOK, _) | (ARGO_HOOK, "Skip") => continue,
+                (ARGO_HOOK, _) => {
+                    let known = "PreSync, Sync, PostSync, SyncFail, PreDelete, PostDelete or Skip";
+                    return Err(invalid(key, name, known));
+                }
+                _ => {
+                    let known = "pre-sync, post-sync, sync-failed, pre-delete or post-delete";
+                    return Err(invalid(key, name, known));
+                }
+            });
+        }
+        let policies: Vec<_> = annotations
+            .list("helm.sh/hook-delete-policy")
+            .chain(annotations.list("argocd.argoproj.io/hook-delete-policy"))
+            .collect();
+        let cleanup = if policies.is_empty() {
+            HookCleanup::Unset
+        } else {
+            HookCleanup::Policy {
+                on_success: policies.iter().any(|name| matches!(*name, "hook-succeeded" | "HookSucceeded")),
+                on_failure: policies.iter().any(|name| matches!(*name, "hook-failed" | "HookFailed")),
+            }
+        };
+        Ok(Some(Self { phases, cleanup }))
+    }
+}
+
+impl fmt::Display for HookPhase {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::PreSync => "pre-sync",
+            Self::Sync => "sync",
+            Self::PostSync => "post-sync",
+            Self::SyncFailed => "sync-failed",
+            Self::PreDelete => "pre-delete",
+            Self::PostDelete => "post-delete",
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! The Release spec, finding releases in a tree, and their graph.
+
+mod expression;
+mod spec;
+
+pub use expression::Expression;
+pub use spec::*;

@@ -1,0 +1,301 @@
+//! What a user writes in `moorline.yaml`. The doc comments become the JSON Schema's descriptions.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Expression;
+use crate::{
+    config::{
+        ClusterName, Namespace, Reference, ReleaseName, RepositoryName, Schedule, TimeZone, VersionRange,
+        Window,
+    },
+    manifest::{GroupKind, ObjectId, Origin, RepoPath},
+};
+
+/// A release as found in a repository.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Release {
+    pub name: ReleaseName,
+    pub labels: BTreeMap<String, String>,
+    pub spec: Spec,
+    /// The folder that its relative paths start from.
+    pub folder: RepoPath,
+    /// `None` for the one release of a repository that declares none.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    /// A folder or file, relative to this file, or to the root of `source`. Default: `.`
+    pub path: Option<String>,
+    /// Globs of files that are no manifests, relative to `path`.
+    pub exclude: Vec<String>,
+    /// For objects that name none. Created if missing, and then never pruned.
+    pub namespace: Option<Namespace>,
+    /// Where the files come from. Default: the commit this file is in.
+    pub source: Option<Box<Source>>,
+    pub helm: Option<Box<Helm>>,
+    /// As in a kustomization; applied after any renderer.
+    pub patches: Vec<Value>,
+    /// What must be ready before a new revision starts.
+    pub depends_on: Vec<Dependency>,
+    /// While any such object exists, uninstalling waits.
+    pub used_by: Vec<UsedBy>,
+    /// The release is skipped on a cluster that does not fit.
+    pub requires: Requires,
+    pub health: Health,
+    pub on_failure: OnFailure,
+    pub prune: Prune,
+    pub drift: Drift,
+    /// When new revisions may start.
+    pub windows: Vec<Window>,
+    /// For `drift.schedule` and `windows`. Default: UTC.
+    pub time_zone: TimeZone,
+    /// A cluster from the config. Default: the repository's, or else the one that holds the state.
+    pub cluster: Option<ClusterName>,
+    /// An account in `namespace`, impersonated for all that this release reads and writes.
+    pub service_account: Option<String>,
+    /// Stops every write.
+    pub suspend: bool,
+}
+
+/// Exactly one of `git`, `chart`, `oci` and `archive`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    pub git: Option<Remote>,
+    pub chart: Option<Chart>,
+    pub oci: Option<Remote>,
+    pub archive: Option<Archive>,
+    /// How often the daemon resolves a range or a moving ref again. Default: 1h.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub interval: Option<Duration>,
+}
+
+impl Source {
+    pub fn interval(&self) -> Duration {
+        self.interval.unwrap_or(Duration::from_secs(3600))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remote {
+    pub url: String,
+    #[serde(rename = "ref")]
+    pub reference: Option<Reference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Chart {
+    /// `https://` or `oci://`, without the chart's name.
+    pub repo: String,
+    pub name: String,
+    /// A version or a range. Default: the newest.
+    pub version: Option<VersionRange>,
+}
+
+/// A `.tar.gz` or one manifest file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Archive {
+    pub url: String,
+    pub sha256: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Helm {
+    /// Default: the release's name.
+    pub release_name: Option<String>,
+    /// Relative to this file, also with `source`.
+    pub values_files: Vec<String>,
+    /// Secrets in the release's namespace; over `valuesFiles`.
+    pub values_from: Vec<ValuesFrom>,
+    /// Over `valuesFiles` and `valuesFrom`.
+    pub values: serde_json::Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ValuesFrom {
+    pub secret: String,
+    /// Default: `values.yaml`.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Dependency {
+    /// `NAME` or `REPOSITORY/NAME`: Ready at its current revision.
+    Release(#[schemars(with = "String")] ReleaseRef),
+    Object(Box<ObjectDependency>),
+}
+
+/// A release by its bare or its full name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct ReleaseRef {
+    pub repository: Option<RepositoryName>,
+    pub name: ReleaseName,
+}
+
+impl ReleaseRef {
+    pub fn is_in(&self, repository: &RepositoryName) -> bool {
+        self.repository.as_ref().is_none_or(|named| named == repository)
+    }
+}
+
+impl std::str::FromStr for ReleaseRef {
+    type Err = <ReleaseName as std::str::FromStr>::Err;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text.split_once('/') {
+            Some((repository, name)) => Self { repository: Some(repository.parse()?), name: name.parse()? },
+            None => Self { repository: None, name: text.parse()? },
+        })
+    }
+}
+
+impl TryFrom<String> for ReleaseRef {
+    type Error = <Self as std::str::FromStr>::Err;
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<ReleaseRef> for String {
+    fn from(release: ReleaseRef) -> String {
+        match release.repository {
+            Some(repository) => format!("{repository}/{}", release.name),
+            None => release.name.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ObjectDependency {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    /// Default: the release's.
+    pub namespace: Option<Namespace>,
+    /// Default: the object is healthy by the built-in rules.
+    pub ready: Option<Expression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct UsedBy {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(rename = "where")]
+    pub filter: Option<Expression>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Requires {
+    pub kubernetes: Option<VersionRange>,
+    /// Each `GROUP/VERSION`, or `GROUP/VERSION/KIND`.
+    pub apis: Vec<String>,
+    pub cluster_labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Health {
+    /// With `false` the release is Ready once applied.
+    pub wait: bool,
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub timeout: Duration,
+    pub checks: Vec<HealthCheck>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { wait: true, timeout: Duration::from_secs(300), checks: Vec::new() }
+    }
+}
+
+impl Health {
+    pub fn check_for(&self, kind: &GroupKind) -> Option<&HealthCheck> {
+        self.checks.iter().find(|check| (check.group.as_str(), check.kind.as_str()) == kind.pair())
+    }
+}
+
+/// Replaces the built-in rules for one kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HealthCheck {
+    #[serde(default)]
+    pub group: String,
+    pub kind: String,
+    pub ready: Expression,
+    pub failed: Option<Expression>,
+    pub message: Option<Expression>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OnFailure {
+    #[default]
+    Retry,
+    Rollback,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Prune {
+    #[default]
+    AfterHealthy,
+    /// For when a stale object blocks its replacement.
+    First,
+    /// What leaves git stays in the cluster, unlabelled.
+    Never,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Drift {
+    /// Default: the daemon's `--drift`, or else `correct`.
+    pub mode: Option<DriftMode>,
+    /// A crontab line for a full check that trusts no cache.
+    pub schedule: Option<Schedule>,
+    pub ignore: Vec<IgnoreRule>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "camelCase")]
+pub enum DriftMode {
+    #[default]
+    Correct,
+    Report,
+    Ignore,
+}
+
+/// Fields that keep their live value. A selector that is left out matches every object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IgnoreRule {
+    pub kind: Option<String>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// JSON Pointers, such as `/spec/replicas`.
+    pub paths: Vec<String>,
+}
+
+impl IgnoreRule {
+    pub fn matches(&self, id: &ObjectId) -> bool {
+        self.kind.as_deref().is_none_or(|kind| kind == &*id.kind.kind)
+            && self.name.as_deref().is_none_or(|name| name == &*id.name)
+            && (self.namespace.is_none() || self.namespace.as_deref() == id.namespace.as_deref())
+    }
+}
