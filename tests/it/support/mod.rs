@@ -1,6 +1,15 @@
 //! Everything a test needs: `use crate::support::*;`.
 #![allow(dead_code, unused_imports, reason = "a toolbox, of which each test uses a part")]
 
+mod fault_proxy;
+mod file_server;
+mod forward_proxy;
+mod git_server;
+mod registry;
+mod relay;
+mod ssh_server;
+mod stall;
+mod visits;
 mod world;
 
 pub use std::time::Duration;
@@ -21,4 +30,11 @@ pub use crate::rig::repo::{Repo, git};
 pub use crate::rig::runner::{Invocation, Running};
 pub use crate::rig::tools;
 pub use crate::rig::wait::{eventually, eventually_eq, eventually_some, throughout};
+pub use fault_proxy::{Fault, FaultProxy, Passing};
+pub use file_server::{FileServer, sha256, tar_gz};
+pub use forward_proxy::ForwardProxy;
+pub use git_server::GitServer;
+pub use registry::Registry;
+pub use ssh_server::{SshServer, ssh_key};
+pub use visits::Visit;
 pub use world::{World, offline};

@@ -1,0 +1,103 @@
+//! `git http-backend` on loopback.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use tokio::io::AsyncWriteExt;
+
+use super::stall::Stall;
+use super::visits::{Visit, Visits};
+use crate::rig::http::{Response, Scheme, Server, response};
+use crate::rig::repo::{Repo, git};
+
+/// Serves a repository, and every other of the same world.
+pub struct GitServer {
+    /// Has `stop` and `resume`.
+    pub server: Server,
+    pub stall: Stall,
+    pub visits: Visits,
+}
+
+impl GitServer {
+    pub const USERNAME: &str = "git";
+    pub const PASSWORD: &str = "git-server-password";
+
+    /// With TLS and a password.
+    pub fn private(repo: &Repo) -> GitServer {
+        GitServer::start(repo, Scheme::Https, Some(GitServer::PASSWORD))
+    }
+
+    /// Plain HTTP, open to all.
+    pub fn public(repo: &Repo) -> GitServer {
+        GitServer::start(repo, Scheme::Http, None)
+    }
+
+    pub fn start(repo: &Repo, scheme: Scheme, password: Option<&'static str>) -> GitServer {
+        let (stall, visits) = (Stall::default(), Visits::default());
+        let shared: (PathBuf, _, _) = (repo.remote.parent().unwrap().into(), stall.clone(), visits.clone());
+        let server = Server::start(scheme, move |request| {
+            let (root, stall, visits) = shared.clone();
+            async move {
+                let visit = visits.record(request).await?;
+                stall.passed().await;
+                match password.and_then(|password| visit.refusal(GitServer::USERNAME, password)) {
+                    Some(refusal) => Ok(refusal),
+                    None => run_backend(&root, &visit).await,
+                }
+            }
+        });
+        GitServer { server, stall, visits }
+    }
+
+    pub fn url(&self, repo: &Repo) -> String {
+        format!("{}/{}.git", self.server.url(), repo.name)
+    }
+
+    pub fn url_with_password(&self, repo: &Repo, password: &str) -> String {
+        self.url(repo).replacen("://", &format!("://{}:{password}@", GitServer::USERNAME), 1)
+    }
+
+    /// How often a client asked for objects, and not only for the refs.
+    pub fn fetches(&self) -> usize {
+        let asks_for_pack = |visit: &&Visit| visit.body.windows(4).any(|word| word == b"done");
+        self.visits.to("/git-upload-pack").iter().filter(asks_for_pack).count()
+    }
+}
+
+/// One CGI call.
+async fn run_backend(root: &Path, visit: &Visit) -> io::Result<Response> {
+    let mut backend = tokio::process::Command::from(git())
+        .arg("http-backend")
+        .env("GIT_PROJECT_ROOT", root)
+        .envs([
+            ("GIT_HTTP_EXPORT_ALL", "1"),
+            ("REQUEST_METHOD", &visit.method),
+            ("PATH_INFO", &visit.path),
+            ("QUERY_STRING", &visit.query),
+            ("CONTENT_LENGTH", &visit.body.len().to_string()),
+            ("CONTENT_TYPE", visit.header("content-type").unwrap_or_default()),
+            ("HTTP_CONTENT_ENCODING", visit.header("content-encoding").unwrap_or_default()),
+            ("HTTP_GIT_PROTOCOL", visit.header("git-protocol").unwrap_or_default()),
+        ])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
+    let mut input = backend.stdin.take().unwrap();
+    let feed = async move { input.write_all(&visit.body).await };
+    let output = tokio::join!(feed, backend.wait_with_output()).1?.stdout;
+
+    let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").ok_or(io::ErrorKind::InvalidData)?;
+    let mut answer = response(200, output[end + 4..].to_vec());
+    for (name, value) in String::from_utf8_lossy(&output[..end]).lines().filter_map(|it| it.split_once(": "))
+    {
+        if name == "Status" {
+            *answer.status_mut() = value[..3].parse().unwrap();
+        } else {
+            answer.headers_mut().insert(name.parse::<http::HeaderName>().unwrap(), value.parse().unwrap());
+        }
+    }
+    Ok(answer)
+}
