@@ -1,11 +1,35 @@
 //! Settings, credentials, clusters and schedules.
 
+/// Gives a type with `FromStr` and `Display` what serde's `try_from` and `into` ask for.
+macro_rules! written_as_string {
+    ($type:ty) => {
+        impl TryFrom<String> for $type {
+            type Error = <Self as std::str::FromStr>::Err;
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(value: $type) -> String {
+                value.to_string()
+            }
+        }
+    };
+}
+
+mod load;
 mod name;
 mod range;
+mod reference;
 mod schedule;
+mod secret;
 mod settings;
 
+pub use load::Error;
 pub use name::{ClusterName, Namespace, ReleaseId, ReleaseName, RepositoryName};
-pub use range::{Reference, VersionRange};
+pub use range::VersionRange;
+pub use reference::Reference;
 pub use schedule::{Schedule, TimeZone, Window};
+pub use secret::{Secret, SecretError};
 pub use settings::*;

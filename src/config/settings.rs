@@ -1,10 +1,10 @@
 //! What the config file holds. Commands given a SOURCE build the same types from their flags.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterName, Namespace, Reference, RepositoryName};
+use super::{ClusterName, Namespace, Reference, RepositoryName, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,27 +39,60 @@ pub struct Repository {
     pub service_account: Option<ServiceAccount>,
 }
 
+/// Tells a path from a URL as git does: `host:path` has a colon before its first slash.
+pub fn is_local_path(url: &str) -> bool {
+    !url.split('/').next().is_some_and(|first| first.contains(':'))
+}
+
 /// Written `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct ServiceAccount {
     pub namespace: Namespace,
     pub name: String,
 }
 
-/// Where a secret is kept. It is read at each use, so a rotated one takes effect at once.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Secret {
-    File(PathBuf),
-    Env(String),
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a service account: write NAMESPACE/NAME, such as team-a/deployer")]
+pub struct InvalidServiceAccount(String);
+
+impl FromStr for ServiceAccount {
+    type Err = InvalidServiceAccount;
+    fn from_str(text: &str) -> Result<Self, InvalidServiceAccount> {
+        let is_subdomain =
+            |name: &str| name.len() <= 253 && name.split('.').all(|label| label.parse::<Namespace>().is_ok());
+        text.split_once('/')
+            .filter(|(_, name)| is_subdomain(name))
+            .and_then(|(namespace, name)| {
+                Some(Self { namespace: namespace.parse().ok()?, name: name.into() })
+            })
+            .ok_or_else(|| InvalidServiceAccount(text.to_owned()))
+    }
 }
 
+impl fmt::Display for ServiceAccount {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+written_as_string!(ServiceAccount);
+
+/// How to reach the URLs under a prefix. Where several prefixes match, the longest counts.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Credential {
     pub prefix: String,
     pub username: Option<String>,
+    /// With `ssh_key`, its passphrase.
     pub password: Option<Secret>,
+    /// Sent as `Authorization: Bearer`.
+    pub token: Option<Secret>,
+    pub ssh_key: Option<Secret>,
+    /// Used in place of the user's own `known_hosts`.
+    pub known_hosts: Option<PathBuf>,
+    /// PEM certificates to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

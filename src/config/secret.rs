@@ -1,0 +1,116 @@
+//! Where secrets are kept. The config names the place and never holds the value.
+
+use std::{
+    env, fmt, fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, MapAccess, Visitor},
+};
+
+const FORM: &str = "{file: PATH} or {env: NAME}";
+
+/// Where a secret is kept. It is read at each use, so a rotated one takes effect at once.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Secret {
+    File(PathBuf),
+    Env(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("cannot read the secret in {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("the environment variable {0} is not set: set it to the secret, or correct the config")]
+    Unset(String),
+    #[error("{0} is empty: put the secret in it")]
+    Empty(Secret),
+}
+
+impl Secret {
+    /// The value, less the newline that editors and `echo` add.
+    pub fn read(&self) -> Result<String, SecretError> {
+        let text = match self {
+            Self::File(path) => {
+                let bytes =
+                    fs::read(path).map_err(|cause| SecretError::File { path: path.clone(), cause })?;
+                encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+            }
+            Self::Env(name) => env::var(name).map_err(|_| SecretError::Unset(name.clone()))?,
+        };
+        match text.trim_end_matches(['\r', '\n']) {
+            "" => Err(SecretError::Empty(self.clone())),
+            value => Ok(value.to_owned()),
+        }
+    }
+
+    /// Makes a relative file relative to `folder`.
+    pub(super) fn anchor(&mut self, folder: &Path) {
+        if let Self::File(path) = self {
+            super::load::anchor(path, folder);
+        }
+    }
+}
+
+impl fmt::Display for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "the file {}", path.display()),
+            Self::Env(name) => write!(f, "the environment variable {name}"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Discreet)
+    }
+}
+
+/// serde's own errors quote what they found, which here may be the secret itself.
+struct Discreet;
+
+fn misplaced<T, E: de::Error>() -> Result<T, E> {
+    Err(E::custom(format_args!("write where the secret is kept, as {FORM}, and not the secret itself")))
+}
+
+macro_rules! refuse {
+    ($($method:ident($found:ty)),*) => {$(
+        fn $method<E: de::Error>(self, _: $found) -> Result<Secret, E> {
+            misplaced()
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Discreet {
+    type Value = Secret;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(FORM)
+    }
+
+    refuse!(
+        visit_str(&str),
+        visit_u64(u64),
+        visit_i64(i64),
+        visit_u128(u128),
+        visit_i128(i128),
+        visit_f64(f64)
+    );
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Secret, A::Error> {
+        let is_variable = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let secret = match map.next_entry::<String, String>() {
+            Ok(Some((_, place))) if place.is_empty() || place.contains('\n') => return misplaced(),
+            Ok(Some((key, path))) if key == "file" => Secret::File(path.into()),
+            Ok(Some((key, name))) if key == "env" && is_variable(&name) => Secret::Env(name),
+            _ => return misplaced(),
+        };
+        match map.next_key::<de::IgnoredAny>() {
+            Ok(None) => Ok(secret),
+            _ => misplaced(),
+        }
+    }
+}
