@@ -1,0 +1,5 @@
+apiVersion: v2
+name: postgres
+description: A single PostgreSQL server
+version: 0.1.0
+appVersion: "17"

@@ -1,0 +1,5 @@
+storage: 50Gi
+resources:
+  requests:
+    cpu: "1"
+    memory: 2Gi
