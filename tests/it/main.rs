@@ -5,4 +5,18 @@
 mod rig;
 mod support;
 
+mod bad_input;
+mod commands;
+mod converging;
+mod corpus;
+mod cost;
+mod deleting;
+mod example;
 mod harness;
+mod holds;
+mod ownership;
+mod polling;
+mod previewing;
+mod rendering;
+mod repositories;
+mod syncing;

@@ -35,6 +35,13 @@ impl Output {
         self
     }
 
+    /// Exit 1 or 2, where either is right.
+    #[track_caller]
+    pub fn falls_short(self) -> Output {
+        assert!(matches!(self.code, Some(1 | 2)), "expected exit 1 or 2\n{self}");
+        self
+    }
+
     /// Standard output, then standard error.
     pub fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
@@ -46,6 +53,14 @@ impl Output {
         for text in texts {
             assert!(self.text().contains(text), "expected a mention of {text:?}\n{self}");
         }
+        self
+    }
+
+    /// The file is named, with the line number right after it.
+    #[track_caller]
+    pub fn points_at(self, file: &str, line: usize) -> Output {
+        let place = regex::Regex::new(&format!(r"{}\D{{1,10}}{line}\b", regex::escape(file))).unwrap();
+        assert!(place.is_match(&self.text()), "expected a mention of {file}, line {line}\n{self}");
         self
     }
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::manifests::yaml;
+use super::manifests::{release, yaml};
 use super::process::{run, write_file};
 use super::tools::isolated;
 
@@ -49,6 +49,12 @@ impl Repo {
     /// Writes the objects as one YAML file.
     pub fn put(&self, path: &str, objects: &[Value]) -> &Repo {
         self.write(path, yaml(objects))
+    }
+
+    /// Declares a release in a folder of its name, with the objects in `objects.yaml` there.
+    pub fn put_release(&self, name: &str, objects: &[Value]) -> &Repo {
+        self.put(&format!("{name}/moorline.yaml"), &[release(name, json!({}))])
+            .put(&format!("{name}/objects.yaml"), objects)
     }
 
     pub fn read(&self, path: &str) -> String {

@@ -88,7 +88,7 @@ fn users_and_service_accounts_have_only_the_rights_they_are_given() {
 
 #[test]
 fn objects_outlast_a_compaction_and_a_restart_but_their_history_does_not() {
-    let world = World::on(Plane::start_light());
+    let world = World::light();
     let old = world.apply(&config_map("a", "1"))["metadata"]["resourceVersion"].take();
     world.apply(&config_map("a", "2"));
 

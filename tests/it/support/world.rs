@@ -39,6 +39,11 @@ impl World {
         World::on(Plane::start())
     }
 
+    /// On a fresh plane with no controllers, which starts sooner than [`World::private`].
+    pub fn light() -> World {
+        World::on(Plane::start_light())
+    }
+
     pub fn on(plane: Arc<Plane>) -> World {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("t{:03}", COUNT.fetch_add(1, Ordering::Relaxed));
@@ -243,6 +248,18 @@ impl World {
             objects.iter().filter(outside_state).map(|it| name_of(it).to_owned()).collect();
         names.sort();
         names
+    }
+
+    /// The `Repository` status object, or null.
+    #[track_caller]
+    pub fn repository_status(&self) -> Value {
+        self.api.get("Repository", &self.state_namespace, &self.repo.name).unwrap_or_default()
+    }
+
+    /// The release that an object's label names, or null.
+    #[track_caller]
+    pub fn owner(&self, kind: &str, name: &str) -> Value {
+        self.get(kind, name)["metadata"]["labels"]["moorline.dev/release"].clone()
     }
 
     /// The `Release` status object of one of the repository's releases, or null.
