@@ -134,6 +134,7 @@ fn a_whole_repository_is_uninstalled_with_its_source_gone() {
     let world = World::new();
     world.repo.put_release("shop", &[config_map("a", "1")]).put_release("blog", &[config_map("b", "1")]);
     world.deploy();
+    assert_eq!(world.managed("ConfigMap"), ["a", "b"]);
     std::fs::remove_dir_all(&world.repo.remote).unwrap();
     world.clear_cache();
 
