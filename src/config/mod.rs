@@ -25,11 +25,13 @@ mod reference;
 mod schedule;
 mod secret;
 mod settings;
+mod window;
 
 pub use load::Error;
 pub use name::{ClusterName, Namespace, ReleaseId, ReleaseName, RepositoryName};
 pub use range::VersionRange;
 pub use reference::Reference;
-pub use schedule::{Schedule, TimeZone, Window};
+pub use schedule::{Schedule, TimeZone};
 pub use secret::{Secret, SecretError};
 pub use settings::*;
+pub use window::{Closed, Window};
