@@ -1,6 +1,215 @@
+//! CEL expressions over one object, within limits that the `cel` crate does not set itself.
+
+mod meter;
+
+use std::{collections::HashMap, fmt, str::FromStr, sync::Arc};
+
+use cel::{ExecutionError, IdedExpr, parser::Parser};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const MAX_LENGTH: usize = 4096;
+const MAX_NESTING: u16 = 48;
+/// The crate recurses with large frames. This is address space, of which little is ever touched.
+const STACK_BYTES: usize = 64 << 20;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum InvalidExpression {
+    #[error("a CEL expression may be at most {MAX_LENGTH} bytes long")]
+    TooLong,
+    #[error("a CEL expression may nest or chain at most {MAX_NESTING} levels deep")]
+    TooDeep,
+    #[error("invalid CEL at line {line}, column {column} of the expression: {cause}")]
+    Syntax { line: isize, column: isize, cause: String },
+    #[error("invalid CEL: there is no variable `{0}`; the object is `self`, as in `self.{0}`")]
+    UnknownVariable(String),
+    #[error("invalid CEL: the expression cannot be read")]
+    Unreadable,
+}
+
+/// No variant holds a value of the object, which may be a Secret.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum EvalError {
+    #[error("{} is absent", .0.as_ref().map_or("a field or list item".into(), |name| format!("the field `{name}`")))]
+    Absent(Option<String>),
+    #[error("it gives {found}, not {wanted}")]
+    WrongResult { wanted: &'static str, found: String },
+    #[error("it costs more than {} steps on this object; use fewer nested loops", meter::BUDGET)]
+    TooCostly,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl EvalError {
+    /// The expression may be right, and the object not there yet.
+    pub fn is_absent_field(&self) -> bool {
+        matches!(self, Self::Absent(_))
+    }
+}
 
 /// A CEL expression over one object, `self`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Expression(String);
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(inline)]
+pub struct Expression {
+    text: Arc<str>,
+    metered: Arc<IdedExpr>,
+}
+
+impl Expression {
+    pub fn test(&self, object: &Value) -> Result<bool, EvalError> {
+        match self.evaluate(object)? {
+            cel::Value::Bool(result) => Ok(result),
+            other => Err(EvalError::WrongResult { wanted: "true or false", found: type_name(&other) }),
+        }
+    }
+
+    pub fn text(&self, object: &Value) -> Result<String, EvalError> {
+        match self.evaluate(object)? {
+            cel::Value::String(text) => Ok(Arc::unwrap_or_clone(text)),
+            cel::Value::Int(number) => Ok(number.to_string()),
+            cel::Value::Bool(truth) => Ok(truth.to_string()),
+            other => Err(EvalError::WrongResult { wanted: "a string", found: type_name(&other) }),
+        }
+    }
+
+    fn evaluate(&self, object: &Value) -> Result<cel::Value, EvalError> {
+        let result = isolated(|| match meter::run(&self.metered, to_cel(object)) {
+            None => Err(EvalError::TooCostly),
+            Some(Ok(cel::Value::Null)) => Err(EvalError::Absent(None)),
+            Some(result) => result.map_err(|error| self.without_values(error)),
+        });
+        result.unwrap_or_else(|| Err(EvalError::Failed("the CEL interpreter could not run it".into())))
+    }
+
+    fn without_values(&self, error: ExecutionError) -> EvalError {
+        EvalError::Failed(match error {
+            // A computed key is a value of the object.
+            ExecutionError::NoSuchKey(key) => {
+                let mut words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_');
+                return EvalError::Absent(words.any(|word| word == *key).then(|| key.to_string()));
+            }
+            ExecutionError::IndexOutOfBounds(_) => return EvalError::Absent(None),
+            // Controllers write null for what they do not know yet.
+            ExecutionError::NoSuchOverload(call)
+                if call.argument_types().iter().any(|it| it == "null_type") =>
+            {
+                return EvalError::Absent(None);
+            }
+            ExecutionError::UnexpectedType { got, .. } if got == "null_type" => {
+                return EvalError::Absent(None);
+            }
+            ExecutionError::NoSuchOverload(call) => {
+                let name = call.function().trim_matches(['_', '@']);
+                format!("`{name}` does not apply to ({})", call.argument_types().join(", "))
+            }
+            ExecutionError::UnexpectedType { got, want } => format!("it has {got} where it needs {want}"),
+            ExecutionError::UnsupportedBinaryOperator(name, left, right) => {
+                format!("`{name}` does not apply to {} and {}", type_name(&left), type_name(&right))
+            }
+            ExecutionError::UndeclaredReference(name) => format!("there is no function `{name}`"),
+            ExecutionError::FunctionError { function, .. } => format!("`{function}` refused its argument"),
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
+                "it divides by zero".into()
+            }
+            ExecutionError::Overflow(..) => "a number overflows".into(),
+            _ => "an operation does not apply to its operands".into(),
+        })
+    }
+}
+
+/// Runs `work` on a stack that is known to suffice, and from which a panic does not spread.
+fn isolated<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok()?.join().ok()
+    })
+}
+
+fn type_name(value: &cel::Value) -> String {
+    format!("a value of type {}", value.type_of())
+}
+
+/// Through serde, every number that is not negative would become a `uint`, to which `1` cannot be added.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(truth) => cel::Value::Bool(*truth),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)), cel::Value::Int),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.clone(), to_cel(value))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+fn compile(text: &str) -> Result<IdedExpr, InvalidExpression> {
+    let parser =
+        Parser::new().enable_optional_syntax(true).max_recursion_depth(MAX_NESTING).error_recovery_limit(1);
+    let mut tree = parser.parse(text).map_err(|failure| {
+        if failure.errors.iter().any(|error| error.to_string().contains("Recursion limit")) {
+            return InvalidExpression::TooDeep;
+        }
+        failure.errors.into_iter().next().map_or(InvalidExpression::Unreadable, |error| {
+            let (line, column) = error.pos;
+            // What follows is a list of the grammar's tokens.
+            let cause = error.msg.split(" expecting {").next().unwrap_or_default();
+            InvalidExpression::Syntax {
+                line,
+                column,
+                cause: cause.trim_start_matches("Syntax error: ").into(),
+            }
+        })
+    })?;
+    meter::instrument(&mut tree)?;
+    Ok(tree)
+}
+
+impl FromStr for Expression {
+    type Err = InvalidExpression;
+
+    fn from_str(text: &str) -> Result<Self, InvalidExpression> {
+        if text.len() > MAX_LENGTH {
+            return Err(InvalidExpression::TooLong);
+        }
+        let metered = isolated(|| compile(text)).ok_or(InvalidExpression::Unreadable)??;
+        Ok(Self { text: text.into(), metered: Arc::new(metered) })
+    }
+}
+
+impl PartialEq for Expression {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.text.trim())
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Expression({:?})", self.text)
+    }
+}
+
+impl TryFrom<String> for Expression {
+    type Error = InvalidExpression;
+    fn try_from(text: String) -> Result<Self, InvalidExpression> {
+        text.parse()
+    }
+}
+
+impl From<Expression> for String {
+    fn from(expression: Expression) -> String {
+        expression.text.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests;

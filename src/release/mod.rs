@@ -3,5 +3,5 @@
 mod expression;
 mod spec;
 
-pub use expression::Expression;
+pub use expression::{EvalError, Expression};
 pub use spec::*;
