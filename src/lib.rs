@@ -2,5 +2,6 @@
 #![allow(dead_code, unused_imports)]
 
 mod config;
+mod health;
 mod manifest;
 mod release;

@@ -1,0 +1,70 @@
+//! What statuses have in common: conditions, and the generation that they speak of.
+
+use serde_json::Value;
+
+use super::Verdict;
+use crate::manifest::Live;
+
+pub const UNOBSERVED: &str = "waiting for its controller to see the latest change";
+
+#[derive(Clone, Copy)]
+pub struct Condition<'a>(&'a Value);
+
+impl<'a> Condition<'a> {
+    pub fn find(live: &'a Live, name: &str) -> Option<Self> {
+        items(&live.0["status"]["conditions"]).iter().find(|condition| condition["type"] == name).map(Self)
+    }
+
+    pub fn find_true(live: &'a Live, name: &str) -> Option<Self> {
+        Self::find(live, name).filter(|condition| condition.is_true())
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0["status"] == "True" || self.0["status"] == true
+    }
+
+    pub fn is_false(self) -> bool {
+        self.0["status"] == "False" || self.0["status"] == false
+    }
+
+    pub fn reason(self) -> &'a str {
+        text(&self.0["reason"])
+    }
+
+    pub fn updated(self) -> &'a str {
+        text(&self.0["lastUpdateTime"])
+    }
+
+    pub fn is_stale(self, live: &Live) -> bool {
+        is_behind(&self.0["observedGeneration"], live)
+    }
+
+    /// The controller's own words, or the nearest thing to them.
+    pub fn explain(self) -> String {
+        match (text(&self.0["message"]), self.reason()) {
+            ("", "") => {
+                format!("{} is {}", text(&self.0["type"]), if self.is_true() { "true" } else { "not true" })
+            }
+            ("", words) | (words, _) => words.to_owned(),
+        }
+    }
+}
+
+/// A verdict if the status says that it describes an earlier spec.
+pub fn unobserved(live: &Live) -> Option<Verdict> {
+    is_behind(&live.0["status"]["observedGeneration"], live).then(|| Verdict::progressing(UNOBSERVED))
+}
+
+fn is_behind(observed: &Value, live: &Live) -> bool {
+    // Argo Rollouts writes the number as a string.
+    let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
+    observed.zip(live.metadata()["generation"].as_i64()).is_some_and(|(observed, current)| observed < current)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

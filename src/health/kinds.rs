@@ -1,0 +1,62 @@
+//! Rules for the kinds that run no Pods.
+
+use super::{
+    Verdict,
+    conditions::{Condition, UNOBSERVED, text, unobserved},
+};
+use crate::manifest::Live;
+
+pub fn volume_claim(live: &Live) -> Verdict {
+    match text(&live.0["status"]["phase"]) {
+        "Bound" => Verdict::Ready,
+        "Lost" => Verdict::failed("its volume is lost"),
+        _ => Verdict::progressing("waiting to be bound to a volume"),
+    }
+}
+
+/// Whether the budget is met is a matter of the workload's health.
+pub fn disruption_budget(live: &Live) -> Verdict {
+    unobserved(live).unwrap_or(Verdict::Ready)
+}
+
+pub fn definition(live: &Live) -> Verdict {
+    if let Some(names) = Condition::find(live, "NamesAccepted").filter(|names| names.is_false()) {
+        return Verdict::failed(format!("its names are not accepted: {}", names.explain()));
+    }
+    match Condition::find(live, "Established") {
+        Some(established) if established.is_true() => Verdict::Ready,
+        Some(established) if established.is_false() && established.reason() != "Installing" => {
+            Verdict::failed(established.explain())
+        }
+        _ => Verdict::progressing("waiting to be established"),
+    }
+}
+
+pub fn api_service(live: &Live) -> Verdict {
+    match Condition::find(live, "Available") {
+        Some(available) if available.is_true() => Verdict::Ready,
+        Some(available) => Verdict::progressing(available.explain()),
+        None => Verdict::progressing("waiting to become available"),
+    }
+}
+
+pub fn custom(live: &Live) -> Verdict {
+    let status = &live.0["status"];
+    if status.is_null() || status.as_object().is_some_and(|fields| fields.is_empty()) {
+        return Verdict::Unreported;
+    }
+    if let Some(verdict) = unobserved(live) {
+        return verdict;
+    }
+    let stalled = Condition::find_true(live, "Stalled");
+    let reconciling = Condition::find_true(live, "Reconciling");
+    let ready = Condition::find(live, "Ready");
+    if [stalled, reconciling, ready].into_iter().flatten().any(|condition| condition.is_stale(live)) {
+        return Verdict::progressing(UNOBSERVED);
+    }
+    if let Some(stalled) = stalled {
+        return Verdict::failed(stalled.explain());
+    }
+    let waiting = ready.filter(|ready| !ready.is_true()).or(reconciling);
+    waiting.map_or(Verdict::Ready, |condition| Verdict::progressing(condition.explain()))
+}

@@ -1,0 +1,154 @@
+//! Rules for the kinds that run Pods.
+
+use super::{
+    Verdict,
+    conditions::{Condition, UNOBSERVED, items, text, unobserved},
+};
+use crate::manifest::Live;
+
+pub fn deployment(live: &Live) -> Verdict {
+    if let Some(verdict) = before_counting(live) {
+        return verdict;
+    }
+    // No rollout will happen, so there is none to wait for.
+    if live.0["spec"]["paused"] == true {
+        return Verdict::Ready;
+    }
+    let wanted = wanted(live);
+    let progressing = Condition::find(live, "Progressing");
+    let waiting = replica_failure(live)
+        .or_else(|| short_of(live, "updatedReplicas", wanted, "updated"))
+        .or_else(|| short_of(live, "availableReplicas", wanted, "available"))
+        .or_else(|| short_of(live, "readyReplicas", wanted, "ready"))
+        .or_else(|| surplus(live, wanted));
+    if progressing.is_some_and(|it| it.reason() == "ProgressDeadlineExceeded" && !predates_spec(it, live)) {
+        let detail = waiting.map(|waiting| format!(": {waiting}")).unwrap_or_default();
+        return Verdict::failed(format!("the rollout passed its progress deadline{detail}"));
+    }
+    // Without a deadline the controller writes no Progressing condition.
+    let has_deadline =
+        live.0["spec"]["progressDeadlineSeconds"].as_i64().is_some_and(|it| it < i32::MAX.into());
+    let finished = !has_deadline || progressing.is_some_and(|it| it.reason() == "NewReplicaSetAvailable");
+    let available = Condition::find_true(live, "Available").is_some();
+    verdict(waiting.or_else(|| (!finished || !available).then(|| "waiting for the rollout to finish".into())))
+}
+
+/// On a return to an earlier template, the controller reports the new generation a moment before it
+/// withdraws the failed rollout's condition. Both times are in UTC to the second, so they compare as text.
+fn predates_spec(condition: Condition, live: &Live) -> bool {
+    let mut writes = items(&live.metadata()["managedFields"])
+        .iter()
+        .filter(|entry| entry["subresource"].is_null() && entry["fieldsV1"]["f:spec"].is_object());
+    !condition.updated().is_empty() && writes.any(|entry| text(&entry["time"]) >= condition.updated())
+}
+
+pub fn stateful_set(live: &Live) -> Verdict {
+    let (strategy, status) = (&live.0["spec"]["updateStrategy"], &live.0["status"]);
+    // Whoever deletes the Pods runs the rollout.
+    if strategy["type"] == "OnDelete" {
+        return unobserved(live).unwrap_or(Verdict::Ready);
+    }
+    let wanted = wanted(live);
+    let partition = strategy["rollingUpdate"]["partition"].as_i64();
+    let settled = partition.is_some() || wanted == 0 || status["currentRevision"] == status["updateRevision"];
+    before_counting(live).unwrap_or_else(|| {
+        verdict(
+            short_of(live, "readyReplicas", wanted, "ready")
+                .or_else(|| {
+                    short_of(
+                        live,
+                        "updatedReplicas",
+                        wanted.saturating_sub(partition.unwrap_or(0)),
+                        "updated",
+                    )
+                })
+                .or_else(|| surplus(live, wanted))
+                .or_else(|| (!settled).then(|| "waiting for the rollout to finish".into())),
+        )
+    })
+}
+
+pub fn daemon_set(live: &Live) -> Verdict {
+    let wanted = count(live, "desiredNumberScheduled");
+    let on_delete = live.0["spec"]["updateStrategy"]["type"] == "OnDelete";
+    before_counting(live).unwrap_or_else(|| {
+        verdict(
+            short_of(live, "currentNumberScheduled", wanted, "scheduled")
+                .or_else(|| {
+                    short_of(live, "updatedNumberScheduled", wanted, "updated").filter(|_| !on_delete)
+                })
+                .or_else(|| short_of(live, "numberAvailable", wanted, "available"))
+                .or_else(|| short_of(live, "numberReady", wanted, "ready")),
+        )
+    })
+}
+
+pub fn replica_set(live: &Live) -> Verdict {
+    let wanted = wanted(live);
+    before_counting(live).unwrap_or_else(|| {
+        verdict(
+            replica_failure(live)
+                .or_else(|| short_of(live, "availableReplicas", wanted, "available"))
+                .or_else(|| short_of(live, "readyReplicas", wanted, "ready"))
+                .or_else(|| short_of(live, "fullyLabeledReplicas", wanted, "labelled"))
+                .or_else(|| surplus(live, wanted)),
+        )
+    })
+}
+
+pub fn job(live: &Live) -> Verdict {
+    if let Some(failed) = Condition::find_true(live, "Failed") {
+        return Verdict::failed(failed.explain());
+    }
+    if Condition::find_true(live, "Complete").is_some() || live.0["spec"]["suspend"] == true {
+        return Verdict::Ready;
+    }
+    let progress =
+        match (count(live, "active"), count(live, "succeeded"), live.0["spec"]["completions"].as_i64()) {
+            (_, done, Some(all @ 2..)) => format!("{done} of {all} completions"),
+            (0, 0, _) => "waiting for a Pod".into(),
+            _ => "running".into(),
+        };
+    match count(live, "failed") {
+        0 => Verdict::progressing(progress),
+        failed => Verdict::progressing(format!("{progress}; {failed} failed so far")),
+    }
+}
+
+/// A verdict if the counts in the status do not describe this spec.
+fn before_counting(live: &Live) -> Option<Verdict> {
+    if live.0["status"]["observedGeneration"].is_null() {
+        return Some(if wanted(live) == 0 { Verdict::Ready } else { Verdict::progressing(UNOBSERVED) });
+    }
+    unobserved(live)
+}
+
+fn verdict(waiting: Option<String>) -> Verdict {
+    waiting.map_or(Verdict::Ready, Verdict::progressing)
+}
+
+fn wanted(live: &Live) -> i64 {
+    live.0["spec"]["replicas"].as_i64().unwrap_or(1)
+}
+
+fn count(live: &Live, field: &str) -> i64 {
+    live.0["status"][field].as_i64().unwrap_or(0)
+}
+
+fn short_of(live: &Live, field: &str, wanted: i64, state: &str) -> Option<String> {
+    let count = count(live, field);
+    (count < wanted).then(|| format!("{count} of {wanted} Pods {state}"))
+}
+
+fn surplus(live: &Live, wanted: i64) -> Option<String> {
+    match count(live, "replicas").saturating_sub(wanted) {
+        ..=0 => None,
+        1 => Some("1 old Pod still to go".into()),
+        old => Some(format!("{old} old Pods still to go")),
+    }
+}
+
+/// A quota, an admission policy or a missing ServiceAccount: there is no Pod to ask.
+fn replica_failure(live: &Live) -> Option<String> {
+    Condition::find_true(live, "ReplicaFailure").map(Condition::explain)
+}
