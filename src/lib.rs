@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod config;
+mod daemon;
 mod health;
 mod manifest;
 mod release;

@@ -71,6 +71,7 @@ impl Config {
         for cluster in &mut self.clusters {
             anchor(&mut cluster.kubeconfig, folder);
         }
+        self.notifications.iter_mut().for_each(|notification| notification.anchor(folder));
     }
 }
 

@@ -20,6 +20,7 @@ macro_rules! written_as_string {
 
 mod load;
 mod name;
+mod notification;
 mod range;
 mod reference;
 mod schedule;
@@ -29,6 +30,7 @@ mod window;
 
 pub use load::Error;
 pub use name::{ClusterName, Namespace, ReleaseId, ReleaseName, RepositoryName};
+pub use notification::{CommitStatus, Destination, Forge, Notification, NotificationEvent};
 pub use range::VersionRange;
 pub use reference::Reference;
 pub use schedule::{Schedule, TimeZone};

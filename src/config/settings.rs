@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, time::Duratio
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterName, Namespace, Reference, RepositoryName, Secret};
+use super::{ClusterName, Namespace, Notification, Reference, RepositoryName, Secret};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -104,6 +104,3 @@ pub struct Cluster {
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
 }
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Notification {}

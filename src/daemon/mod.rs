@@ -1,0 +1,3 @@
+//! Triggers, the queue, HTTP, metrics and notifications.
+
+mod notify;

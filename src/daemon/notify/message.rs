@@ -1,0 +1,111 @@
+//! A notice as the request that its target expects.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::{Value, json};
+use sha2::Sha256;
+use url::Url;
+
+use super::{Notice, Parcel, forge};
+use crate::config::{Destination, Notification, NotificationEvent, Secret, SecretError};
+
+/// A POST of JSON. It has no `Debug`, as its URL and headers hold secrets.
+pub struct Request {
+    pub url: Url,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ComposeError {
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error("{0} does not hold an http(s) URL")]
+    Url(Secret),
+    #[error("the repository's URL does not tell where its statuses go: set `api` and `project`")]
+    UnknownProject,
+    #[error("the signing secret cannot be used as a key")]
+    Key,
+}
+
+/// `None` if the notice means nothing to this target. Secrets are read now, so a rotated one is used.
+pub fn compose(target: &Notification, parcel: &Parcel) -> Result<Option<Request>, ComposeError> {
+    let notice = &parcel.notice;
+    match &target.destination {
+        Destination::Slack { url } => {
+            Ok(Some(Request { url: read_url(url)?, headers: Vec::new(), body: slack(notice).to_string() }))
+        }
+        Destination::Webhook { url, secret } => {
+            let body = webhook(parcel).to_string();
+            let mut headers = vec![("x-moorline-delivery", parcel.id.clone())];
+            if let Some(secret) = secret {
+                headers.push(("x-moorline-signature", signature(&secret.read()?, &body)?));
+            }
+            Ok(Some(Request { url: read_url(url)?, headers, body }))
+        }
+        Destination::CommitStatus(status) => forge::compose(status, target.repositories.is_some(), notice),
+    }
+}
+
+fn read_url(secret: &Secret) -> Result<Url, ComposeError> {
+    let url = Url::parse(&secret.read()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| ComposeError::Url(secret.clone()))
+}
+
+fn webhook(Parcel { notice, id, .. }: &Parcel) -> Value {
+    json!({
+        "id": id,
+        "time": notice.time,
+        "event": notice.event,
+        "release": notice.release,
+        "origin": notice.origin,
+        "commit": notice.commit,
+        "revision": notice.revision,
+        "message": notice.message,
+    })
+}
+
+pub fn signature(secret: &str, body: &str) -> Result<String, ComposeError> {
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|_| ComposeError::Key)?;
+    Ok(format!("sha256={}", hex::encode(mac.chain_update(body).finalize().into_bytes())))
+}
+
+/// The message goes in a code block, which is the one way to switch off markup and mentions that
+/// Slack's imitators share. Slack reads `<...>` even there.
+fn slack(notice: &Notice) -> Value {
+    let mut text = format!("{}: *{}*", headline(notice), notice.release);
+    if let Some(commit) = notice.commit_hash() {
+        text += &format!(" at `{commit:.8}`");
+    }
+    let message = notice.message.replace(|c: char| c.is_control() && c != '\n', " ").replace('`', "'");
+    if !message.trim().is_empty() {
+        let escaped = message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        text += &format!("\n```\n{escaped}\n```");
+    }
+    json!({"text": text, "unfurl_links": false, "unfurl_media": false})
+}
+
+pub fn headline(notice: &Notice) -> String {
+    let event = match notice.event {
+        NotificationEvent::Deployed => "Deployed",
+        NotificationEvent::Failed => "Failed",
+        NotificationEvent::RolledBack => "Rolled back",
+        NotificationEvent::Drifted => "Drifted",
+        NotificationEvent::Held => "Held for approval",
+    };
+    notice.revision.map_or(event.into(), |revision| format!("{event} (revision {revision})"))
+}
+
+/// At most `limit` characters, of which the last marks a cut.
+pub fn clip(text: &str, limit: usize) -> String {
+    match text.chars().nth(limit) {
+        Some(_) => text.chars().take(limit - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+impl Notice {
+    /// The commit, if it is a hash, and so safe in a URL and in markup.
+    pub(super) fn commit_hash(&self) -> Option<&str> {
+        self.commit.as_deref().filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+}

@@ -1,0 +1,145 @@
+//! Delivering notices. Each target has its own queue and task, so a slow one delays nothing else.
+
+mod deliver;
+mod forge;
+mod message;
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+use tokio::{runtime::Handle, sync::watch, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::deliver::{Courier, Timing};
+use crate::config::{Notification, NotificationEvent, ReleaseId};
+
+/// Room for one commit that changes a few thousand releases.
+const QUEUE_LENGTH: usize = 4096;
+const MAX_MESSAGE_CHARS: usize = 2500;
+
+/// A change in a release's state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub event: NotificationEvent,
+    pub release: ReleaseId,
+    /// The repository's, as `host/owner/name`.
+    pub origin: String,
+    /// The full hash of the commit that the event befell. For a rollback, that is the one given up.
+    pub commit: Option<String>,
+    pub revision: Option<u32>,
+    pub message: String,
+    pub time: DateTime<Utc>,
+}
+
+/// A notice on its way.
+struct Parcel {
+    notice: Notice,
+    /// The same on every attempt, so that a receiver can tell a repeat.
+    id: String,
+    queued: Instant,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<Arc<Parcel>>,
+    sending: bool,
+    dropped: usize,
+}
+
+struct Target {
+    settings: Notification,
+    queue: watch::Sender<Queue>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// Dropping the last clone abandons what is not yet delivered.
+#[derive(Clone)]
+pub struct Notifier {
+    targets: Arc<Mutex<Vec<Target>>>,
+    runtime: Handle,
+    timing: Timing,
+}
+
+impl Notifier {
+    /// Must be called within a Tokio runtime.
+    pub fn start(targets: Vec<Notification>) -> Self {
+        Self::with_timing(targets, Timing::default())
+    }
+
+    fn with_timing(targets: Vec<Notification>, timing: Timing) -> Self {
+        let notifier = Self { targets: Arc::default(), runtime: Handle::current(), timing };
+        notifier.reconfigure(targets);
+        notifier
+    }
+
+    /// An unchanged target keeps its queue. Nothing more goes to one that was changed or removed.
+    pub fn reconfigure(&self, wanted: Vec<Notification>) {
+        let mut targets = self.targets.lock();
+        let mut before = std::mem::take(&mut *targets);
+        targets.extend(wanted.into_iter().map(|settings| {
+            match before.iter().position(|target| target.settings == settings) {
+                Some(unchanged) => before.swap_remove(unchanged),
+                None => self.open(settings),
+            }
+        }));
+    }
+
+    fn open(&self, settings: Notification) -> Target {
+        let queue = watch::Sender::default();
+        let task = self.runtime.spawn(drain(queue.clone(), Courier::new(settings.clone(), self.timing)));
+        Target { settings, queue, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Never waits. A full queue loses its oldest notice, since the newest says how things stand.
+    pub fn send(&self, mut notice: Notice) {
+        notice.message = message::clip(&notice.message, MAX_MESSAGE_CHARS);
+        let id = format!("{:032x}", fastrand::u128(..));
+        let parcel = Arc::new(Parcel { notice, id, queued: Instant::now() });
+        let Notice { event, release, .. } = &parcel.notice;
+        for target in self.targets.lock().iter().filter(|it| it.settings.wants(*event, &release.repository)) {
+            target.queue.send_modify(|queue| {
+                if queue.waiting.len() == QUEUE_LENGTH {
+                    queue.waiting.pop_front();
+                    queue.dropped += 1;
+                }
+                queue.waiting.push_back(parcel.clone());
+            });
+        }
+    }
+
+    /// Returns once every queue is empty, or the time is up.
+    pub async fn flush(&self, within: Duration) {
+        let queues: Vec<_> = self.targets.lock().iter().map(|target| target.queue.subscribe()).collect();
+        let emptied = async {
+            for mut queue in queues {
+                // An error means that the target was removed, and its queue with it.
+                let _ = queue.wait_for(|queue| queue.waiting.is_empty() && !queue.sending).await;
+            }
+        };
+        if tokio::time::timeout(within, emptied).await.is_err() {
+            tracing::warn!("some notifications are still undelivered");
+        }
+    }
+}
+
+async fn drain(queue: watch::Sender<Queue>, mut courier: Courier) {
+    let mut changes = queue.subscribe();
+    while changes.wait_for(|queue| !queue.waiting.is_empty()).await.is_ok() {
+        let (mut parcel, mut dropped) = (None, 0);
+        queue.send_modify(|queue| {
+            (parcel, dropped) = (queue.waiting.pop_front(), std::mem::take(&mut queue.dropped));
+            queue.sending = true;
+        });
+        if dropped > 0 {
+            tracing::warn!(to = %courier, dropped, "notifications were dropped because the queue was full");
+        }
+        if let Some(parcel) = parcel {
+            courier.deliver(&parcel).await;
+        }
+        queue.send_modify(|queue| queue.sending = false);
+    }
+}
+
+#[cfg(test)]
+mod tests;
