@@ -47,6 +47,10 @@ fn a_deployment_is_ready_once_only_new_pods_are_left() {
             ("replicas: 3, updatedReplicas: 1, availableReplicas: 2", "wait: 1 of 2 Pods updated"),
             ("replicas: 2, updatedReplicas: 2", "wait: 0 of 2 Pods available"),
             (&format!("replicas: 3, {TWO_UP}, {ROLLED_OUT}"), "wait: 1 old Pod still to go"),
+            (
+                &format!("replicas: 3, unavailableReplicas: 1, {TWO_UP}"),
+                "wait: not all new Pods are available, 1 old Pod still to go",
+            ),
             (&format!("replicas: 2, {TWO_UP}"), "wait: waiting for the rollout to finish"),
             (&format!("replicas: 2, {TWO_UP}, {ROLLED_OUT}"), "Ready"),
             (TIMED_OUT, "fail: the rollout passed its progress deadline: 0 of 2 Pods updated"),
@@ -123,7 +127,7 @@ fn jobs_and_task_pods_are_ready_only_when_done() {
         "Job",
         "",
         &[
-            ("", "wait: waiting for a Pod"),
+            ("", "wait: no Pod is running"),
             ("active: 1, failed: 2", "wait: running; 2 failed so far"),
             ("conditions: [{type: Complete, status: 'True'}]", "Ready"),
             (

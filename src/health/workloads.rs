@@ -20,7 +20,12 @@ pub fn deployment(live: &Live) -> Verdict {
         .or_else(|| short_of(live, "updatedReplicas", wanted, "updated"))
         .or_else(|| short_of(live, "availableReplicas", wanted, "available"))
         .or_else(|| short_of(live, "readyReplicas", wanted, "ready"))
-        .or_else(|| surplus(live, wanted));
+        .or_else(|| {
+            // The counts above include old Pods, which stay for as long as new ones fail to replace them.
+            let stuck = count(live, "unavailableReplicas") > 0;
+            surplus(live, wanted)
+                .map(|old| if stuck { format!("not all new Pods are available, {old}") } else { old })
+        });
     if progressing.is_some_and(|it| it.reason() == "ProgressDeadlineExceeded" && !predates_spec(it, live)) {
         let detail = waiting.map(|waiting| format!(": {waiting}")).unwrap_or_default();
         return Verdict::failed(format!("the rollout passed its progress deadline{detail}"));
@@ -106,7 +111,7 @@ pub fn job(live: &Live) -> Verdict {
     let progress =
         match (count(live, "active"), count(live, "succeeded"), live.0["spec"]["completions"].as_i64()) {
             (_, done, Some(all @ 2..)) => format!("{done} of {all} completions"),
-            (0, 0, _) => "waiting for a Pod".into(),
+            (0, 0, _) => "no Pod is running".into(),
             _ => "running".into(),
         };
     match count(live, "failed") {
