@@ -6,3 +6,4 @@ mod daemon;
 mod health;
 mod manifest;
 mod release;
+mod source;

@@ -1,0 +1,191 @@
+//! The cache folder. An entry is built aside, sealed with a checksum, renamed into place and never changed.
+//!
+//! So processes share it with no locks, and whatever is damaged or deleted only counts as missing.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use flate2::CrcWriter;
+use tempfile::TempDir;
+
+use super::Error;
+use crate::manifest::Digest;
+
+const SIZE_LIMIT: u64 = 2 << 30;
+/// Holds the entry's size and checksum. Its modification time is that of the last use.
+const SEAL: &str = "seal";
+/// A draft this old was left by a process that died.
+const DRAFT_LIFETIME: Duration = Duration::from_secs(3600);
+
+pub struct Cache {
+    root: PathBuf,
+    size_limit: u64,
+}
+
+impl Cache {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, size_limit: SIZE_LIMIT }
+    }
+
+    /// Cheap, and no promise that the entry is whole.
+    pub fn has(&self, key: Digest) -> bool {
+        self.entry(key).exists()
+    }
+
+    /// The entry's folder, if it is whole. It may vanish at any time: open its files and hold them.
+    pub fn find(&self, key: Digest) -> Option<PathBuf> {
+        let entry = self.entry(key);
+        is_whole(&entry).then(|| {
+            // Without this the entry is only evicted sooner.
+            let _ = File::open(entry.join(SEAL)).and_then(|seal| seal.set_modified(SystemTime::now()));
+            entry
+        })
+    }
+
+    /// An empty folder that is removed unless it is published.
+    pub fn draft(&self) -> Result<TempDir, Error> {
+        // Private repositories end up here.
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
+        created
+            .and_then(|()| TempDir::with_prefix_in("draft-", &self.root))
+            .map_err(|error| self.error(&error))
+    }
+
+    /// A draft with links to an entry's files, which may be replaced but not written to.
+    pub fn draft_from(&self, key: Digest) -> Option<TempDir> {
+        let (entry, draft) = (self.has(key).then(|| self.entry(key))?, self.draft().ok()?);
+        for file in files_below(&entry).ok()? {
+            let link = draft.path().join(&file);
+            fs::create_dir_all(link.parent()?).and_then(|()| fs::hard_link(entry.join(file), link)).ok()?;
+        }
+        (is_whole(draft.path()) && fs::remove_file(draft.path().join(SEAL)).is_ok()).then_some(draft)
+    }
+
+    /// The caller holds the files open, so a failure, such as losing a race, costs only a later download.
+    pub fn publish(&self, draft: TempDir, key: Digest) {
+        let entry = self.entry(key);
+        let sealed = seal_of(draft.path()).and_then(|seal| fs::write(draft.path().join(SEAL), seal));
+        let published = sealed.and_then(|()| {
+            self.discard(&entry);
+            fs::rename(&draft, &entry)
+        });
+        if let Err(error) = published.and_then(|()| self.trim()) {
+            tracing::debug!(%error, "cannot keep a download in the cache");
+        }
+    }
+
+    pub fn error(&self, cause: &dyn std::fmt::Display) -> Error {
+        Error::Cache { path: self.root.clone(), cause: cause.to_string() }
+    }
+
+    fn entry(&self, key: Digest) -> PathBuf {
+        self.root.join(key.to_string())
+    }
+
+    fn discard(&self, entry: &Path) {
+        if let Ok(bin) = self.draft() {
+            let _ = fs::rename(entry, bin.path().join("discarded"));
+        }
+    }
+
+    /// Evicts the entries that were used longest ago.
+    fn trim(&self) -> io::Result<()> {
+        let mut entries = Vec::new();
+        for found in fs::read_dir(&self.root)? {
+            let path = found?.path();
+            let seal = path.join(SEAL);
+            let size =
+                fs::read_to_string(&seal).ok().and_then(|it| it.split(' ').next()?.parse::<u64>().ok());
+            let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+            if let Some(size) = size {
+                entries.push((modified(&seal), size, path));
+            } else if modified(&path).and_then(|at| at.elapsed().ok()) > Some(DRAFT_LIFETIME) {
+                self.discard(&path);
+            }
+        }
+        entries.sort();
+        let mut total = 0u64;
+        for (_, size, path) in entries.iter().rev() {
+            total = total.saturating_add(*size);
+            if total > self.size_limit {
+                self.discard(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_whole(entry: &Path) -> bool {
+    fs::read_to_string(entry.join(SEAL)).is_ok_and(|seal| seal_of(entry).is_ok_and(|actual| actual == seal))
+}
+
+fn seal_of(entry: &Path) -> io::Result<String> {
+    let (mut checksum, mut size) = (CrcWriter::new(io::sink()), 0);
+    for file in files_below(entry)?.iter().filter(|file| *file != Path::new(SEAL)) {
+        checksum.write_all(file.as_os_str().as_encoded_bytes())?;
+        size += io::copy(&mut File::open(entry.join(file))?, &mut checksum)?;
+    }
+    Ok(format!("{size} {:08x}", checksum.crc().sum()))
+}
+
+/// Relative to `root`, and sorted.
+fn files_below(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for found in fs::read_dir(root.join(&folder))? {
+            let found = found?;
+            if found.file_type()?.is_dir() { &mut folders } else { &mut files }
+                .push(folder.join(found.file_name()));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(cache: &Cache, name: &str) -> PathBuf {
+        let draft = cache.draft().unwrap();
+        fs::write(draft.path().join("content"), [7; 100]).unwrap();
+        cache.publish(draft, Digest::of(name));
+        cache.find(Digest::of(name)).unwrap()
+    }
+
+    #[test]
+    fn past_the_limit_the_longest_unused_entry_goes() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache { root: folder.path().to_owned(), size_limit: 250 };
+        for entry in [put(&cache, "used"), put(&cache, "unused")] {
+            File::open(entry.join(SEAL)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        cache.find(Digest::of("used")).unwrap();
+        put(&cache, "new");
+        assert_eq!(["used", "unused", "new"].map(|name| cache.has(Digest::of(name))), [true, false, true]);
+    }
+
+    #[test]
+    fn a_damaged_entry_counts_as_missing() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().to_owned());
+        fs::write(put(&cache, "a").join("content"), [8; 100]).unwrap();
+        assert!(cache.find(Digest::of("a")).is_none());
+        assert!(cache.draft_from(Digest::of("a")).is_none());
+    }
+
+    #[test]
+    fn a_dead_process_s_draft_is_cleared_away() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().to_owned());
+        let (dead, live) = (cache.draft().unwrap(), cache.draft().unwrap());
+        File::open(&dead).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        put(&cache, "a");
+        assert_eq!((dead.path().exists(), live.path().exists()), (false, true));
+    }
+}

@@ -1,0 +1,118 @@
+//! Finding the credentials for a URL: in the config, or from git's credential helpers.
+
+use std::{collections::HashMap, process::Stdio, time::Duration};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use parking_lot::{Mutex, RwLock};
+use tokio::{io::AsyncWriteExt, process::Command};
+use url::Url;
+
+use super::{
+    Error,
+    address::{Address, Remote, is_under},
+};
+use crate::config::Credential;
+
+const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Credentials {
+    /// The longest prefix comes first.
+    configured: RwLock<Vec<(Url, Credential)>>,
+    /// Saves a refused request and a process at each poll.
+    from_helpers: Mutex<HashMap<Url, HeaderValue>>,
+}
+
+impl Credentials {
+    pub fn new(configured: Vec<Credential>) -> Self {
+        let credentials = Self::default();
+        credentials.set(configured);
+        credentials
+    }
+
+    pub fn set(&self, credentials: Vec<Credential>) {
+        let mut parsed = Vec::new();
+        for (at, credential) in credentials.into_iter().enumerate() {
+            match Address::parse(&credential.prefix) {
+                Ok(Address::Remote(prefix)) => parsed.push((prefix.url, credential)),
+                _ => tracing::warn!("credentials[{at}] is not used: its prefix is not a valid URL"),
+            }
+        }
+        parsed.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.path().len()));
+        *self.configured.write() = parsed;
+    }
+
+    /// Asks the entries whose prefix matches, so a host's CA and a project's password can be set apart.
+    pub fn find<T>(&self, url: &Url, pick: impl Fn(&Credential) -> Option<T>) -> Option<T> {
+        let configured = self.configured.read();
+        configured.iter().filter(|(prefix, _)| is_under(url, prefix)).find_map(|(_, entry)| pick(entry))
+    }
+
+    /// The `Authorization` header that the config gives for `url`.
+    pub fn configured(&self, url: &Url) -> Result<Option<HeaderValue>, Error> {
+        let entry = self.find(url, |it| (it.token.is_some() || it.password.is_some()).then(|| it.clone()));
+        match entry {
+            Some(Credential { token: Some(token), .. }) => bearer(&token.read()?).map(Some),
+            Some(Credential { password: Some(password), username, .. }) => {
+                basic(username.as_deref().unwrap_or("git"), &password.read()?).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The header for a login in the URL itself. A name alone may be a token, but yields to the config.
+    pub fn embedded(&self, remote: &Remote) -> Result<Option<HeaderValue>, Error> {
+        match (&remote.username, &remote.password) {
+            (name, Some(password)) => basic(name.as_deref().unwrap_or(""), password).map(Some),
+            (Some(name), None) if self.configured(&remote.url)?.is_none() => basic(name, "").map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn last_from_helpers(&self, url: &Url) -> Option<HeaderValue> {
+        self.from_helpers.lock().get(url).cloned()
+    }
+
+    /// Asks the user's credential helpers, if git is installed. Nothing may prompt.
+    pub async fn ask_helpers(&self, url: &Url, username: Option<&str>) -> Option<HeaderValue> {
+        self.from_helpers.lock().remove(url);
+        let mut asked = url.clone();
+        asked.set_username(username.unwrap_or("")).ok()?;
+        let mut git = Command::new("git")
+            .args(["-c", "credential.interactive=false", "credential", "fill"])
+            .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", ""), ("GCM_INTERACTIVE", "never")])
+            // Away from any checkout, whose own config could name a program to run.
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .ok()?;
+        let answer = async {
+            git.stdin.take()?.write_all(format!("url={asked}\n\n").as_bytes()).await.ok()?;
+            String::from_utf8(git.wait_with_output().await.ok()?.stdout).ok()
+        };
+        let answer = tokio::time::timeout(HELPER_TIMEOUT, answer).await.ok()??;
+        let field = |name| answer.lines().find_map(|line| line.strip_prefix(name));
+        let header = basic(field("username=")?, field("password=")?).ok()?;
+        self.from_helpers.lock().insert(url.clone(), header.clone());
+        Some(header)
+    }
+}
+
+pub fn bearer(token: &str) -> Result<HeaderValue, Error> {
+    sensitive(format!("Bearer {token}"))
+}
+
+fn basic(username: &str, password: &str) -> Result<HeaderValue, Error> {
+    sensitive(format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{password}"))))
+}
+
+fn sensitive(text: String) -> Result<HeaderValue, Error> {
+    let mut value = HeaderValue::try_from(text)
+        .map_err(|_| Error::Credential("a token holds a line break or a control character".to_owned()))?;
+    value.set_sensitive(true);
+    Ok(value)
+}

@@ -1,0 +1,113 @@
+//! Why a source could not be read. URLs in here have lost their logins and queries.
+
+use std::path::PathBuf;
+
+use crate::config::SecretError;
+
+/// Causes are kept as text, so that one failure can be handed to every release that waited for it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the source's URL is not valid ({0}): check it, and percent-encode any login in it")]
+    InvalidUrl(String),
+    #[error("{url} cannot be used here: give {expected}")]
+    Scheme { url: String, expected: &'static str },
+    #[error("cannot read {}: {cause}; give a folder, a file or a git URL that exists", path.display())]
+    Unreadable { path: PathBuf, cause: String },
+    #[error("{} is not a git repository: leave out the ref to read it as a folder", .0.display())]
+    NotARepository(PathBuf),
+    #[error("the path {0} leaves the repository: give one that is relative to its root")]
+    PathOutside(String),
+    #[error("`source` needs exactly one of git, chart, oci and archive")]
+    NotOneSource,
+    #[error("{0} is not allowed for this repository: add it to `allowedUrls` in the config")]
+    NotAllowed(String),
+    #[error("{0} is a local path, which this repository may not read: add it to `allowedUrls` in the config")]
+    LocalNotAllowed(String),
+
+    #[error("{0}")]
+    Credential(String),
+    #[error("cannot reach {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error("{0} timed out: check the server, and any proxy in between")]
+    TimedOut(String),
+    #[error(
+        "the certificate of {url} is not trusted ({cause}): for a private CA, set `caFile` under \
+         `credentials` in the config"
+    )]
+    Certificate { url: String, cause: String },
+    #[error("{0} requires authentication: add its prefix under `credentials` in the config")]
+    LoginNeeded(String),
+    #[error("{0} refused the credentials: check that the password or token is current and may read it")]
+    LoginRefused(String),
+    #[error(
+        "{0} accepted no SSH key: add one to the agent, or set `sshKey` under `credentials` in the config \
+         (with `password` if it has a passphrase)"
+    )]
+    KeyRefused(String),
+    #[error("{url} answered {status}{}", if *status == 404 { ": check the URL and the credentials" } else { "" })]
+    Status { url: String, status: http::StatusCode },
+    #[error("{url} gave an unusable answer: {problem}")]
+    Answer { url: String, problem: String },
+    #[error(
+        "the host key of {host} is unknown ({key}): check it with the server's owner, then run \
+         `ssh-keyscan -p {port} {host} >> {}`", file.display()
+    )]
+    UnknownHost { host: String, port: u16, key: String, file: PathBuf },
+    #[error(
+        "the host key of {host} has changed or was revoked (it is now {key}), so this may be another \
+         server: check it with the server's owner, then replace its line in {}", file.display()
+    )]
+    ChangedHost { host: String, key: String, file: PathBuf },
+
+    #[error("{url} has no branch, tag or commit named {reference}: push it, or change the ref")]
+    MissingRef { url: String, reference: String },
+    #[error("{0} has no default branch with a commit: push one, or name a ref")]
+    NoHead(String),
+    #[error("{url} has both a branch and a tag named {name}: write refs/heads/{name} or refs/tags/{name}")]
+    AmbiguousRef { url: String, name: String },
+    #[error(
+        "{what} has no version that matches {range}{}",
+        newest.as_ref().map_or(": it has no released version".to_owned(), |it| format!(": its newest is {it}"))
+    )]
+    MissingVersion { what: String, range: String, newest: Option<String> },
+    #[error("{url} has no tag or digest {tag}: push it, or change the ref")]
+    MissingTag { url: String, tag: String },
+    #[error("{url} has no chart named {name}: check `name` and `repo`")]
+    MissingChart { url: String, name: String },
+    #[error("cannot read the git repository {url}: {cause}")]
+    Git { url: String, cause: String },
+    #[error("submodule {path}: {cause}")]
+    Submodule { path: String, cause: Box<Error> },
+    #[error("{0}")]
+    SubmoduleSetup(&'static str),
+
+    #[error("commit {0} is not signed: sign it with one of the repository's `trustedKeys`")]
+    Unsigned(String),
+    #[error("commit {0} is not signed by a trusted key: sign it with one, or add its key to `trustedKeys`")]
+    Untrusted(String),
+    #[error("{} is a folder, which has no signature to check against `trustedKeys`: name a ref", .0.display())]
+    UnsignedFolder(PathBuf),
+    #[error("cannot read the trusted keys in {}: {cause}", path.display())]
+    TrustedKeys { path: PathBuf, cause: String },
+
+    #[error("{0:?} is not a SHA-256 checksum: give the 64 digits that sha256sum prints")]
+    InvalidChecksum(String),
+    #[error(
+        "{url} has the checksum {actual}, not {expected}: find out why it changed before you trust the new one"
+    )]
+    Checksum { url: String, expected: String, actual: String },
+    #[error("{url} is larger than the limit of {} MiB: publish a smaller one", limit >> 20)]
+    TooLarge { url: String, limit: u64 },
+    #[error("cannot unpack {url}: {problem}")]
+    Unpack { url: String, problem: String },
+    #[error("cannot write to the cache in {}: {cause}; free some space, or change --cache-dir", path.display())]
+    Cache { path: PathBuf, cause: String },
+    #[error("reading {0} was interrupted")]
+    Interrupted(String),
+}
+
+impl From<SecretError> for Error {
+    fn from(error: SecretError) -> Self {
+        Self::Credential(error.to_string())
+    }
+}

@@ -1,0 +1,82 @@
+//! A local folder, read as it is.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Read},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::{Error, Snapshot, git};
+use crate::manifest::{Entry, EntryKind, Files, RepoPath, Tree};
+
+pub fn snapshot(root: PathBuf, path: RepoPath) -> Result<Snapshot, Error> {
+    let head = git::discover(&root)?
+        .and_then(|found| Some(git::describe(&found.head().ok()?.peel_to_commit().ok()?)));
+    let tree = Tree::new(Folder { root, listings: Mutex::default() });
+    Ok(Snapshot { tree, path, commit: head.unwrap_or_default(), resolved: None })
+}
+
+struct Folder {
+    root: PathBuf,
+    listings: Mutex<HashMap<RepoPath, Arc<[Entry]>>>,
+}
+
+impl Folder {
+    fn read_entries(&self, folder: &RepoPath) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for found in fs::read_dir(self.root.join(folder.as_str()))? {
+            let found = found?;
+            let name = found.file_name().to_string_lossy().into_owned();
+            let kind = match found.file_type()? {
+                _ if name == ".git" => continue,
+                kind if kind.is_dir() => EntryKind::Folder,
+                kind if kind.is_file() => EntryKind::File,
+                kind if kind.is_symlink() => {
+                    EntryKind::Symlink { target: fs::read_link(found.path())?.to_string_lossy().into_owned() }
+                }
+                // Sockets and pipes, which git leaves out too.
+                _ => continue,
+            };
+            entries.push(Entry { name, kind, id: None });
+        }
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    fn is_submodule(&self, folder: &RepoPath) -> bool {
+        let declared = fs::read(self.root.join(".gitmodules")).unwrap_or_default();
+        git::declared_submodules(&declared).contains_key(folder)
+    }
+}
+
+impl Files for Folder {
+    fn list(&self, folder: &RepoPath) -> io::Result<Arc<[Entry]>> {
+        if let Some(known) = self.listings.lock().get(folder) {
+            return Ok(known.clone());
+        }
+        let entries: Arc<[Entry]> = self.read_entries(folder)?.into();
+        // Read as empty, it would have its objects pruned.
+        if entries.is_empty() && self.is_submodule(folder) {
+            return Err(io::Error::other(
+                "this submodule is not checked out: run `git submodule update --init`",
+            ));
+        }
+        self.listings.lock().insert(folder.clone(), entries.clone());
+        Ok(entries)
+    }
+
+    fn read(&self, file: &RepoPath, limit: u64) -> io::Result<Vec<u8>> {
+        let file = File::open(self.root.join(file.as_str()))?;
+        let mut content = Vec::new();
+        if file.metadata()?.len() > limit
+            || file.take(limit.saturating_add(1)).read_to_end(&mut content)? as u64 > limit
+        {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        Ok(content)
+    }
+}

@@ -1,0 +1,199 @@
+//! Git's HTTP protocol over our own client.
+//!
+//! libgit2's client has one CA bundle per process, no total deadline and no say in where a redirect takes a
+//! password. It also connects anew at each poll.
+
+use std::{
+    cell::RefCell,
+    io::{self, Read, Write},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use futures::{SinkExt, StreamExt, channel::mpsc, executor::block_on};
+use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
+use http::{HeaderValue, StatusCode, header};
+use parking_lot::Mutex;
+use url::Url;
+
+use super::transport::{Cause, Server};
+use crate::source::{
+    Context, Error,
+    address::Remote,
+    http::{Request, Response},
+    job::{Job, LOOKUP_TIMEOUT, TOTAL_TIMEOUT},
+};
+
+pub const SCHEME: &str = "moorline";
+const REFS_LIMIT: u64 = 128 << 20;
+/// Some forges speak the smart protocol only to agents that start so.
+const AGENT: &str = concat!("git/2.0 (moorline/", env!("CARGO_PKG_VERSION"), ")");
+
+thread_local! {
+    /// libgit2 gives a transport's factory no argument of ours, but calls it on the connecting thread.
+    static NEXT: RefCell<Option<Arc<Session>>> = const { RefCell::new(None) };
+}
+
+/// Returns the URL that makes this thread's next connection go to `server`.
+pub fn prepare(server: &Server, cause: &Cause) -> Result<String, Error> {
+    let (remote, credentials) = (server.remote, &server.context.credentials);
+    let may_ask_helpers = remote.password.is_none() && credentials.configured(&remote.url)?.is_none();
+    let remembered = credentials.last_from_helpers(&remote.url).filter(|_| may_ask_helpers);
+    let login = remembered.or(credentials.embedded(remote)?).map(|login| (remote.url.clone(), login));
+    NEXT.set(Some(Arc::new(Session {
+        context: server.context.clone(),
+        job: server.job.clone(),
+        remote: remote.clone(),
+        cause: cause.clone(),
+        route: Mutex::new(Route { base: remote.url.clone(), login }),
+    })));
+    Ok(format!("{SCHEME}://remote"))
+}
+
+pub fn transport(remote: &git2::Remote) -> Result<Transport, git2::Error> {
+    let session = NEXT.take().ok_or_else(|| git2::Error::from_str("no connection was prepared"))?;
+    Transport::smart(remote, true, Subtransport(session))
+}
+
+struct Session {
+    context: Arc<Context>,
+    job: Job,
+    remote: Remote,
+    cause: Cause,
+    route: Mutex<Route>,
+}
+
+/// What the request for the refs settles for those after it.
+struct Route {
+    base: Url,
+    login: Option<(Url, HeaderValue)>,
+}
+
+impl Session {
+    fn request(&self, endpoint: &str) -> Request {
+        let route = self.route.lock();
+        let mut url = route.base.clone();
+        url.set_path(&format!("{}/{endpoint}", route.base.path().trim_end_matches('/')));
+        let mut request = Request { login: route.login.clone(), ..Request::get(url, TOTAL_TIMEOUT) };
+        request.headers.insert(header::USER_AGENT, HeaderValue::from_static(AGENT));
+        request
+    }
+
+    async fn ask_for_refs(&self) -> Result<Response, Error> {
+        let mut request = Request { timeout: LOOKUP_TIMEOUT, ..self.request("info/refs") };
+        request.url.query_pairs_mut().append_pair("service", "git-upload-pack");
+        let response = self.context.http.send(&request).await?;
+        let mut base = response.url().clone();
+        base.set_path(response.url().path().trim_end_matches("/info/refs"));
+        base.set_query(self.remote.url.query().filter(|_| *response.url() == request.url));
+        self.route.lock().base = base;
+        Ok(response)
+    }
+
+    async fn refs(&self) -> Result<Bytes, Error> {
+        let credentials = &self.context.credentials;
+        let mut response = self.ask_for_refs().await?;
+        let base = self.route.lock().base.clone();
+        if response.status() == StatusCode::UNAUTHORIZED
+            && self.remote.password.is_none()
+            && credentials.configured(&base)?.is_none()
+        {
+            let username =
+                self.remote.username.as_deref().filter(|_| base.origin() == self.remote.url.origin());
+            if let Some(login) = credentials.ask_helpers(&base, username).await {
+                self.route.lock().login = Some((base, login));
+                response = self.ask_for_refs().await?;
+            }
+        }
+        let mut response = response.success()?;
+        if !response
+            .header(header::CONTENT_TYPE)
+            .is_some_and(|it| it.starts_with("application/x-git-upload-pack"))
+        {
+            return Err(response.unusable("it is no git server; check the URL, and whether it needs a login"));
+        }
+        Ok(response.bytes(REFS_LIMIT).await?.into())
+    }
+
+    /// Passes on the answer to `body`, or without one the refs, until the reader hangs up.
+    async fn exchange(&self, body: Option<Bytes>, reader: &mut mpsc::Sender<Piece>) -> Result<(), Error> {
+        if body.is_none() {
+            let _ = reader.send(Ok(self.refs().await?)).await;
+            return Ok(());
+        }
+        let mut request = Request { body, ..self.request("git-upload-pack") };
+        request.headers.extend([
+            (header::CONTENT_TYPE, HeaderValue::from_static("application/x-git-upload-pack-request")),
+            (header::ACCEPT, HeaderValue::from_static("application/x-git-upload-pack-result")),
+        ]);
+        let mut response = self.context.http.send(&request).await?.success()?;
+        while let Some(chunk) = response.chunk().await? {
+            if reader.send(Ok(chunk)).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn start(self: Arc<Self>, body: Option<Bytes>) -> mpsc::Receiver<Piece> {
+        let (mut sender, receiver) = mpsc::channel(4);
+        self.job.runtime.clone().spawn(async move {
+            let exchange = self.job.abandoned.run_until_cancelled(self.exchange(body, &mut sender));
+            if let Some(Err(error)) = exchange.await {
+                let _ = sender.send(Err(error)).await;
+            }
+        });
+        receiver
+    }
+}
+
+type Piece = Result<Bytes, Error>;
+
+struct Subtransport(Arc<Session>);
+
+impl SmartSubtransport for Subtransport {
+    fn action(&self, _: &str, service: Service) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
+        let body = (service != Service::UploadPackLs).then(Vec::new);
+        Ok(Box::new(Stream { session: self.0.clone(), body, answer: None, unread: Bytes::new() }))
+    }
+
+    fn close(&self) -> Result<(), git2::Error> {
+        Ok(())
+    }
+}
+
+/// One request, which is sent at the first read.
+struct Stream {
+    session: Arc<Session>,
+    body: Option<Vec<u8>>,
+    answer: Option<mpsc::Receiver<Piece>>,
+    unread: Bytes,
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.body.get_or_insert_default().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let answer =
+            self.answer.get_or_insert_with(|| self.session.clone().start(self.body.take().map(Bytes::from)));
+        while self.unread.is_empty() {
+            match block_on(answer.next()) {
+                Some(piece) => {
+                    self.unread = piece.map_err(|it| io::Error::other(self.session.cause.set(it)))?
+                }
+                None => return Ok(0),
+            }
+        }
+        let piece = self.unread.split_to(buffer.len().min(self.unread.len()));
+        buffer[..piece.len()].copy_from_slice(&piece);
+        Ok(piece.len())
+    }
+}

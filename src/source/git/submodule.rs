@@ -1,0 +1,93 @@
+//! Submodules, each fetched at the commit that its parent pins.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use git2::Oid;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use super::{Request, check_out_at, files::CommitFiles};
+use crate::{
+    config::Reference,
+    manifest::RepoPath,
+    source::{Context, Error, address::Address, job::Job, policy::Policy},
+};
+
+const MAX_DEPTH: usize = 5;
+
+/// The repository that declares the submodules.
+pub(super) struct Parent {
+    pub context: Arc<Context>,
+    pub runtime: Handle,
+    pub address: Address,
+    pub policy: Policy,
+    pub depth: usize,
+}
+
+pub(super) struct Submodules {
+    parent: Parent,
+    urls: BTreeMap<RepoPath, String>,
+    fetched: Mutex<HashMap<RepoPath, Arc<CommitFiles>>>,
+}
+
+impl Submodules {
+    pub fn new(parent: Parent, gitmodules: &[u8]) -> Self {
+        Self { parent, urls: declared_submodules(gitmodules), fetched: Mutex::default() }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
+        self.urls.keys()
+    }
+
+    pub fn get(&self, job: Option<&Job>, path: &RepoPath, commit: Oid) -> Result<Arc<CommitFiles>, Error> {
+        let mut fetched = self.fetched.lock();
+        if let Some(files) = fetched.get(path).filter(|files| files.is_sound()) {
+            return Ok(files.clone());
+        }
+        let job = job.cloned().unwrap_or_else(|| Job::new(self.parent.runtime.clone()));
+        let files = self.fetch(&job, path, commit);
+        let files =
+            files.map_err(|cause| Error::Submodule { path: path.to_string(), cause: Box::new(cause) })?;
+        fetched.insert(path.clone(), files.clone());
+        Ok(files)
+    }
+
+    fn fetch(&self, job: &Job, path: &RepoPath, commit: Oid) -> Result<Arc<CommitFiles>, Error> {
+        let Parent { context, address, policy, depth, .. } = &self.parent;
+        let address = match self.urls.get(path) {
+            None => Err(Error::SubmoduleSetup("it has no URL in .gitmodules: add one, or `git rm` it")),
+            Some(_) if *depth >= MAX_DEPTH => Err(Error::SubmoduleSetup("submodules nest more than 5 deep")),
+            Some(url) if url.starts_with("./") || url.starts_with("../") => address.join(url),
+            Some(url) => Address::parse(url),
+        }?;
+        let request =
+            Request::new(policy.admit(address)?, Some(Reference::Name(commit.to_string())), policy.clone());
+        Ok(check_out_at(depth + 1, context, job, &request, None)?.files)
+    }
+}
+
+/// The URLs in a `.gitmodules` file, by path. libgit2's reader needs a file, and would follow its includes.
+pub fn declared_submodules(gitmodules: &[u8]) -> BTreeMap<RepoPath, String> {
+    let mut declared = BTreeMap::new();
+    let (mut path, mut url) = (None, None);
+    for line in encoding_rs::UTF_8.decode(gitmodules).0.lines().map(str::trim) {
+        if line.starts_with('[') {
+            (path, url) = (None, None);
+        } else if let Some((key, value)) = line.split_once('=') {
+            let value = match value.trim().strip_prefix('"') {
+                Some(quoted) => quoted.split('"').next(),
+                None => value.split(['#', ';']).next().map(str::trim),
+            };
+            match key.trim().to_lowercase().as_str() {
+                "path" => path = value.and_then(|value| RepoPath::default().join(value)),
+                "url" => url = value.map(str::to_owned),
+                _ => {}
+            }
+            declared.extend(path.clone().zip(url.clone()));
+        }
+    }
+    declared
+}

@@ -1,0 +1,266 @@
+//! Git repositories, folders, charts, OCI artifacts and archives: each gives a tree of files at a revision.
+
+mod address;
+mod asset;
+mod cache;
+mod credentials;
+mod error;
+mod folder;
+mod git;
+mod http;
+mod job;
+mod location;
+mod policy;
+mod recent;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+pub use error::Error;
+pub use http::install_tls_provider;
+pub use location::{Identity, identify};
+
+use self::{
+    cache::Cache,
+    credentials::Credentials,
+    http::Http,
+    location::Location,
+    policy::Policy,
+    recent::{Recent, Reuse},
+};
+use crate::{
+    config::{self, Reference, VersionRange},
+    manifest::{Hasher, RepoPath, Tree},
+    release,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    /// The full SHA. For a folder: its checkout's HEAD, or empty.
+    pub id: String,
+    pub author: String,
+    pub subject: String,
+    pub time: Option<DateTime<Utc>>,
+}
+
+/// What a ref or a range stood for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    /// A tag, a chart's version or a ref's full name.
+    pub version: String,
+    /// A commit's SHA, or `sha256:...`.
+    pub digest: String,
+}
+
+/// A repository at one commit. It stays readable when the cache folder is deleted.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub tree: Tree,
+    /// `--path` within the tree.
+    pub path: RepoPath,
+    pub commit: Commit,
+    /// `None` for a folder.
+    pub resolved: Option<Resolved>,
+}
+
+/// What a release's `source` names.
+#[derive(Clone)]
+pub struct Asset {
+    pub tree: Tree,
+    pub resolved: Resolved,
+}
+
+pub struct Sources {
+    context: Arc<Context>,
+    checkouts: Recent<git::Checkout>,
+    assets: Recent<Asset>,
+    indexes: Recent<Arc<asset::Index>>,
+}
+
+/// What every download needs.
+struct Context {
+    cache: Cache,
+    credentials: Arc<Credentials>,
+    http: Http,
+    /// Unpacked assets by their digest, whichever range or tag led to them.
+    bundles: Recent<Tree>,
+}
+
+impl Sources {
+    pub fn new(cache_dir: PathBuf, credentials: Vec<config::Credential>) -> Self {
+        let credentials = Arc::new(Credentials::new(credentials));
+        let (cache, http) = (Cache::new(cache_dir.join("sources")), Http::new(credentials.clone()));
+        Self {
+            context: Arc::new(Context { cache, credentials, http, bundles: Recent::default() }),
+            checkouts: Recent::default(),
+            assets: Recent::default(),
+            indexes: Recent::default(),
+        }
+    }
+
+    pub fn set_credentials(&self, credentials: Vec<config::Credential>) {
+        self.context.credentials.set(credentials);
+    }
+
+    /// The repository as it is now. A range keeps the `recorded` version while that fits and exists.
+    pub async fn fetch(
+        &self,
+        repository: &config::Repository,
+        recorded: Option<&Resolved>,
+    ) -> Result<Snapshot, Error> {
+        self.sweep();
+        let (address, path) = match Location::of(repository)? {
+            Location::Git { address, path } => (address, path),
+            Location::Folder { root, .. } if !repository.trusted_keys.is_empty() => {
+                return Err(Error::UnsignedFolder(root));
+            }
+            Location::Folder { root, path } => return folder::snapshot(root, path),
+        };
+        let request = git::Request {
+            kept: kept(range_of(&repository.reference), recorded),
+            trusted_keys: repository.trusted_keys.clone(),
+            path: Some(path.clone()),
+            ..git::Request::new(address, repository.reference.clone(), Policy::of(repository))
+        };
+        let checkout = self.checkout(request).await?;
+        Ok(Snapshot {
+            tree: checkout.tree(),
+            path,
+            commit: checkout.commit,
+            resolved: Some(checkout.resolved),
+        })
+    }
+
+    /// What `source` names, if `policy` allows it. An answer up to `max_age` old costs no request.
+    pub async fn asset(
+        &self,
+        source: &release::Source,
+        policy: &config::Repository,
+        recorded: Option<&Resolved>,
+        max_age: Duration,
+    ) -> Result<Asset, Error> {
+        let policy = Policy::of(policy);
+        let any = VersionRange::any();
+        let range = match (&source.git, &source.oci, &source.chart) {
+            (Some(remote), ..) | (_, Some(remote), _) => range_of(&remote.reference),
+            (_, _, chart) => chart.as_ref().map(|chart| chart.version.as_ref().unwrap_or(&any)),
+        };
+        let kept = kept(range, recorded);
+        let named = (&source.git, &source.chart, &source.oci, &source.archive);
+        let key = Hasher::default().add_json(&(named, &policy, &kept)).finish();
+        let load = |_| async {
+            match named {
+                (Some(remote), None, None, None) => self.git_asset(remote, policy, kept).await,
+                (None, Some(chart), None, None) => asset::chart(self, chart, &policy, kept, max_age).await,
+                (None, None, Some(remote), None) => {
+                    asset::artifact(&self.context, remote, &policy, kept).await
+                }
+                (None, None, None, Some(archive)) => asset::archive(&self.context, archive, &policy).await,
+                _ => Err(Error::NotOneSource),
+            }
+        };
+        self.assets.get(key, Reuse::Within(max_age), load).await
+    }
+
+    /// Whether `ancestor`, which may be abbreviated, is `head` or in its history.
+    pub async fn contains(
+        &self,
+        repository: &config::Repository,
+        head: &str,
+        ancestor: &str,
+    ) -> Result<bool, Error> {
+        let address = match Location::of(repository)? {
+            Location::Git { address, .. } => address,
+            Location::Folder { root, .. } => address::Address::Local(root),
+        };
+        let request = git::Request::new(address, repository.reference.clone(), Policy::of(repository));
+        let context = self.context.clone();
+        let (head, ancestor) = (head.to_owned(), ancestor.to_ascii_lowercase());
+        job::run(request.address.to_string(), move |job| {
+            git::contains(&context, job, &request, &head, &ancestor)
+        })
+        .await
+    }
+
+    fn sweep(&self) {
+        self.checkouts.sweep();
+        self.assets.sweep();
+        self.indexes.sweep();
+        self.context.bundles.sweep();
+    }
+
+    async fn git_asset(
+        &self,
+        remote: &release::Remote,
+        policy: Policy,
+        kept: Option<Resolved>,
+    ) -> Result<Asset, Error> {
+        let request = git::Request::new(policy.admit_text(&remote.url)?, remote.reference.clone(), policy);
+        let checkout = self.checkout(git::Request { kept, ..request }).await?;
+        Ok(Asset { tree: checkout.tree(), resolved: checkout.resolved })
+    }
+
+    async fn checkout(&self, request: git::Request) -> Result<git::Checkout, Error> {
+        let (context, key) = (self.context.clone(), request.key());
+        let load = |previous| {
+            job::run(request.address.to_string(), move |job| {
+                git::check_out(&context, job, &request, previous)
+            })
+        };
+        self.checkouts.get(key, Reuse::Never, load).await
+    }
+}
+
+fn range_of(reference: &Option<Reference>) -> Option<&VersionRange> {
+    match reference {
+        Some(Reference::Range(range)) => Some(range),
+        _ => None,
+    }
+}
+
+fn kept(range: Option<&VersionRange>, recorded: Option<&Resolved>) -> Option<Resolved> {
+    recorded.filter(|recorded| range.is_some_and(|range| range.matches(&recorded.version))).cloned()
+}
+
+/// The kept version if it is still on offer, or else the newest in the range.
+fn choose_version<'a>(
+    what: &dyn std::fmt::Display,
+    range: &VersionRange,
+    kept: Option<&Resolved>,
+    offered: impl Iterator<Item = &'a str> + Clone,
+) -> Result<&'a str, Error> {
+    let kept = kept.and_then(|kept| offered.clone().find(|version| *version == kept.version));
+    kept.or_else(|| range.newest(offered.clone())).ok_or_else(|| Error::MissingVersion {
+        what: what.to_string(),
+        range: range.to_string(),
+        newest: VersionRange::any().newest(offered).map(str::to_owned),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_folder_can_be_read_from_any_task() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a.yaml"), "a: 1").unwrap();
+        let repository =
+            config::Repository { url: folder.path().display().to_string(), ..Default::default() };
+        let sources = Sources::new(folder.path().join("cache"), Vec::new());
+        let archive = Some(release::Archive { url: "a.yaml".to_owned(), sha256: None });
+        let read = tokio::spawn(async move {
+            let source = release::Source { archive, ..Default::default() };
+            assert!(!sources.contains(&repository, "aaaa", "bbbb").await.unwrap());
+            let asset = sources.asset(&source, &repository, None, Duration::ZERO).await.unwrap();
+            [sources.fetch(&repository, None).await.unwrap().tree, asset.tree]
+        });
+        let file = RepoPath::default().join("a.yaml").unwrap();
+        for tree in read.await.unwrap() {
+            assert_eq!(tree.files().read(&file, 4).unwrap(), b"a: 1");
+            assert_eq!(tree.files().read(&file, 3).unwrap_err().kind(), std::io::ErrorKind::FileTooLarge);
+        }
+    }
+}
