@@ -6,4 +6,5 @@ mod daemon;
 mod health;
 mod manifest;
 mod release;
+mod render;
 mod source;

@@ -1,15 +1,22 @@
 //! The shared vocabulary: file trees, objects, their identities, and what is observed of them.
 
 mod digest;
+mod emit;
 mod identity;
+pub mod limits;
 mod live;
 mod markers;
+mod memory;
 mod object;
+mod scalar;
 mod tree;
+pub mod yaml;
 
 pub use digest::{Digest, Hasher};
+pub use emit::to_yaml;
 pub use identity::{GroupKind, ObjectId};
 pub use live::{Fingerprint, Live, Owner, labels};
 pub use markers::{Hook, HookCleanup, HookPhase, Markers, Occasion, PruneMarker};
+pub use memory::MemoryFiles;
 pub use object::{Invalid, Object, Objects, Origin};
-pub use tree::{Entry, EntryKind, Files, RepoPath, Tree};
+pub use tree::{Entry, EntryKind, Files, Node, RepoPath, Tree, TreeError};

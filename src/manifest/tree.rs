@@ -2,7 +2,7 @@
 
 use std::{fmt, io, sync::Arc};
 
-use super::Digest;
+use super::{Digest, limits};
 
 /// A path from the root of a tree: `/`-separated, with no `.`, `..` or empty part. The root is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,6 +23,21 @@ impl RepoPath {
             }
         }
         Some(Self(parts.join("/").into()))
+    }
+
+    /// The entry `name` of this folder.
+    pub fn child(&self, name: &str) -> Self {
+        Self(if self.0.is_empty() { name.into() } else { format!("{}/{name}", self.0).into() })
+    }
+
+    /// `None` for the root.
+    pub fn parent(&self) -> Option<Self> {
+        (!self.0.is_empty()).then(|| Self(self.0.rsplit_once('/').map_or("", |(parent, _)| parent).into()))
+    }
+
+    /// The last part; empty for the root.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &str> {
@@ -64,6 +79,33 @@ pub trait Files: Send + Sync {
     fn read(&self, file: &RepoPath, limit: u64) -> io::Result<Vec<u8>>;
 }
 
+/// A file or folder, at the path where it really is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub path: RepoPath,
+    pub is_folder: bool,
+    /// As `Entry::id`. A folder's does not cover the targets of its symlinks.
+    pub id: Option<Digest>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TreeError {
+    #[error("{0} does not exist")]
+    Missing(RepoPath),
+    #[error("{0} is outside the repository")]
+    Outside(String),
+    #[error("{0} is a symlink that leads outside the repository")]
+    LinkOutside(RepoPath),
+    #[error("{0} is a symlink that leads in a loop")]
+    Loop(RepoPath),
+    #[error("{0} is a folder, not a file")]
+    NotAFile(RepoPath),
+    #[error("{0} is larger than the limit of {limit} for one file", limit = limits::FILE)]
+    TooLarge(RepoPath),
+    #[error("cannot read {0}: {1}")]
+    Unreadable(RepoPath, io::Error),
+}
+
 #[derive(Clone)]
 pub struct Tree(Arc<dyn Files>);
 
@@ -74,5 +116,123 @@ impl Tree {
 
     pub fn files(&self) -> &dyn Files {
         &*self.0
+    }
+
+    /// The entries of a folder whose path holds no symlink.
+    pub fn list(&self, folder: &RepoPath) -> Result<Arc<[Entry]>, TreeError> {
+        self.0.list(folder).map_err(|error| TreeError::Unreadable(folder.clone(), error))
+    }
+
+    pub fn read(&self, file: &Node) -> Result<Vec<u8>, TreeError> {
+        if file.is_folder {
+            return Err(TreeError::NotAFile(file.path.clone()));
+        }
+        self.0.read(&file.path, limits::FILE.bytes() as u64).map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => TreeError::TooLarge(file.path.clone()),
+            _ => TreeError::Unreadable(file.path.clone(), error),
+        })
+    }
+
+    /// What an entry of `folder` is, or leads to.
+    pub fn follow(&self, folder: &RepoPath, entry: &Entry) -> Result<Node, TreeError> {
+        match &entry.kind {
+            EntryKind::Symlink { .. } => self.resolve(folder, &entry.name),
+            kind => Ok(Node {
+                path: folder.child(&entry.name),
+                is_folder: *kind == EntryKind::Folder,
+                id: entry.id,
+            }),
+        }
+    }
+
+    /// Follows a relative path from `folder` as a file system would, but never out of the tree.
+    pub fn resolve(&self, folder: &RepoPath, relative: &str) -> Result<Node, TreeError> {
+        if relative.starts_with('/') {
+            return Err(TreeError::Outside(relative.to_owned()));
+        }
+        // Each part is paired with the symlink that it came from. The next part is the last.
+        let written = folder.parts().chain(relative.split('/')).map(|part| (part.to_owned(), None));
+        let mut ahead: Vec<(String, Option<RepoPath>)> = written.collect();
+        ahead.reverse();
+        let mut parents = Vec::new();
+        let mut here = Node { is_folder: true, ..Node::default() };
+        let mut links = 0;
+        while let Some((part, link)) = ahead.pop() {
+            match part.as_str() {
+                "" | "." => {}
+                ".." => {
+                    let outside = || TreeError::Outside(relative.to_owned());
+                    here = parents.pop().ok_or_else(|| link.map_or_else(outside, TreeError::LinkOutside))?;
+                }
+                name => {
+                    let path = here.path.child(name);
+                    let entries = if here.is_folder { self.list(&here.path)? } else { Arc::default() };
+                    let Ok(index) = entries.binary_search_by(|entry| entry.name.as_str().cmp(name)) else {
+                        let rest =
+                            ahead.iter().rev().fold(path, |path, (part, _)| path.join(part).unwrap_or(path));
+                        return Err(TreeError::Missing(rest));
+                    };
+                    let Entry { kind, id, .. } = &entries[index];
+                    let EntryKind::Symlink { target } = kind else {
+                        let next = Node { path, is_folder: *kind == EntryKind::Folder, id: *id };
+                        parents.push(std::mem::replace(&mut here, next));
+                        continue;
+                    };
+                    links += 1;
+                    if target.starts_with('/') {
+                        return Err(TreeError::LinkOutside(path));
+                    } else if links > limits::SYMLINKS {
+                        return Err(TreeError::Loop(path));
+                    }
+                    ahead.extend(target.rsplit('/').map(|part| (part.to_owned(), Some(path.clone()))));
+                }
+            }
+        }
+        Ok(here)
+    }
+
+    /// As `resolve`, for something that need not be there.
+    pub fn find(&self, folder: &RepoPath, relative: &str) -> Result<Option<Node>, TreeError> {
+        match self.resolve(folder, relative) {
+            Err(TreeError::Missing(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(path: &str) -> String {
+        let tree = Tree::of(&[
+            ("apps/web/a.yaml", ""),
+            ("apps/shared.yaml", ""),
+            ("env/web", "-> ../apps/web"),
+            ("env/up", "-> ../../etc"),
+            ("env/absolute", "-> /etc"),
+            ("env/ping", "-> pong"),
+            ("env/pong", "-> ping"),
+        ]);
+        match tree.resolve(&RepoPath::default(), path) {
+            Ok(node) => node.path.to_string(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn symlinks_are_followed_inside_the_tree() {
+        assert_eq!(resolve("env/web/a.yaml"), "apps/web/a.yaml");
+        assert_eq!(resolve("env/web/../shared.yaml"), "apps/shared.yaml");
+        assert_eq!(resolve("env/gone/a.yaml"), "env/gone/a.yaml does not exist");
+    }
+
+    #[test]
+    fn paths_that_leave_the_tree_or_loop_are_refused() {
+        assert_eq!(resolve("env/up/x"), "env/up is a symlink that leads outside the repository");
+        assert_eq!(resolve("env/absolute"), "env/absolute is a symlink that leads outside the repository");
+        assert_eq!(resolve("apps/../../x"), "apps/../../x is outside the repository");
+        assert_eq!(resolve("/apps"), "/apps is outside the repository");
+        assert_eq!(resolve("env/ping"), "env/ping is a symlink that leads in a loop");
     }
 }

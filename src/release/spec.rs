@@ -130,7 +130,7 @@ pub struct ValuesFrom {
     pub key: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Dependency {
     /// `NAME` or `REPOSITORY/NAME`: Ready at its current revision.

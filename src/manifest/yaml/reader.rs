@@ -1,0 +1,273 @@
+//! Builds JSON values from the parser's events, within the limits.
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    mem,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use serde_json::{Map, Value};
+
+use super::{Cause, Document, Error, pointer_part};
+use crate::manifest::{
+    limits,
+    scalar::{self, Plain},
+};
+
+/// About what a value and a mapping's first node take in memory.
+const VALUE_WEIGHT: usize = 32;
+const MAPPING_WEIGHT: usize = 640;
+const DUPLICATES_NOTED: usize = 20;
+
+/// Yields the documents that are not empty, one at a time, and stops after an error.
+pub struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    failed: bool,
+    /// Of the latest event.
+    line: u32,
+    alias_weight: usize,
+    /// Of the value being read, if lines are wanted.
+    pointer: Option<String>,
+    document: Progress,
+}
+
+#[derive(Default)]
+struct Progress {
+    anchors: HashMap<usize, Anchored>,
+    weight: usize,
+    deepest: usize,
+    duplicates: Vec<(u32, String)>,
+    lines: HashMap<String, u32>,
+}
+
+struct Anchored {
+    value: Value,
+    weight: usize,
+    height: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let options = granit_parser::options! { emit_comments: false };
+        Self {
+            parser: Parser::new_from_str_with_options(text, options),
+            failed: false,
+            line: 1,
+            alias_weight: 0,
+            pointer: None,
+            document: Progress::default(),
+        }
+    }
+
+    /// Also notes the line of each field, for `Document::line_of`.
+    pub fn with_lines(self) -> Self {
+        Self { pointer: Some(String::new()), ..self }
+    }
+
+    fn event(&mut self) -> Result<Option<Event<'a>>, Cause> {
+        match self.parser.next().transpose() {
+            Ok(event) => Ok(event.map(|(event, span)| {
+                self.line = span.start.line() as u32;
+                event
+            })),
+            Err(error) => {
+                self.line = error.marker().line() as u32;
+                Err(syntax(&error))
+            }
+        }
+    }
+
+    fn inner_event(&mut self) -> Result<Event<'a>, Cause> {
+        self.event()?.ok_or_else(|| Cause::Syntax("the file ends too early".into()))
+    }
+
+    fn document(&mut self) -> Result<Option<Document>, Cause> {
+        while let Some(event) = self.event()? {
+            if !event.is_node() {
+                continue;
+            }
+            let line = self.line;
+            let value = self.node(event, 0)?;
+            let Progress { duplicates, lines, .. } = mem::take(&mut self.document);
+            if !value.is_null() {
+                return Ok(Some(Document { value, line, duplicates, lines }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Cause> {
+        let Some(anchor) = event.anchor_id() else { return self.content(event, depth) };
+        let (weight, deepest) = (self.document.weight, mem::take(&mut self.document.deepest));
+        let value = self.content(event, depth)?;
+        let (weight, height) = (self.document.weight - weight, self.document.deepest.saturating_sub(depth));
+        self.document.deepest = self.document.deepest.max(deepest);
+        self.copy(weight)?;
+        self.document.anchors.insert(anchor, Anchored { value: value.clone(), weight, height });
+        Ok(value)
+    }
+
+    fn content(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Cause> {
+        match event {
+            Event::Scalar { value, style, tag, .. } => {
+                self.grow(VALUE_WEIGHT + value.len(), depth)?;
+                resolve(value, style, tag.as_deref())
+            }
+            Event::SequenceStart { .. } => self.sequence(depth + 1),
+            Event::MappingStart { .. } => self.mapping(depth + 1),
+            other => {
+                let id = other.alias_id().unwrap_or_default();
+                let &Anchored { weight, height, .. } =
+                    self.document.anchors.get(&id).ok_or(Cause::Recursion)?;
+                self.copy(weight)?;
+                self.grow(weight, depth + height)?;
+                Ok(self.document.anchors[&id].value.clone())
+            }
+        }
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Value, Cause> {
+        self.grow(4 * VALUE_WEIGHT, depth)?;
+        let mut items = Vec::new();
+        loop {
+            match self.inner_event()? {
+                Event::SequenceEnd { .. } => return Ok(items.into()),
+                event => items.push(self.field(|| format!("/{}", items.len()), self.line, event, depth)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Value, Cause> {
+        self.grow(MAPPING_WEIGHT, depth)?;
+        let mut fields = Map::new();
+        let mut merged = HashSet::new();
+        loop {
+            let event = self.inner_event()?;
+            if matches!(event, Event::MappingEnd { .. }) {
+                return Ok(fields.into());
+            }
+            let line = self.line;
+            if matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. }))) {
+                let event = self.inner_event()?;
+                for (key, value) in merge_sources(self.node(event, depth)?)? {
+                    merged.insert(key.clone());
+                    fields.insert(key, value);
+                }
+                continue;
+            }
+            let key = match self.node(event, depth)? {
+                Value::String(text) => text,
+                other @ (Value::Bool(_) | Value::Number(_)) => other.to_string(),
+                _ => return Err(Cause::Key),
+            };
+            let event = self.inner_event()?;
+            let value = self.field(|| pointer_part(&key), line, event, depth)?;
+            let repeated = fields.contains_key(&key) && !merged.remove(&key);
+            if repeated && self.document.duplicates.len() < DUPLICATES_NOTED {
+                self.document.duplicates.push((line, key.clone()));
+            }
+            fields.insert(key, value);
+        }
+    }
+
+    fn field(
+        &mut self,
+        part: impl FnOnce() -> String,
+        line: u32,
+        event: Event<'a>,
+        depth: usize,
+    ) -> Result<Value, Cause> {
+        let Some(pointer) = &mut self.pointer else { return self.node(event, depth) };
+        let parent = pointer.len();
+        pointer.push_str(&part());
+        self.document.weight += VALUE_WEIGHT + pointer.len();
+        self.document.lines.insert(pointer.clone(), line);
+        let value = self.node(event, depth);
+        if let Some(pointer) = &mut self.pointer {
+            pointer.truncate(parent);
+        }
+        value
+    }
+
+    fn grow(&mut self, weight: usize, depth: usize) -> Result<(), Cause> {
+        self.document.weight += weight;
+        self.document.deepest = self.document.deepest.max(depth);
+        if depth > limits::NESTING {
+            Err(Cause::TooDeep)
+        } else if self.document.weight > limits::DOCUMENT.bytes() {
+            Err(Cause::TooLarge)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn copy(&mut self, weight: usize) -> Result<(), Cause> {
+        self.alias_weight += weight;
+        if self.alias_weight > limits::ALIASES.bytes() { Err(Cause::TooManyAliases) } else { Ok(()) }
+    }
+}
+
+impl Iterator for Reader<'_> {
+    type Item = Result<Document, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.failed {
+            return None;
+        }
+        let document = self.document();
+        self.failed = document.is_err();
+        document.map_err(|cause| Error { line: self.line, cause }).transpose()
+    }
+}
+
+fn syntax(error: &ScanError) -> Cause {
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded { .. } => Cause::TooDeep,
+        // The parser's own text would quote the character.
+        ErrorKind::UnexpectedCharacter { .. } => {
+            Cause::Syntax("a character that is not allowed here; put the value in quotes".into())
+        }
+        _ => Cause::Syntax(error.info()),
+    }
+}
+
+/// The fields that `<<` brings, with those of the first mapping last, so that they win.
+fn merge_sources(value: Value) -> Result<Vec<(String, Value)>, Cause> {
+    let sources = match value {
+        Value::Array(sources) => sources,
+        single => vec![single],
+    };
+    let mut fields = Vec::new();
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else { return Err(Cause::Merge) };
+        fields.extend(source);
+    }
+    Ok(fields)
+}
+
+fn resolve(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Cause> {
+    let Some(tag) = tag else {
+        return match if matches!(style, ScalarStyle::Plain { .. }) {
+            scalar::resolve(&text)
+        } else {
+            Plain::Text
+        } {
+            Plain::Text => Ok(text.into()),
+            Plain::Value(value) => Ok(value),
+            Plain::NotFinite => Err(Cause::NotFinite),
+        };
+    };
+    match (tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref(), scalar::resolve(&text)) {
+        (Some("binary"), _) => {
+            let bytes = BASE64_STANDARD.decode(text.replace(['\n', ' '], "")).map_err(|_| Cause::Tag)?;
+            Ok(String::from_utf8_lossy(&bytes).into())
+        }
+        (Some("null"), Plain::Value(value @ Value::Null))
+        | (Some("bool"), Plain::Value(value @ Value::Bool(_)))
+        | (Some("int" | "float"), Plain::Value(value @ Value::Number(_))) => Ok(value),
+        (Some("null" | "bool" | "int" | "float"), _) => Err(Cause::Tag),
+        _ => Ok(text.into()),
+    }
+}

@@ -1,0 +1,212 @@
+//! Reads one `moorline.yaml`.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::{Broken, Dependency, ObjectDependency, Release, Spec, validate};
+use crate::{
+    config::ReleaseName,
+    manifest::{Origin, RepoPath, yaml},
+};
+
+/// A named set of objects that are applied, watched and pruned together.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "Release")]
+struct Document {
+    #[serde(rename = "apiVersion")]
+    _api_version: ApiVersion,
+    #[serde(rename = "kind")]
+    _kind: Kind,
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Deserialize, JsonSchema)]
+enum ApiVersion {
+    #[serde(rename = "moorline.dev/v1")]
+    V1,
+}
+
+#[derive(Deserialize, JsonSchema)]
+enum Kind {
+    Release,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Metadata {
+    name: ReleaseName,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+}
+
+/// The JSON Schema of a whole Release document.
+pub fn schema() -> Value {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>().into()
+}
+
+/// Whether a file of this name declares releases.
+pub fn is_release_file(name: &str) -> bool {
+    name.eq_ignore_ascii_case("moorline.yaml") || name.eq_ignore_ascii_case("moorline.yml")
+}
+
+/// What one file declares.
+#[derive(Default)]
+pub struct Declarations {
+    pub releases: Vec<Arc<Release>>,
+    pub broken: Vec<Broken>,
+    pub warnings: Vec<String>,
+}
+
+impl Declarations {
+    pub fn unreadable(error: String) -> Self {
+        Self { broken: vec![Broken { name: None, error }], ..Self::default() }
+    }
+
+    pub fn read(file: &RepoPath, bytes: &[u8]) -> Self {
+        let text = match yaml::decode(bytes) {
+            Ok(text) => text,
+            Err(error) => return Self::unreadable(error.in_file(file.as_str())),
+        };
+        let mut all = Self::default();
+        for document in yaml::Reader::new(&text).with_lines() {
+            match document {
+                Ok(document) => all.add(file, document),
+                Err(error) => all.broken.push(Broken { name: None, error: error.in_file(file.as_str()) }),
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, file: &RepoPath, mut document: yaml::Document) {
+        self.warnings.extend(document.warnings(file.as_str()));
+        drop_empty_fields(&mut document.value);
+        match parse(&document.value) {
+            Ok(Document { metadata, spec, .. }) => self.releases.push(Arc::new(Release {
+                name: metadata.name,
+                labels: metadata.labels,
+                spec,
+                folder: file.parent().unwrap_or_default(),
+                origin: Some(Origin { file: file.as_str().into(), line: Some(document.line) }),
+            })),
+            Err(Mistake { pointer, cause }) => self.broken.push(Broken {
+                name: document.value["metadata"]["name"].as_str().and_then(|name| name.parse().ok()),
+                error: format!("{file}:{}: {}{cause}", document.line_of(&pointer), field_name(&pointer)),
+            }),
+        }
+    }
+}
+
+/// What is wrong with the field at a JSON Pointer.
+pub struct Mistake {
+    pub pointer: String,
+    pub cause: String,
+}
+
+fn parse(value: &Value) -> Result<Document, Mistake> {
+    let is_ours = value["apiVersion"].as_str().is_none_or(|version| version.starts_with("moorline"));
+    if !value.is_object() || (!is_ours && value["kind"] != "Release") {
+        let cause = "this document is not a Release; keep manifests in files of another name";
+        return Err(Mistake { pointer: String::new(), cause: cause.into() });
+    }
+    let document: Document = serde_path_to_error::deserialize(value).map_err(|error| {
+        let parts = error.path().iter().map(|segment| match segment {
+            Segment::Seq { index } => format!("/{index}"),
+            Segment::Map { key } | Segment::Enum { variant: key } => yaml::pointer_part(key),
+            Segment::Unknown => String::new(),
+        });
+        Mistake { pointer: parts.collect(), cause: reword(&error.inner().to_string()) }
+    })?;
+    validate::spec(&document.spec)?;
+    Ok(document)
+}
+
+/// `dependsOn:` with nothing after it means the same as no `dependsOn`. In values and patches null has a meaning.
+fn drop_empty_fields(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            let ours = fields.iter_mut().filter(|(key, _)| !matches!(key.as_str(), "values" | "patches"));
+            ours.for_each(|(_, value)| drop_empty_fields(value));
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_fields),
+        _ => {}
+    }
+}
+
+/// `/spec/dependsOn/0` as `spec.dependsOn[0]: `.
+fn field_name(pointer: &str) -> String {
+    let mut name = String::new();
+    for part in pointer.split('/').skip(1) {
+        match part.parse::<usize>() {
+            Ok(index) => name += &format!("[{index}]"),
+            Err(_) => name += &format!(".{}", part.replace("~1", "/").replace("~0", "~").escape_debug()),
+        }
+    }
+    name.strip_prefix('.').map(|name| format!("{name}: ")).unwrap_or_default()
+}
+
+/// Turns serde's message into advice. A value of the wrong type stays out: it may be a URL with a password.
+fn reword(message: &str) -> String {
+    if let Some((found, expected)) =
+        message.strip_prefix("invalid type: ").and_then(|m| m.rsplit_once(", expected "))
+    {
+        let is_scalar = ["integer", "floating", "boolean"].iter().any(|kind| found.starts_with(kind));
+        return match expected {
+            "a string" if is_scalar => "must be text; put it in quotes".into(),
+            "a string" => "must be text".into(),
+            "a sequence" => "must be a list".into(),
+            "a boolean" => "must be true or false".into(),
+            _ if expected == "a map" || expected.starts_with("struct ") => "must be a mapping".into(),
+            _ => format!("must be {expected}"),
+        };
+    }
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let (true, Some(written)) = (message.starts_with("unknown "), quoted.next()) else {
+        return message.to_owned();
+    };
+    let what = if message.starts_with("unknown field") { "field" } else { "value" };
+    unknown(what, written, &quoted.collect::<Vec<_>>())
+}
+
+/// Says that a field or value is unknown, and which one may be meant.
+pub fn unknown(what: &str, written: &str, known: &[&str]) -> String {
+    let likeness = |name: &&str| strsim::jaro_winkler(&name.to_lowercase(), &written.to_lowercase());
+    let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match nearest.filter(|name| likeness(name) > 0.8) {
+        Some(name) => format!("unknown {what} {written:?}; did you mean {name:?}?"),
+        None => format!("unknown {what} {written:?}; expected one of: {}", known.join(", ")),
+    }
+}
+
+/// Written by hand because an untagged enum would hide which field is wrong.
+impl<'de> Deserialize<'de> for Dependency {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Dependency;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a release's name, or a mapping with apiVersion, kind and name")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Dependency, E> {
+                text.parse().map(Dependency::Release).map_err(E::custom)
+            }
+
+            fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<Dependency, M::Error> {
+                let object = ObjectDependency::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                Ok(Dependency::Object(Box::new(object)))
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
+}

@@ -1,0 +1,169 @@
+//! Finds the releases under a path, reading only what changed since the last call.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use super::{Release, Spec, document::Declarations, graph, is_release_file};
+use crate::{
+    config::{ReleaseName, RepositoryName},
+    manifest::{Digest, EntryKind, Node, RepoPath, Tree, TreeError, limits},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the path {0} does not exist in the repository; check --path")]
+    Missing(RepoPath),
+    #[error("{0} lies deeper than the limit of {limit} folders", limit = limits::DEPTH)]
+    TooDeep(RepoPath),
+    #[error(transparent)]
+    Read(#[from] TreeError),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    /// Sorted by name. A repository that declares none has one, with its own name.
+    pub releases: Vec<Arc<Release>>,
+    /// Some `moorline.yaml` exists.
+    pub declared: bool,
+    pub broken: Vec<Broken>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Broken {
+    /// If it could be told.
+    pub name: Option<ReleaseName>,
+    pub error: String,
+}
+
+#[derive(Default)]
+pub struct Finder {
+    /// The path, and the folders that symlinks under it lead to.
+    roots: HashMap<RepoPath, Arc<Folder>>,
+}
+
+/// What a folder holds, down to its symlinks, whose targets its id does not cover.
+#[derive(Default)]
+struct Folder {
+    path: RepoPath,
+    id: Option<Digest>,
+    files: BTreeMap<String, (Digest, Arc<Declarations>)>,
+    folders: BTreeMap<String, Arc<Folder>>,
+    links: Vec<String>,
+}
+
+impl Finder {
+    /// Blocks. `path` is a folder or a file.
+    pub fn find(
+        &mut self,
+        tree: &Tree,
+        path: &RepoPath,
+        repository: &RepositoryName,
+    ) -> Result<Found, Error> {
+        let start = tree.find(path, "")?.ok_or_else(|| Error::Missing(path.clone()))?;
+        let mut found = Found::default();
+        if start.is_folder {
+            self.search(tree, start.clone(), &mut found)?;
+        } else if is_release_file(path.name()) {
+            found.add(&read(tree, path, Ok(start.clone()))?);
+        }
+        if !found.declared {
+            found.releases.push(Arc::new(implicit(start, repository)));
+        }
+        graph::check(&mut found, repository);
+        Ok(found)
+    }
+
+    fn search(&mut self, tree: &Tree, start: Node, found: &mut Found) -> Result<(), Error> {
+        let mut roots = HashMap::new();
+        let mut seen = HashSet::new();
+        let mut pending = vec![start];
+        while let Some(root) = pending.pop() {
+            if seen.contains(&root.path) {
+                continue;
+            }
+            let scanned = scan(tree, &root, self.roots.get(&root.path))?;
+            let mut folders = vec![&scanned];
+            while let Some(folder) = folders.pop() {
+                if !seen.insert(folder.path.clone()) {
+                    continue;
+                }
+                folder.files.values().for_each(|(_, declarations)| found.add(declarations));
+                folders.extend(folder.folders.values().rev());
+                for name in &folder.links {
+                    match tree.resolve(&folder.path, name) {
+                        target if is_release_file(name) => {
+                            found.add(&read(tree, &folder.path.child(name), target)?)
+                        }
+                        Ok(target) if target.is_folder => pending.push(target),
+                        Err(error @ TreeError::Unreadable(..)) => return Err(error.into()),
+                        // A bad link is an error only for a release that renders it.
+                        _ => {}
+                    }
+                }
+            }
+            roots.insert(root.path, scanned);
+        }
+        self.roots = roots;
+        Ok(())
+    }
+}
+
+impl Found {
+    fn add(&mut self, declarations: &Declarations) {
+        self.declared = true;
+        self.releases.extend_from_slice(&declarations.releases);
+        self.broken.extend_from_slice(&declarations.broken);
+        self.warnings.extend_from_slice(&declarations.warnings);
+    }
+}
+
+fn scan(tree: &Tree, node: &Node, before: Option<&Arc<Folder>>) -> Result<Arc<Folder>, Error> {
+    if let Some(same) = before.filter(|before| node.id.is_some() && before.id == node.id) {
+        return Ok(same.clone());
+    } else if node.path.parts().count() > limits::DEPTH {
+        return Err(Error::TooDeep(node.path.clone()));
+    }
+    let mut folder = Folder { path: node.path.clone(), id: node.id, ..Folder::default() };
+    for entry in tree.list(&node.path)?.iter().filter(|entry| !entry.name.starts_with('.')) {
+        let name = &entry.name;
+        match entry.kind {
+            EntryKind::Symlink { .. } => folder.links.push(name.clone()),
+            EntryKind::Folder => {
+                let before = before.and_then(|before| before.folders.get(name));
+                folder.folders.insert(name.clone(), scan(tree, &tree.follow(&node.path, entry)?, before)?);
+            }
+            EntryKind::File if is_release_file(name) => {
+                let file = tree.follow(&node.path, entry)?;
+                let id = file.id.unwrap_or_else(|| Digest::of(tree.read(&file).unwrap_or_default()));
+                let declarations = match before.and_then(|before| before.files.get(name)) {
+                    Some((known, declarations)) if *known == id => declarations.clone(),
+                    _ => Arc::new(read(tree, &node.path.child(name), Ok(file))?),
+                };
+                folder.files.insert(name.clone(), (id, declarations));
+            }
+            EntryKind::File => {}
+        }
+    }
+    Ok(Arc::new(folder))
+}
+
+/// A fault in the repository breaks one file; one in reading it fails the search, and is not remembered.
+fn read(tree: &Tree, path: &RepoPath, file: Result<Node, TreeError>) -> Result<Declarations, Error> {
+    match file.and_then(|file| tree.read(&file)) {
+        Ok(bytes) => Ok(Declarations::read(path, &bytes)),
+        Err(error @ TreeError::Unreadable(..)) => Err(error.into()),
+        Err(error) => Ok(Declarations::unreadable(error.to_string())),
+    }
+}
+
+fn implicit(start: Node, repository: &RepositoryName) -> Release {
+    let (folder, path) = match start.is_folder {
+        true => (start.path, None),
+        false => (start.path.parent().unwrap_or_default(), Some(start.path.name().to_owned())),
+    };
+    let spec = Spec { path, ..Spec::default() };
+    Release { name: repository.into(), labels: BTreeMap::new(), spec, folder, origin: None }
+}

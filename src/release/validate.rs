@@ -1,0 +1,133 @@
+//! The rules of a Release that its types do not express.
+
+use globset::{GlobBuilder, GlobSet};
+use serde_json::Value;
+
+use super::{Helm, Source, Spec, document::Mistake};
+
+const LONGEST_HELM_NAME: usize = 53;
+const LONGEST_OBJECT_NAME: usize = 253;
+
+fn require(holds: bool, field: &str, cause: &str) -> Result<(), Mistake> {
+    if holds { Ok(()) } else { Err(Mistake { pointer: format!("/spec/{field}"), cause: cause.to_owned() }) }
+}
+
+pub fn spec(spec: &Spec) -> Result<(), Mistake> {
+    let path = spec.path.as_deref().unwrap_or_default();
+    require(!path.starts_with('/'), "path", "must be relative to this file, or to the root of `source`")?;
+    if let Err(error) = exclusions(&spec.exclude) {
+        require(false, "exclude", &error.to_string())?;
+    }
+    spec.source.as_deref().map_or(Ok(()), source)?;
+    spec.helm.as_deref().map_or(Ok(()), helm)?;
+    for (index, entry) in spec.patches.iter().enumerate() {
+        patch(entry, &format!("patches/{index}"))?;
+    }
+    for (index, api) in spec.requires.apis.iter().enumerate() {
+        let sound = api.split('/').count() <= 3 && api.split('/').all(|part| !part.is_empty());
+        require(sound, &format!("requires/apis/{index}"), "must be GROUP/VERSION or GROUP/VERSION/KIND")?;
+    }
+    require(
+        !spec.health.timeout.is_zero(),
+        "health/timeout",
+        "must not be zero; `wait: false` skips waiting",
+    )?;
+    for (rule, ignore) in spec.drift.ignore.iter().enumerate() {
+        for (index, path) in ignore.paths.iter().enumerate() {
+            let cause = "must be a JSON Pointer such as /spec/replicas, with ~1 for a / within a key";
+            require(is_pointer(path), &format!("drift/ignore/{rule}/paths/{index}"), cause)?;
+        }
+    }
+    let account = spec.service_account.as_deref().is_none_or(|name| is_dns_name(name, LONGEST_OBJECT_NAME));
+    require(account, "serviceAccount", "must be the bare name of an account in the release's namespace")
+}
+
+fn source(source: &Source) -> Result<(), Mistake> {
+    let urls = [
+        ("source/git/url", source.git.as_ref().map(|git| &git.url)),
+        ("source/chart/repo", source.chart.as_ref().map(|chart| &chart.repo)),
+        ("source/oci/url", source.oci.as_ref().map(|oci| &oci.url)),
+        ("source/archive/url", source.archive.as_ref().map(|archive| &archive.url)),
+    ];
+    let given: Vec<_> = urls.into_iter().filter_map(|(field, url)| Some((field, url?))).collect();
+    require(given.len() == 1, "source", "must have exactly one of git, chart, oci and archive")?;
+    for (field, url) in given {
+        require(!url.is_empty(), field, "must not be empty")?;
+        require(
+            !has_credentials(url),
+            field,
+            "must not hold credentials; put them under `credentials` in the config",
+        )?;
+    }
+    if let Some(chart) = &source.chart {
+        let known = ["https://", "http://", "oci://"].iter().any(|scheme| chart.repo.starts_with(scheme));
+        require(known, "source/chart/repo", "must start with https:// or oci://")?;
+    }
+    if let Some(sum) = source.archive.as_ref().and_then(|archive| archive.sha256.as_ref()) {
+        let sound = sum.len() == 64 && sum.bytes().all(|byte| byte.is_ascii_hexdigit());
+        require(sound, "source/archive/sha256", "must be 64 hexadecimal digits, as sha256sum prints them")?;
+    }
+    require(!source.interval().is_zero(), "source/interval", "must not be zero")
+}
+
+fn helm(helm: &Helm) -> Result<(), Mistake> {
+    let name = helm.release_name.as_deref().is_none_or(|name| is_dns_name(name, LONGEST_HELM_NAME));
+    require(name, "helm/releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")?;
+    for (index, from) in helm.values_from.iter().enumerate() {
+        let cause = "must be the bare name of a Secret in the release's namespace";
+        require(
+            is_dns_name(&from.secret, LONGEST_OBJECT_NAME),
+            &format!("helm/valuesFrom/{index}/secret"),
+            cause,
+        )?;
+    }
+    Ok(())
+}
+
+fn patch(patch: &Value, field: &str) -> Result<(), Mistake> {
+    const FIELDS: [&str; 4] = ["patch", "path", "target", "options"];
+    const TARGET: [&str; 7] =
+        ["group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector"];
+    for (part, value, known) in [("", patch, &FIELDS[..]), ("/target", &patch["target"], &TARGET[..])] {
+        for key in value.as_object().into_iter().flat_map(|fields| fields.keys()) {
+            let cause = super::document::unknown("field", key, known);
+            require(known.contains(&key.as_str()), &format!("{field}{part}/{key}"), &cause)?;
+        }
+    }
+    let cause = "must have either `patch`, as text (write `patch: |`), or `path`";
+    require(patch["patch"].is_string() != patch["path"].is_string(), field, cause)
+}
+
+/// Over SSH a user name is no secret; anywhere else it may be a token.
+pub fn has_credentials(url: &str) -> bool {
+    let Some((scheme, rest)) = url.split_once("://") else { return false };
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':') || !scheme.contains("ssh"))
+}
+
+/// As in `.gitignore`: a glob with no `/` before its end matches a name at any depth.
+pub fn exclusions(globs: &[String]) -> Result<GlobSet, globset::Error> {
+    let mut set = GlobSet::builder();
+    for glob in globs {
+        let glob = glob.trim_end_matches('/');
+        let anchored = match glob.contains('/') {
+            true => glob.trim_start_matches("./").trim_start_matches('/').to_owned(),
+            false => format!("**/{glob}"),
+        };
+        set.add(GlobBuilder::new(&anchored).literal_separator(true).build()?);
+    }
+    set.build()
+}
+
+fn is_pointer(text: &str) -> bool {
+    text.starts_with('/') && text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']))
+}
+
+fn is_dns_name(text: &str, longest: usize) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    text.len() <= longest && text.split('.').all(is_label)
+}

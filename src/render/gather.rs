@@ -1,0 +1,194 @@
+//! The state of one walk over a release's inputs. All of it blocks.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    Job,
+    error::Problems,
+    helm::Chart,
+    input::{Content, Input, Place, Role, Scan},
+    kustomize::Kustomization,
+    objects::Batch,
+};
+use crate::{
+    manifest::{Digest, Hasher, Node, RepoPath, Tree, TreeError, limits, yaml},
+    release::{Release, Source},
+};
+
+/// The digest of a file's content and what it holds, by the file's name, role and id.
+pub type Scans = HashMap<Digest, (Digest, Arc<Scan>)>;
+
+/// A piece of a release that takes a program.
+pub enum Part {
+    Encrypted(Input),
+    Kustomization(Kustomization),
+    Chart(Chart),
+}
+
+pub struct Gather {
+    pub release: Release,
+    /// Where the release is declared.
+    pub home: Place,
+    start: (Place, RepoPath),
+    known: Arc<Scans>,
+    fetched: HashMap<Digest, Tree>,
+    entries: usize,
+    input_bytes: usize,
+
+    pub scans: Scans,
+    /// Sources that are not fetched yet, each with the place that refers to it.
+    pub lacking: BTreeMap<Digest, (Source, String)>,
+    pub followed_symlink: bool,
+    pub problems: Problems,
+    pub warnings: Vec<String>,
+    /// The objects of plain manifests, and a digest of those files.
+    pub plain: Batch,
+    pub plain_inputs: Hasher,
+    pub parts: Vec<Part>,
+    pub values_files: Vec<Input>,
+    pub patches: Option<Kustomization>,
+}
+
+impl Gather {
+    pub fn new(job: Job, known: Arc<Scans>, fetched: HashMap<Digest, Tree>) -> Self {
+        let (tree, folder) = job.start();
+        Self {
+            release: job.release.clone(),
+            home: Place { tree: job.tree.clone(), label: "".into() },
+            start: (Place { tree: tree.clone(), label: "".into() }, folder),
+            known,
+            fetched,
+            entries: 0,
+            input_bytes: 0,
+            scans: Scans::new(),
+            lacking: BTreeMap::new(),
+            followed_symlink: false,
+            problems: Problems::default(),
+            warnings: Vec::new(),
+            plain: Batch::default(),
+            plain_inputs: Hasher::default(),
+            parts: Vec::new(),
+            values_files: Vec::new(),
+            patches: None,
+        }
+    }
+
+    pub fn run(&mut self) {
+        self.find_values_files();
+        let (place, folder) = self.start.clone();
+        let path = self.release.spec.path.clone().unwrap_or_default();
+        let Some(start) = self.resolve(&place, &folder, &path, &self.field("path")) else { return };
+        super::plain::walk(self, &place, start);
+        let has_chart = self.parts.iter().any(|part| matches!(part, Part::Chart(_)));
+        if self.release.spec.helm.is_some() && !has_chart {
+            let cause = "is set, but `path` holds no Chart.yaml; point it at a chart";
+            self.problems.add(format!("{}: {cause}", self.field("helm")));
+        }
+        self.patches = Kustomization::of_patches(self);
+    }
+
+    fn find_values_files(&mut self) {
+        let (home, folder, at) =
+            (self.home.clone(), self.release.folder.clone(), self.field("helm.valuesFiles"));
+        for path in self.release.spec.helm.as_ref().map(|helm| helm.values_files.clone()).unwrap_or_default()
+        {
+            let file = self.resolve(&home, &folder, &path, &at);
+            let input = file.and_then(|file| self.input(&home, &file, Role::Values));
+            self.values_files.extend(input);
+        }
+    }
+
+    /// How a message points at a field of the Release.
+    pub fn field(&self, name: &str) -> String {
+        self.release
+            .origin
+            .as_ref()
+            .map_or_else(|| format!("--{name}"), |origin| format!("{origin}: spec.{name}"))
+    }
+
+    /// Notes a failure as a problem of the place `at`.
+    pub fn check<T>(&mut self, at: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+        result.map_err(|error| self.problems.add(format!("{at}: {error}"))).ok()
+    }
+
+    /// For errors that name their own path.
+    pub fn check_in<T>(&mut self, place: &Place, result: Result<T, TreeError>) -> Option<T> {
+        match &*place.label {
+            "" => result.map_err(|error| self.problems.add(error)).ok(),
+            label => self.check(label, result),
+        }
+    }
+
+    pub fn resolve(&mut self, place: &Place, folder: &RepoPath, relative: &str, at: &str) -> Option<Node> {
+        self.check(at, place.tree.resolve(folder, relative))
+    }
+
+    /// Counts one file or folder, and says whether the walk may go on.
+    pub fn visit(&mut self) -> bool {
+        self.entries += 1;
+        if self.entries == limits::ENTRIES + 1 {
+            self.problems.add(format!("the release has more than the limit of {} files", limits::ENTRIES));
+        }
+        self.entries <= limits::ENTRIES && self.input_bytes <= limits::INPUT.bytes() && !self.plain.is_full()
+    }
+
+    /// Counts bytes that are kept for a program, and says whether they fit.
+    pub fn keep(&mut self, bytes: usize) -> bool {
+        self.input_bytes += bytes;
+        if self.input_bytes > limits::INPUT.bytes() {
+            self.problems.add(format!("the release's files are larger than the limit of {}", limits::INPUT));
+        }
+        self.input_bytes <= limits::INPUT.bytes()
+    }
+
+    /// Reads a file, unless it is known by its id, and notes its problems.
+    pub fn input(&mut self, place: &Place, file: &Node, role: Role) -> Option<Input> {
+        let name: Arc<str> = place.name(&file.path).into();
+        let key = |id| Hasher::default().add(&*name).add([role as u8]).add(id).finish();
+        let known = file.id.and_then(|id| Some((key(id), self.known.get(&key(id))?.clone())));
+        let (key, (digest, scan), content) = match known {
+            Some((key, known)) => (key, known, Content::InTree(place.tree.clone(), file.clone())),
+            None => {
+                let bytes = self.check_in(place, place.tree.read(file))?;
+                let digest = Digest::of(&bytes);
+                let key = key(file.id.unwrap_or(digest));
+                let known = self.known.get(&key).cloned();
+                let scanned = known.unwrap_or_else(|| (digest, Arc::new(Scan::of(&name, role, &bytes))));
+                (key, scanned, Content::Loaded(Arc::new(bytes)))
+            }
+        };
+        let is_new = self.scans.insert(key, (digest, scan.clone())).is_none();
+        if is_new {
+            self.problems.extend(&scan.batch.problems);
+            self.warnings.extend_from_slice(&scan.batch.warnings);
+        }
+        let fits = (role == Role::Manifest && scan.encryption.is_none()) || self.keep(scan.size);
+        fits.then_some(Input { name, role, digest, scan, content })
+    }
+
+    /// The documents of a file that steers the walk.
+    pub fn documents(&mut self, place: &Place, file: &Node) -> Option<Vec<yaml::Document>> {
+        let name = place.name(&file.path);
+        let bytes = self.check_in(place, place.tree.read(file))?;
+        let documents = yaml::read(&bytes).map_err(|error| self.problems.add(error.in_file(&name))).ok()?;
+        self.warnings.extend(documents.iter().flat_map(|document| document.warnings(&name)));
+        if documents.iter().any(|document| document.value["sops"]["mac"].is_string()) {
+            self.problems.add(format!("{name}: this file cannot be encrypted; move its secrets to another"));
+            return None;
+        }
+        self.keep(bytes.len()).then_some(documents)
+    }
+
+    /// `None` until it is fetched, after this walk.
+    pub fn remote(&mut self, source: Source, label: &str, wanted_at: &str) -> Option<Place> {
+        let key = Hasher::default().add_json(&source).finish();
+        let place = self.fetched.get(&key).map(|tree| Place { tree: tree.clone(), label: label.into() });
+        if place.is_none() {
+            self.lacking.insert(key, (source, wanted_at.to_owned()));
+        }
+        place
+    }
+}

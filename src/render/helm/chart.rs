@@ -1,0 +1,312 @@
+//! Collects the files of a chart, of its subcharts, and of the dependencies that it does not carry.
+
+use serde_json::Value;
+
+use super::{Mentions, ignore::Ignore, package, schema};
+use crate::{
+    config::VersionRange,
+    manifest::{Entry, Node, RepoPath, TreeError, limits, yaml},
+    release::{self, Source, has_credentials, is_release_file},
+    render::{
+        gather::Gather,
+        input::{Input, Place, Role},
+        stage::Stage,
+    },
+};
+
+pub const CHART_FILE: &str = "Chart.yaml";
+/// The chart's folder in the stage.
+pub const STAGED: &str = "chart";
+
+pub struct Chart {
+    /// As messages show it.
+    pub name: String,
+    pub stage: Stage,
+    pub mentions: Mentions,
+}
+
+struct Walk<'a> {
+    gather: &'a mut Gather,
+    chart: Chart,
+    /// Files that only `.Files` can reach, by their path in the stage.
+    extras: Vec<(RepoPath, Place, Result<Node, TreeError>)>,
+    depth: usize,
+}
+
+/// A folder that is being copied.
+#[derive(Clone)]
+struct Folder<'a> {
+    place: &'a Place,
+    path: RepoPath,
+    staged: RepoPath,
+    ignore: &'a Ignore,
+    /// The way there from the chart that `ignore` belongs to.
+    relative: RepoPath,
+}
+
+impl Folder<'_> {
+    fn inner(&self, name: &str, node: Node) -> Self {
+        Self {
+            path: node.path,
+            staged: self.staged.child(name),
+            relative: self.relative.child(name),
+            ..*self
+        }
+    }
+}
+
+/// What the files in a folder are to the chart.
+#[derive(Clone, Copy, PartialEq)]
+enum Area {
+    Root,
+    Templates,
+    Crds,
+    Subcharts,
+    Other,
+}
+
+impl Chart {
+    pub fn walk(gather: &mut Gather, place: &Place, folder: &RepoPath) -> Self {
+        let source = gather.release.spec.source.as_ref().and_then(|source| source.chart.as_ref());
+        let (is_package, name) = match source {
+            Some(chart) if folder.parent().is_none() => (true, chart.name.clone()),
+            _ => (false, place.name(folder)),
+        };
+        let chart = Self { name, stage: Stage::default(), mentions: Mentions::default() };
+        let mut walk = Walk { gather, chart, extras: Vec::new(), depth: 0 };
+        walk.own_chart(place, folder, RepoPath::default().child(STAGED), is_package);
+
+        let spec = &walk.gather.release.spec;
+        let mut values =
+            Mentions::of(&serde_json::json!(spec.helm.as_ref().map(|helm| &helm.values)).to_string());
+        walk.gather.values_files.iter().for_each(|file| values.include(file));
+        if walk.chart.mentions.files || values.files {
+            for (staged, place, node) in std::mem::take(&mut walk.extras) {
+                if let Some(node) = walk.gather.check_in(&place, node) {
+                    walk.add(&place, &node, staged, Role::Data);
+                }
+            }
+        }
+        walk.chart
+    }
+}
+
+impl Walk<'_> {
+    /// A chart with its own `.helmignore`, which a package has been through already. Gives the chart's name.
+    fn own_chart(
+        &mut self,
+        place: &Place,
+        path: &RepoPath,
+        staged: RepoPath,
+        is_package: bool,
+    ) -> Option<String> {
+        let mut ignore = Ignore::default();
+        if !is_package
+            && let Some(file) = self.gather.check_in(place, place.tree.find(path, ".helmignore"))?
+        {
+            let (bytes, name) =
+                (self.gather.check_in(place, place.tree.read(&file))?, place.name(&file.path));
+            let text = self.gather.check(&name, yaml::decode(&bytes))?;
+            ignore = self.gather.check(&name, Ignore::parse(&text))?;
+        }
+        self.chart(&Folder {
+            place,
+            path: path.clone(),
+            staged,
+            ignore: &ignore,
+            relative: RepoPath::default(),
+        })
+    }
+
+    fn chart(&mut self, root: &Folder) -> Option<String> {
+        let file = self.gather.check_in(root.place, root.place.tree.resolve(&root.path, CHART_FILE))?;
+        let about = self.gather.documents(root.place, &file)?.into_iter().next();
+        let carried = self.folder(root, Area::Root);
+        let about = (root.place.name(&file.path), about?);
+        let name = about.1.value["name"].as_str().map(str::to_owned);
+        // Charts for Helm 2 keep these in files of their own.
+        let (file, listed) = self.document(root, "requirements.yaml").unwrap_or(about);
+        let dependencies = listed.value["dependencies"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_carried = |dependency: &Value| carried.iter().any(|name| dependency["name"] == **name);
+        let lock = match dependencies.iter().all(is_carried) {
+            true => None,
+            false => self.document(root, "Chart.lock").or_else(|| self.document(root, "requirements.lock")),
+        };
+        let mut added = Vec::new();
+        for (index, dependency) in dependencies.iter().enumerate().filter(|(_, own)| !is_carried(own)) {
+            // Aliases share one copy.
+            let id = ["name", "repository", "version"].map(|field| &dependency[field]);
+            if !added.contains(&id) && self.gather.visit() {
+                added.push(id);
+                let at = format!("{file}:{}", listed.line_of(&format!("/dependencies/{index}")));
+                let staged = root.staged.child("charts").child(&format!("dependency-{index}"));
+                self.deeper(&at, |walk| walk.dependency(root, dependency, lock.as_ref(), staged, &at));
+            }
+        }
+        name
+    }
+
+    fn document(&mut self, root: &Folder, name: &str) -> Option<(String, yaml::Document)> {
+        let file = self.gather.check_in(root.place, root.place.tree.find(&root.path, name))??;
+        Some((root.place.name(&file.path), self.gather.documents(root.place, &file)?.into_iter().next()?))
+    }
+
+    fn deeper<T>(&mut self, at: &str, walk: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        if self.depth >= limits::DEPTH {
+            self.gather
+                .problems
+                .add(format!("{at}: goes in a loop, or deeper than the limit of {}", limits::DEPTH));
+            return None;
+        }
+        self.depth += 1;
+        let result = walk(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Gives the names of the subcharts that it found.
+    fn folder(&mut self, folder: &Folder, area: Area) -> Vec<String> {
+        let entries =
+            self.gather.check_in(folder.place, folder.place.tree.list(&folder.path)).unwrap_or_default();
+        let mut subcharts = Vec::new();
+        for entry in entries.iter() {
+            let node = folder.place.tree.follow(&folder.path, entry);
+            let is_folder = node.as_ref().is_ok_and(|node| node.is_folder);
+            let skipped = is_release_file(&entry.name)
+                || matches!(entry.name.as_str(), ".git" | ".helmignore")
+                || area == Area::Templates && entry.name.starts_with('.')
+                || area == Area::Subcharts && entry.name.starts_with(['.', '_'])
+                || folder.ignore.ignores(&folder.relative.child(&entry.name), is_folder);
+            if !skipped && self.gather.visit() {
+                subcharts.extend(self.entry(folder, area, entry, node).unwrap_or_default());
+            }
+        }
+        subcharts
+    }
+
+    fn entry(
+        &mut self,
+        folder: &Folder,
+        area: Area,
+        entry: &Entry,
+        node: Result<Node, TreeError>,
+    ) -> Option<Vec<String>> {
+        let (place, name) = (folder.place, entry.name.as_str());
+        let area = match (area, name) {
+            (Area::Root, "templates") => Area::Templates,
+            (Area::Root, "crds") => Area::Crds,
+            (Area::Root, "charts") => {
+                let inner =
+                    folder.inner(name, self.gather.check_in(place, node).filter(|node| node.is_folder)?);
+                return Some(self.folder(&inner, Area::Subcharts));
+            }
+            (Area::Root, CHART_FILE | "values.yaml" | "requirements.yaml" | schema::FILE) => Area::Root,
+            (Area::Root, "Chart.lock" | "requirements.lock") => return None,
+            (Area::Root, _) => Area::Other,
+            (area, _) => area,
+        };
+        let staged = folder.staged.child(name);
+        if area == Area::Other && !node.as_ref().is_ok_and(|node| node.is_folder) {
+            self.extras.push((staged, place.clone(), node));
+            return None;
+        }
+        let node = self.gather.check_in(place, node)?;
+        let at = place.name(&folder.path.child(name));
+        let is_manifest =
+            [".yaml", ".yml", ".json"].iter().any(|extension| name.to_lowercase().ends_with(extension));
+        match area {
+            Area::Subcharts => {
+                return self.deeper(&at, |walk| walk.subchart(folder, name, node)).map(|name| vec![name]);
+            }
+            _ if node.is_folder => {
+                drop(self.deeper(&at, |walk| Some(walk.folder(&folder.inner(name, node), area))))
+            }
+            Area::Root if name == schema::FILE => drop(self.schema(place, &node, staged)),
+            Area::Root if name == "values.yaml" => self.add(place, &node, staged, Role::Values),
+            Area::Crds if is_manifest => self.add(place, &node, staged, Role::Crds),
+            Area::Crds | Area::Other => self.extras.push((staged, place.clone(), Ok(node))),
+            Area::Root | Area::Templates => self.add(place, &node, staged, Role::Template),
+        }
+        None
+    }
+
+    fn add(&mut self, place: &Place, file: &Node, staged: RepoPath, role: Role) {
+        if let Some(input) = self.gather.input(place, file, role) {
+            self.chart.mentions.include(&input);
+            self.chart.stage.0.insert(staged, input);
+        }
+    }
+
+    fn schema(&mut self, place: &Place, file: &Node, staged: RepoPath) -> Option<()> {
+        let (bytes, name) = (self.gather.check_in(place, place.tree.read(file))?, place.name(&file.path));
+        if bytes.is_empty() || !self.gather.keep(bytes.len()) {
+            return None;
+        }
+        let confined = self.gather.check(&name, schema::confine(&bytes))?;
+        if confined.dropped_a_url {
+            self.gather
+                .warnings
+                .push(format!("{name}: URLs are not followed, so the values they describe go unchecked"));
+        }
+        self.chart.stage.0.insert(staged, Input::generated(&name, confined.text)).map(drop)
+    }
+
+    fn subchart(&mut self, charts: &Folder, name: &str, node: Node) -> Option<String> {
+        if node.is_folder {
+            return self.chart(&charts.inner(name, node));
+        }
+        let stem = name.strip_suffix(".tgz")?;
+        let label = charts.place.name(&node.path);
+        let bytes = self.gather.check_in(charts.place, charts.place.tree.read(&node))?;
+        let (tree, size) = self.gather.check(&label, package::unpack(&bytes))?;
+        self.gather.keep(size).then_some(())?;
+        let staged = charts.staged.child(&format!("{stem}-unpacked"));
+        self.own_chart(&Place { tree, label: label.into() }, &RepoPath::default(), staged, true)
+    }
+
+    fn dependency(
+        &mut self,
+        root: &Folder,
+        dependency: &Value,
+        lock: Option<&(String, yaml::Document)>,
+        staged: RepoPath,
+        at: &str,
+    ) -> Option<String> {
+        let repository = dependency["repository"].as_str().unwrap_or_default();
+        if let Some(path) = repository.strip_prefix("file://") {
+            let folder = self.gather.resolve(root.place, &root.path, path, at)?;
+            return self.own_chart(root.place, &folder.path, staged, false);
+        }
+        let chart = self.gather.check(at, remote_chart(dependency, lock))?;
+        let label = format!("{}/{}", chart.repo.trim_end_matches('/'), chart.name);
+        let place = self.gather.remote(Source { chart: Some(chart), ..Source::default() }, &label, at)?;
+        self.own_chart(&place, &RepoPath::default(), staged, true)
+    }
+}
+
+/// The chart to fetch for a dependency: at the locked version, if there is a lock.
+fn remote_chart(
+    dependency: &Value,
+    lock: Option<&(String, yaml::Document)>,
+) -> Result<release::Chart, String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let (name, repo) = (text(&dependency["name"]), dependency["repository"].as_str().unwrap_or_default());
+    if has_credentials(repo) {
+        return Err("a URL must not hold credentials; put them under `credentials` in the config".into());
+    } else if !["https://", "http://", "oci://"].iter().any(|scheme| repo.starts_with(scheme)) {
+        return Err(format!(
+            "{name} is not in charts/, so its repository must be an https://, oci:// or file:// URL"
+        ));
+    }
+    let parse = |version: &str| version.parse::<VersionRange>().map_err(|error| error.to_string());
+    let wanted = &dependency["version"];
+    let mut version = (!wanted.is_null() && wanted != "").then(|| parse(&text(wanted))).transpose()?;
+    if let Some((file, lock)) = lock {
+        let entries = lock.value["dependencies"].as_array().into_iter().flatten();
+        let mut locked = entries.filter(|entry| entry["name"] == *name).map(|entry| text(&entry["version"]));
+        let fitting = locked.find(|locked| version.as_ref().is_none_or(|range| range.matches(locked)));
+        let stale = || format!("{file} has no version of {name} that fits; run `helm dependency update`");
+        version = Some(parse(&fitting.ok_or_else(stale)?)?);
+    }
+    Ok(release::Chart { repo: repo.to_owned(), name, version })
+}

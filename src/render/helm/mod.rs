@@ -1,0 +1,227 @@
+//! Runs `helm template` on a chart, with the release's values and the cluster's capabilities.
+
+mod chart;
+mod ignore;
+mod mentions;
+mod package;
+mod schema;
+mod values;
+
+use std::sync::Arc;
+
+pub use chart::{CHART_FILE, Chart};
+pub use mentions::Mentions;
+pub use values::SecretValues;
+
+use super::{
+    Capabilities, Error, Job, blocking,
+    input::Input,
+    objects::Batch,
+    program::{Finished, Program, tidy},
+    sops::Secrets,
+    stage::Workspace,
+};
+use crate::manifest::{Digest, Hasher, Origin, RepoPath, to_yaml, yaml};
+
+/// What charts are told where there is no cluster to ask.
+const ASSUMED_KUBERNETES: &str = "v1.34.0";
+const KUBECONFIG: &str = "kubeconfig";
+
+/// All that goes into a chart from outside it.
+pub struct Settings {
+    release_name: String,
+    values_files: Vec<Input>,
+    secret_values: SecretValues,
+    capabilities: Option<Capabilities>,
+    /// What the values can make a chart react to, through `tpl`.
+    mentions: Mentions,
+    values_digest: Digest,
+}
+
+/// One run of `helm template`.
+struct Run<'a> {
+    chart: &'a Chart,
+    workspace: &'a Workspace,
+    values: &'a str,
+    is_upgrade: bool,
+}
+
+impl Settings {
+    pub fn new(
+        job: Job,
+        values_files: Vec<Input>,
+        secret_values: SecretValues,
+        capabilities: Option<Capabilities>,
+    ) -> Self {
+        let helm = job.release.spec.helm.as_deref();
+        let release_name =
+            helm.and_then(|helm| helm.release_name.as_deref()).unwrap_or(&job.release.name).to_owned();
+        let inline = serde_json::json!([
+            secret_values.values,
+            helm.map(|helm| &helm.values).filter(|own| !own.is_empty())
+        ]);
+        let mut mentions = Mentions::of(&to_yaml(&inline));
+        let mut hasher = Hasher::default();
+        hasher.add(&release_name).add(&**job.namespace).add_json(&inline);
+        for file in &values_files {
+            hasher.add(file.digest);
+            mentions.include(file);
+        }
+        Self {
+            release_name,
+            values_files,
+            secret_values,
+            capabilities,
+            mentions,
+            values_digest: hasher.finish(),
+        }
+    }
+
+    /// Of the cluster, only what the chart's text can react to counts, so a random password outlives the rest.
+    pub fn inputs(&self, chart: &Chart, decrypts: bool) -> Digest {
+        let mut hasher = Hasher::default();
+        hasher.add(chart.stage.digest(decrypts)).add(self.values_digest);
+        hasher.add_json(&(decrypts && self.has_encrypted_values()));
+        let mut mentions = chart.mentions.clone();
+        mentions.extend(&self.mentions);
+        if mentions.kube_version {
+            hasher.add_json(
+                &self.kube_version().trim_start_matches('v').split('.').take(2).collect::<Vec<_>>(),
+            );
+        }
+        hasher.add_json(&mentions.noticed(self.served())).finish()
+    }
+
+    fn has_encrypted_values(&self) -> bool {
+        self.values_files.iter().any(|file| file.scan.encryption.is_some())
+    }
+
+    fn kube_version(&self) -> &str {
+        self.capabilities.as_ref().map_or(ASSUMED_KUBERNETES, |cluster| &cluster.kube_version)
+    }
+
+    fn served(&self) -> &[String] {
+        self.capabilities.as_ref().map_or(&[], |cluster| &cluster.api_versions)
+    }
+
+    pub async fn template(&self, job: Job<'_>, chart: &Chart) -> Result<Batch, Error> {
+        let decrypts = job.context.decrypts();
+        let mut secrets = Secrets::default();
+        let values =
+            to_yaml(&values::merge(job, &self.values_files, &self.secret_values, &mut secrets).await?);
+        let mut stage = chart.stage.clone();
+        // Values that are missing or still encrypted cannot be held against the schema.
+        if !self.secret_values.warnings.is_empty()
+            || !decrypts && (self.has_encrypted_values() || stage.is_encrypted())
+        {
+            stage.0.retain(|path, _| path.name() != schema::FILE);
+        }
+        let mut workspace = stage.write(job, &mut secrets).await?;
+        let looks_up = chart.mentions.lookup || self.mentions.lookup;
+        let kubeconfig = looks_up.then(|| job.context.kubeconfig()).flatten();
+        if let Some(kubeconfig) = &kubeconfig {
+            workspace.write_secret(&RepoPath::default().child(KUBECONFIG), kubeconfig.as_bytes())?;
+        }
+        let is_upgrade = job.context.is_upgrade(&self.release_name).await.map_err(Error::Outside)?;
+        let run = Run { chart, workspace: &workspace, values: &values, is_upgrade };
+        let mut finished = self.run(job, &run, kubeconfig.is_some()).await?;
+        // Connected, Helm 4 refuses kinds that are not served yet. Before the first install there is little to look up.
+        if kubeconfig.is_some() && !is_upgrade && lacks_a_kind(&finished) {
+            finished = self.run(job, &run, false).await?;
+        }
+        if finished.code != 0 {
+            let message = complaint(&finished, &workspace, !secrets.is_empty());
+            let failure = Error::Failed { program: "helm", place: chart.name.clone(), message };
+            // With `lookup`, the cause may lie in the cluster and pass.
+            return Err(if kubeconfig.is_some() { Error::Outside(failure.to_string()) } else { failure });
+        }
+        let name = chart.name.clone();
+        blocking(move || objects(&name, &String::from_utf8_lossy(&finished.stdout), &secrets, decrypts)).await
+    }
+
+    async fn run(&self, job: Job<'_>, run: &Run<'_>, connected: bool) -> Result<Finished, Error> {
+        let folder = run.workspace.path();
+        let mut helm = Program::new("helm", folder);
+        helm.command.args(["template", &self.release_name]).arg(folder.join(chart::STAGED));
+        helm.command.args(["--namespace", job.namespace, "--include-crds", "--values", "-"]);
+        helm.command.arg(format!("--kube-version={}", self.kube_version()));
+        let apis = self.served().iter().chain(&run.chart.mentions.defined_apis);
+        helm.command
+            .args(apis.filter(|api| !api.contains([',', '"'])).map(|api| format!("--api-versions={api}")));
+        helm.command.args(run.is_upgrade.then_some("--is-upgrade"));
+        helm.command.env("HELM_NO_PLUGINS", "1").env("KUBECONFIG", "/dev/null");
+        if connected {
+            helm.command.args(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]);
+            helm.inherit(reaches_a_cluster);
+            helm.command.env("KUBECONFIG", folder.join(KUBECONFIG));
+            for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"] {
+                helm.command.env(variable, folder.join("home"));
+            }
+        }
+        helm.run(run.values.as_bytes()).await
+    }
+}
+
+/// What proxies and a kubeconfig's credential helpers need. Templates cannot read the environment.
+fn reaches_a_cluster(variable: &str) -> bool {
+    variable == "HOME"
+        || variable.to_uppercase().ends_with("_PROXY")
+        || ["AWS_", "AZURE_", "AAD_", "GOOGLE_", "CLOUDSDK_", "SSL_CERT_"]
+            .iter()
+            .any(|own| variable.starts_with(own))
+}
+
+fn lacks_a_kind(finished: &Finished) -> bool {
+    finished.code != 0 && finished.stderr.contains("no matches for kind")
+}
+
+/// Never standard output, which holds rendered Secrets, nor Helm's warnings, which quote values.
+fn complaint(finished: &Finished, workspace: &Workspace, has_secrets: bool) -> String {
+    let text = finished.stderr.split_once("Error: ").map_or(&*finished.stderr, |(_, rest)| rest);
+    let text = text.split("Use --debug flag").next().unwrap_or_default();
+    if lacks_a_kind(finished) {
+        return "the chart calls lookup, so Helm needs the cluster to serve all its kinds; install its new CRDs first"
+            .into();
+    } else if !has_secrets {
+        return tidy(&text.replace(&format!("{}/", workspace.path().display()), ""));
+    }
+    let is_place = |word: &&str| word.contains("/templates/") && !word.contains(['"', '\'', '=']);
+    let what = match text.split([' ', '(', ')', '\n']).find(is_place) {
+        _ if text.contains("values don't meet the specifications") => {
+            "the values do not meet the chart's schema"
+        }
+        Some(place) => place.trim_end_matches(':'),
+        None => "the chart does not render",
+    };
+    format!(
+        "{}; the rest is withheld, as it may quote secret values; `moorline render` shows it without them",
+        tidy(what)
+    )
+}
+
+fn objects(chart: &str, output: &str, secrets: &Secrets, decrypts: bool) -> Batch {
+    // Helm names the template above each document, by a path that starts with the chart's name.
+    let sources = output.lines().zip(1..).filter_map(|(line, number): (&str, u32)| {
+        let (_, path) = line.strip_prefix("# Source: ")?.split_once('/')?;
+        Some((number, Arc::from(if chart == "." { path.to_owned() } else { format!("{chart}/{path}") })))
+    });
+    let sources: Vec<(u32, Arc<str>)> = sources.collect();
+    let origin = |line: u32| {
+        let source = sources[..sources.partition_point(|(start, _)| *start <= line)].last();
+        Origin { file: source.map_or_else(|| chart.into(), |(_, file)| file.clone()), line: None }
+    };
+    let mut batch = Batch::default();
+    for document in yaml::Reader::new(output) {
+        match document {
+            _ if batch.is_full() => break,
+            Ok(document) => {
+                let secrecy = secrets.secrecy(&document.value, decrypts);
+                batch.add(document.value, &origin(document.line), secrecy);
+            }
+            Err(error) => {
+                batch.problems.add(format!("{}: once rendered: {}", origin(error.line), error.cause))
+            }
+        }
+    }
+    batch
+}

@@ -1,0 +1,176 @@
+//! Runs kustomize, on kustomizations and for a release's `patches`.
+
+mod remote;
+mod walk;
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    Error, Job, Rendered, blocking,
+    objects::{Batch, Secrecy},
+    program::{Program, tidy},
+    sops::Secrets,
+    stage::{Stage, Workspace},
+};
+use crate::manifest::{Digest, GroupKind, Hasher, Object, Origin, RepoPath, to_yaml, yaml};
+
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const ORIGIN_ANNOTATION: &str = "config.kubernetes.io/origin";
+/// The file that holds the objects which `patches` apply to.
+const UNPATCHED: &str = "objects.yaml";
+
+#[derive(Clone, Default)]
+pub struct Kustomization {
+    /// As messages show it.
+    name: Arc<str>,
+    stage: Stage,
+    /// The folder to build, in the stage.
+    root: RepoPath,
+    /// Origins are always asked for, to name each object's file. They stay only if the user asked too.
+    keeps_origins: bool,
+}
+
+impl Kustomization {
+    pub fn inputs(&self, decrypts: bool) -> Digest {
+        let stage = self.stage.digest(decrypts);
+        Hasher::default().add(stage).add_json(&self.keeps_origins).finish()
+    }
+
+    pub async fn build(&self, job: Job<'_>) -> Result<Batch, Error> {
+        let mut secrets = Secrets::default();
+        let workspace = self.stage.write(job, &mut secrets).await?;
+        let (output, mut batch) = self.run(&workspace, !secrets.is_empty()).await?;
+        let (this, decrypts) = (self.clone(), job.context.decrypts());
+        blocking(move || {
+            this.each_object(&output, &mut batch, |batch, mut value| {
+                let file = this.take_origin(&mut value).and_then(|path| this.stage.0.get(&path));
+                let secrecy = match file {
+                    Some(file) if decrypts && file.scan.encryption.is_some() => Secrecy::Decrypted,
+                    _ => secrets.secrecy(&value, decrypts),
+                };
+                let file = file.map_or(&this.name, |file| &file.name).clone();
+                batch.add(value, &Origin { file, line: None }, secrecy);
+            });
+            batch
+        })
+        .await
+    }
+
+    /// Applies a release's `patches` to its objects.
+    pub async fn apply(&self, job: Job<'_>, rendered: Rendered) -> Result<Batch, Error> {
+        let mut all = Batch::default();
+        all.warnings = rendered.warnings;
+        // kustomize refuses two objects of one name, which hooks may be, so those take turns.
+        let mut rounds: Vec<Vec<Arc<Object>>> = Vec::new();
+        let mut namesakes = HashMap::new();
+        for object in rendered.objects.iter() {
+            let round = *namesakes
+                .entry((&object.kind, &object.name, namespace_of(object)))
+                .and_modify(|n| *n += 1)
+                .or_insert(0);
+            rounds.resize_with(rounds.len().max(round + 1), Vec::new);
+            rounds[round].push(object.clone());
+        }
+        for objects in rounds {
+            all.extend(&self.apply_to(job, objects).await?);
+        }
+        Ok(all)
+    }
+
+    async fn apply_to(&self, job: Job<'_>, objects: Vec<Arc<Object>>) -> Result<Batch, Error> {
+        let mut secrets = Secrets::default();
+        let mut workspace = self.stage.write(job, &mut secrets).await?;
+        let (file, unpatched) = (self.root.child(UNPATCHED), objects.clone());
+        let workspace = blocking(move || {
+            let documents: Vec<_> = unpatched.iter().map(|object| to_yaml(&object.to_value())).collect();
+            workspace.write_secret(&file, documents.join("---\n").as_bytes()).map(|()| workspace)
+        })
+        .await??;
+        let any_decrypted = objects.iter().any(|object| object.decrypted);
+        let (output, mut batch) = self.run(&workspace, any_decrypted || !secrets.is_empty()).await?;
+        let (this, decrypts) = (self.clone(), job.context.decrypts());
+        blocking(move || {
+            let by_id: HashMap<_, _> = objects
+                .iter()
+                .map(|object| ((object.kind.clone(), &*object.name, namespace_of(object)), object))
+                .collect();
+            this.each_object(&output, &mut batch, |batch, value| {
+                let text = |pointer| value.pointer(pointer).and_then(Value::as_str);
+                let kind =
+                    GroupKind::of(text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default());
+                let (name, namespace) = (text("/metadata/name"), text("/metadata/namespace"));
+                let before =
+                    by_id.get(&(kind, name.unwrap_or_default(), namespace.unwrap_or("default"))).copied();
+                // One that a patch renamed could be any of them.
+                let secrecy = match before.map_or(any_decrypted, |before| before.decrypted) {
+                    true => Secrecy::Decrypted,
+                    false => secrets.secrecy(&value, decrypts),
+                };
+                let origin =
+                    before.map_or(Origin { file: this.name.clone(), line: None }, |own| own.origin.clone());
+                batch.add(value, &origin, secrecy);
+            });
+            batch
+        })
+        .await
+    }
+
+    /// What kustomize printed, and a batch with its warnings.
+    async fn run(&self, workspace: &Workspace, has_secrets: bool) -> Result<(Vec<u8>, Batch), Error> {
+        let mut kustomize = Program::new("kustomize", workspace.path());
+        // The walk has pointed every reference into the workspace.
+        kustomize.command.args(["build", "--load-restrictor", "LoadRestrictionsNone"]);
+        kustomize.command.arg(workspace.path().join(self.root.as_str()));
+        let finished = kustomize.run(&[]).await?;
+        let warning =
+            |line: &str| Some(format!("{}: {}", self.name, tidy(line.strip_prefix("# Warning: ")?)));
+        if finished.code == 0 {
+            let mut batch = Batch::default();
+            batch.warnings.extend(finished.stderr.lines().filter_map(warning));
+            return Ok((finished.stdout, batch));
+        }
+        let message = if has_secrets {
+            "its message is withheld, as it may quote secret values; `moorline render` shows it without them"
+                .into()
+        } else {
+            let complaint = finished.stderr.split_once("Error: ").map_or(&*finished.stderr, |(_, rest)| rest);
+            let folder = format!("{}/", workspace.path().display());
+            tidy(&complaint.replace(&format!("{folder}{}/", walk::OWN_FILES), "").replace(&folder, ""))
+        };
+        Err(Error::Failed { program: "kustomize", place: self.name.to_string(), message })
+    }
+
+    fn each_object(&self, output: &[u8], batch: &mut Batch, mut take: impl FnMut(&mut Batch, Value)) {
+        for document in yaml::Reader::new(&String::from_utf8_lossy(output)) {
+            match document {
+                _ if batch.is_full() => return,
+                Ok(document) => take(batch, document.value),
+                Err(error) => {
+                    batch.problems.add(format!("{}: in kustomize's output: {}", self.name, error.cause))
+                }
+            }
+        }
+    }
+
+    /// The staged file that an object came from.
+    fn take_origin(&self, object: &mut Value) -> Option<RepoPath> {
+        let metadata = object.get_mut("metadata")?.as_object_mut()?;
+        let annotations = metadata.get_mut("annotations")?.as_object_mut()?;
+        let origin = annotations.get(ORIGIN_ANNOTATION)?.as_str()?.to_owned();
+        if !self.keeps_origins {
+            annotations.remove(ORIGIN_ANNOTATION);
+            if annotations.is_empty() {
+                metadata.remove("annotations");
+            }
+        }
+        let origin = yaml::Reader::new(&origin).next()?.ok()?.value;
+        self.root.join(origin["path"].as_str().or(origin["configuredIn"].as_str())?)
+    }
+}
+
+/// To kustomize, no namespace is the namespace `default`.
+fn namespace_of(object: &Object) -> &str {
+    object.namespace.as_deref().unwrap_or("default")
+}

@@ -1,0 +1,388 @@
+//! Follows every reference of a kustomization, and points each at a staged copy.
+//!
+//! kustomize reads whatever path or URL it is given, so it gets only documents that were written here, with
+//! no field that this walk does not know.
+
+use serde_json::{Value, json};
+
+use super::{FILE_NAMES, Kustomization, UNPATCHED, remote};
+use crate::{
+    manifest::{Digest, EntryKind, Node, RepoPath, limits, to_yaml, yaml},
+    release::unknown,
+    render::{
+        gather::Gather,
+        input::{Input, Place, Role},
+        objects::take_items,
+        stage::Stage,
+    },
+};
+
+/// The folder of the stage that mirrors the release's own tree.
+pub const OWN_FILES: &str = "tree";
+
+/// What a text in a kustomization refers to.
+#[derive(Clone, Copy)]
+enum Target {
+    /// A manifest, or a folder with a kustomization.
+    Resource,
+    Yaml,
+    /// A patch, or the path of one.
+    InlineOrYaml,
+    Data,
+    /// `PATH` or `KEY=PATH`.
+    KeyedData,
+    /// The settings of built-in generators or transformers.
+    Plugins,
+}
+
+/// Lists are stepped through, so `patches.path` is the `path` of each patch.
+const REFERENCES: [(&str, Target); 19] = [
+    ("resources", Target::Resource),
+    ("bases", Target::Resource),
+    ("components", Target::Resource),
+    ("crds", Target::Yaml),
+    ("configurations", Target::Yaml),
+    ("openapi.path", Target::Yaml),
+    ("patches.path", Target::Yaml),
+    ("patchesJson6902.path", Target::Yaml),
+    ("patchesStrategicMerge", Target::InlineOrYaml),
+    ("replacements.path", Target::Yaml),
+    ("configMapGenerator.files", Target::KeyedData),
+    ("configMapGenerator.envs", Target::Data),
+    ("configMapGenerator.env", Target::Data),
+    ("secretGenerator.files", Target::KeyedData),
+    ("secretGenerator.envs", Target::Data),
+    ("secretGenerator.env", Target::Data),
+    ("generators", Target::Plugins),
+    ("transformers", Target::Plugins),
+    ("validators", Target::Plugins),
+];
+const PLUGIN_REFERENCES: [(&str, Target); 7] = [
+    ("path", Target::Yaml),
+    ("paths", Target::InlineOrYaml),
+    ("replacements.path", Target::Yaml),
+    ("targetFilePath", Target::Yaml),
+    ("files", Target::KeyedData),
+    ("envs", Target::Data),
+    ("env", Target::Data),
+];
+const FIELDS_WITHOUT_REFERENCES: [&str; 16] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "namePrefix",
+    "nameSuffix",
+    "namespace",
+    "commonLabels",
+    "labels",
+    "commonAnnotations",
+    "images",
+    "imageTags",
+    "replicas",
+    "vars",
+    "sortOptions",
+    "generatorOptions",
+    "buildMetadata",
+];
+
+struct Walk<'a> {
+    gather: &'a mut Gather,
+    stage: Stage,
+    /// The kustomizations being walked, by their folder in the stage.
+    above: Vec<RepoPath>,
+    keeps_origins: bool,
+}
+
+/// The folder that a kustomization's paths start from, and where that is in the stage.
+struct Base<'a> {
+    place: &'a Place,
+    folder: &'a RepoPath,
+    staged: RepoPath,
+}
+
+impl Kustomization {
+    pub fn walk(gather: &mut Gather, place: &Place, folder: &RepoPath) -> Self {
+        let mut walk = Walk { gather, stage: Stage::default(), above: Vec::new(), keeps_origins: false };
+        let root = walk.kustomization(place, folder, &place.name(folder)).unwrap_or_default();
+        let name =
+            walk.stage.0.get(&root.child(FILE_NAMES[0])).map(|file| file.name.clone()).unwrap_or_default();
+        Self { name, stage: walk.stage, root, keeps_origins: walk.keeps_origins }
+    }
+
+    /// One that applies the release's `patches`, if it has any.
+    pub fn of_patches(gather: &mut Gather) -> Option<Self> {
+        if gather.release.spec.patches.is_empty() {
+            return None;
+        }
+        let (place, folder, name) =
+            (gather.home.clone(), gather.release.folder.clone(), gather.field("patches"));
+        let mut value = json!({"patches": gather.release.spec.patches});
+        let mut walk = Walk { gather, stage: Stage::default(), above: Vec::new(), keeps_origins: false };
+        let base = Base { place: &place, folder: &folder, staged: RepoPath::default().child("patches") };
+        walk.rewrite(&base, &mut value, &REFERENCES, &|_| name.clone());
+        value["resources"] = json!([UNPATCHED]);
+        walk.stage.0.insert(base.staged.child(FILE_NAMES[0]), Input::generated(&name, to_yaml(&value)));
+        Some(Self { name: name.into(), stage: walk.stage, root: base.staged, keeps_origins: false })
+    }
+}
+
+impl Walk<'_> {
+    /// Stages the kustomization in `folder`, and gives its folder in the stage.
+    fn kustomization(&mut self, place: &Place, folder: &RepoPath, at: &str) -> Option<RepoPath> {
+        let base = Base { place, folder, staged: staged(OWN_FILES, place, folder) };
+        let file = base.staged.child(FILE_NAMES[0]);
+        if self.stage.0.contains_key(&file) {
+            return Some(base.staged);
+        }
+        let (name, mut document) = self.enter(&base, at)?;
+        let mut value = document.value.take();
+        let at = |pointer: &str| format!("{name}:{}", document.line_of(pointer));
+        self.check_fields(&value, &at);
+        self.rewrite(&base, &mut value, &REFERENCES, &at);
+        self.above.pop();
+        if self.above.is_empty() {
+            let mut options = value["buildMetadata"].as_array().cloned().unwrap_or_default();
+            self.keeps_origins = options.contains(&json!("originAnnotations"));
+            options.extend((!self.keeps_origins).then(|| json!("originAnnotations")));
+            value["buildMetadata"] = options.into();
+        }
+        self.stage.0.insert(file, Input::generated(&name, to_yaml(&value)));
+        Some(base.staged)
+    }
+
+    /// Reads a folder's kustomization file, and puts the folder on `above`.
+    fn enter(&mut self, base: &Base, at: &str) -> Option<(String, yaml::Document)> {
+        let Base { place, folder, .. } = *base;
+        let entries = self.gather.check(at, place.tree.list(folder))?;
+        let files: Vec<_> =
+            entries.iter().filter(|entry| FILE_NAMES.contains(&entry.name.as_str())).collect();
+        let shown = place.name(folder);
+        let entry = match files[..] {
+            _ if self.above.contains(&base.staged) => Err(format!("{shown} includes itself")),
+            _ if self.above.len() >= limits::DEPTH => {
+                Err(format!("bases go deeper than the limit of {}", limits::DEPTH))
+            }
+            [] => Err(format!("{shown} has no kustomization.yaml")),
+            [entry] => Ok(entry),
+            _ => Err(format!("{shown} has more than one kustomization file; keep one")),
+        };
+        let entry = self.gather.check(at, entry)?;
+        let file = self.gather.check(at, place.tree.follow(folder, entry))?;
+        let name = place.name(&file.path);
+        let document =
+            self.gather.documents(place, &file)?.into_iter().next().filter(|first| first.value.is_object());
+        let document = self.gather.check(&name, document.ok_or("is empty, or is not a mapping"))?;
+        self.above.push(base.staged.clone());
+        Some((name, document))
+    }
+
+    fn check_fields(&mut self, kustomization: &Value, at: &dyn Fn(&str) -> String) {
+        let referring = REFERENCES.iter().filter_map(|(path, _)| path.split('.').next());
+        let mut known: Vec<&str> = FIELDS_WITHOUT_REFERENCES.into_iter().chain(referring).collect();
+        known.dedup();
+        for key in kustomization.as_object().into_iter().flat_map(|fields| fields.keys()) {
+            let cause = match key {
+                _ if known.iter().any(|name| same_key(key, name)) => continue,
+                _ if key.starts_with("helm") => {
+                    format!("{key} is not supported; give the chart a Release of its own")
+                }
+                _ => unknown("field", key, &known),
+            };
+            self.gather.problems.add(format!("{}: {cause}", at(&yaml::pointer_part(key))));
+        }
+    }
+
+    fn rewrite(
+        &mut self,
+        base: &Base,
+        value: &mut Value,
+        references: &[(&str, Target)],
+        at: &dyn Fn(&str) -> String,
+    ) {
+        for (path, target) in references {
+            each_text(value, path, String::new(), &mut |text, pointer| {
+                if !text.is_empty() && self.gather.visit() {
+                    *text = self.follow(base, text, *target, &at(pointer)).unwrap_or_default();
+                }
+            });
+        }
+    }
+
+    /// Stages what a text refers to, and gives the text that refers to the copy.
+    fn follow(&mut self, base: &Base, text: &str, target: Target, at: &str) -> Option<String> {
+        let copy = match target {
+            Target::Resource => match self.locate(base, text, at)? {
+                (place, node) if node.is_folder => self.kustomization(&place, &node.path, at)?,
+                (place, node) => self.file(&place, &node, Role::Yaml)?,
+            },
+            Target::InlineOrYaml if inline(text).is_some() => self.generate(at, text.to_owned()),
+            Target::Yaml | Target::InlineOrYaml | Target::Data => {
+                let (place, node) = self.locate(base, text, at)?;
+                self.file(
+                    &place,
+                    &node,
+                    if matches!(target, Target::Data) { Role::Data } else { Role::Yaml },
+                )?
+            }
+            Target::KeyedData => {
+                let (key, path) = text.split_once('=').unwrap_or((text.rsplit('/').next()?, text));
+                return Some(format!("{key}={}", self.follow(base, path, Target::Data, at)?));
+            }
+            Target::Plugins => {
+                let mut configs = Vec::new();
+                self.plugin_configs(base, text, at, &mut configs)?;
+                let texts: Vec<_> =
+                    configs.into_iter().map(|(at, config)| self.plugin(base, config, &at)).collect();
+                self.generate(at, texts.join("---\n"))
+            }
+        };
+        Some(relative(&base.staged, &copy))
+    }
+
+    fn locate(&mut self, base: &Base, text: &str, at: &str) -> Option<(Place, Node)> {
+        let local = base.place.tree.resolve(base.folder, text);
+        let Some(address) = local.is_err().then(|| remote::parse(text)).flatten() else {
+            return Some((base.place.clone(), self.gather.check(at, local)?));
+        };
+        let address = self.gather.check(at, address)?;
+        let is_download = address.source.archive.is_some();
+        let place = self.gather.remote(address.source, &address.label, at)?;
+        let root = RepoPath::default();
+        let entries = self.gather.check(at, place.tree.list(&root))?;
+        let path = match &*entries {
+            [only] if is_download && only.kind == EntryKind::File => &only.name,
+            _ => &address.path,
+        };
+        let node = self.gather.resolve(&place, &root, path, &format!("{at}: {}", address.label))?;
+        Some((place, node))
+    }
+
+    fn file(&mut self, place: &Place, file: &Node, role: Role) -> Option<RepoPath> {
+        // Kept apart, so that no copy stands where kustomize looks for a kustomization.
+        let apart =
+            role == Role::Data || FILE_NAMES.iter().any(|name| name.eq_ignore_ascii_case(file.path.name()));
+        let copy = staged(if apart { "data" } else { OWN_FILES }, place, &file.path);
+        if !self.stage.0.contains_key(&copy) {
+            self.stage.0.insert(copy.clone(), self.gather.input(place, file, role)?);
+        }
+        Some(copy)
+    }
+
+    fn generate(&mut self, at: &str, text: String) -> RepoPath {
+        self.gather.keep(text.len());
+        let input = Input::generated(at, text);
+        let copy = RepoPath::default().child("inline").child(&format!("{}.yaml", input.digest));
+        self.stage.0.insert(copy.clone(), input);
+        copy
+    }
+
+    /// Collects settings from the text itself, a file, or a kustomization that only lists more of them.
+    fn plugin_configs(
+        &mut self,
+        base: &Base,
+        text: &str,
+        at: &str,
+        configs: &mut Vec<(String, Value)>,
+    ) -> Option<()> {
+        if let Some(values) = inline(text) {
+            configs.extend(values.into_iter().map(|value| (at.to_owned(), value)));
+            return Some(());
+        }
+        let (place, node) = self.locate(base, text, at)?;
+        if !node.is_folder {
+            let name = place.name(&node.path);
+            for mut document in self.gather.documents(&place, &node)? {
+                let values = take_items(&mut document.value).unwrap_or_else(|| vec![document.value]);
+                configs.extend(values.into_iter().map(|value| (format!("{name}:{}", document.line), value)));
+            }
+            return Some(());
+        }
+        let inner = Base { place: &place, folder: &node.path, staged: staged(OWN_FILES, &place, &node.path) };
+        let (name, document) = self.enter(&inner, at)?;
+        // Anything more could rewrite the paths in the settings after this walk has checked them.
+        let mut keys = document.value.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(key) =
+            keys.find(|key| !["apiVersion", "kind", "metadata", "resources"].contains(&key.as_str()))
+        {
+            self.gather
+                .problems
+                .add(format!("{name}: as it lists transformers or generators, it cannot have {key}"));
+        }
+        for text in document.value["resources"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            if self.gather.visit() {
+                self.plugin_configs(&inner, text, &name, configs);
+            }
+        }
+        self.above.pop().map(drop)
+    }
+
+    fn plugin(&mut self, base: &Base, mut config: Value, at: &str) -> String {
+        let kind = config["kind"].as_str().unwrap_or_default();
+        if config["apiVersion"] != "builtin" || kind.starts_with("Helm") || kind.ends_with("List") {
+            let cause =
+                "is a plugin, and none are run; moorline decrypts SOPS files and renders charts itself";
+            self.gather.problems.add(format!("{at}: {kind:?} {cause}"));
+        } else {
+            self.rewrite(base, &mut config, &PLUGIN_REFERENCES, &|_| at.to_owned());
+        }
+        to_yaml(&config)
+    }
+}
+
+/// Where a file of some tree goes in the stage.
+fn staged(area: &str, place: &Place, path: &RepoPath) -> RepoPath {
+    let top = if place.label.is_empty() {
+        area.to_owned()
+    } else {
+        format!("{area}-{:.12}", Digest::of(&*place.label))
+    };
+    path.parts().fold(RepoPath::default().child(&top), |path, part| path.child(part))
+}
+
+/// Starts with a dot, so that kustomize never takes it for a URL.
+fn relative(from: &RepoPath, to: &RepoPath) -> String {
+    let shared = from.parts().zip(to.parts()).take_while(|(a, b)| a == b).count();
+    let up = "../".repeat(from.parts().count() - shared);
+    format!(
+        "{}{}",
+        if up.is_empty() { "./" } else { &up },
+        to.parts().skip(shared).collect::<Vec<_>>().join("/")
+    )
+}
+
+/// The documents of a text that is itself YAML, and not a path.
+fn inline(text: &str) -> Option<Vec<Value>> {
+    let values: Vec<Value> =
+        yaml::read(text.as_bytes()).ok()?.into_iter().map(|document| document.value).collect();
+    (!values.is_empty() && values.iter().all(Value::is_object)).then_some(values)
+}
+
+/// Go matches JSON keys in any case, by Unicode's rules.
+fn same_key(written: &str, known: &str) -> bool {
+    written.to_lowercase().to_uppercase() == known.to_uppercase()
+}
+
+/// Calls `visit` with each text at a dotted path, and its JSON Pointer.
+fn each_text(value: &mut Value, path: &str, pointer: String, visit: &mut dyn FnMut(&mut String, &str)) {
+    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    match value {
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                each_text(item, path, format!("{pointer}/{index}"), visit);
+            }
+        }
+        Value::Object(fields) if !path.is_empty() => {
+            for (key, field) in fields.iter_mut().filter(|(key, _)| same_key(key, first)) {
+                each_text(field, rest, format!("{pointer}/{key}"), visit);
+            }
+        }
+        // Old kustomizations list the paths of patches directly.
+        Value::String(text) if path.is_empty() || path == "path" => visit(text, &pointer),
+        // kustomize would read a file named by a number, too.
+        Value::Number(_) | Value::Bool(_) if path.is_empty() => {
+            *value = value.to_string().into();
+            each_text(value, path, pointer, visit);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,188 @@
+//! A tree of files to objects: plain manifests, Kustomize, Helm and SOPS.
+//!
+//! `prepare` walks every reference and finds the inputs. `render` gives programs a copy of just those.
+
+mod error;
+mod gather;
+mod helm;
+mod input;
+mod kustomize;
+mod objects;
+mod plain;
+mod prepared;
+mod program;
+mod sops;
+mod stage;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, sync::Arc};
+
+pub use error::Error;
+use futures::future::{BoxFuture, try_join_all};
+use gather::{Gather, Scans};
+use parking_lot::Mutex;
+pub use prepared::Prepared;
+
+use crate::{
+    config::{Namespace, Secret},
+    manifest::{Digest, Hasher, Objects, RepoPath, Tree, limits},
+    release::{Release, Source},
+};
+
+/// Renders one release. Kept between commits, it reads only the files that changed.
+#[derive(Default)]
+pub struct Renderer {
+    cache: Mutex<Cache>,
+}
+
+/// Holds only what the last render used.
+#[derive(Default)]
+struct Cache {
+    scans: Arc<Scans>,
+    /// The last result, if the id of the release's folder covered all its inputs.
+    shortcut: Option<Shortcut>,
+    /// What programs made of each part of the release, by the part's inputs.
+    parts: HashMap<Digest, Arc<objects::Batch>>,
+}
+
+struct Shortcut {
+    key: Digest,
+    inputs: Digest,
+    rendered: Rendered,
+}
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub release: &'a Release,
+    /// The commit that declares the release.
+    pub tree: &'a Tree,
+    /// `spec.source`, fetched.
+    pub source: Option<&'a Tree>,
+    pub namespace: &'a Namespace,
+    pub age_key: Option<&'a Secret>,
+    pub context: &'a dyn Context,
+}
+
+/// What a render needs from outside. Errors are ready-made messages.
+pub trait Context: Send + Sync {
+    /// `None` without a cluster.
+    fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>>;
+
+    /// For `valuesFrom`. `None` only without a cluster.
+    fn secret_value<'a>(
+        &'a self,
+        name: &'a str,
+        key: &'a str,
+    ) -> BoxFuture<'a, Result<Option<Vec<u8>>, String>>;
+
+    fn is_upgrade<'a>(&'a self, helm_release: &'a str) -> BoxFuture<'a, Result<bool, String>>;
+
+    /// Self-contained text, impersonation included, for charts that call `lookup`.
+    fn kubeconfig(&self) -> Option<String>;
+
+    /// Chart dependencies, remote bases and resources given by URL. Enforces `allowedUrls`.
+    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Fetched, String>>;
+
+    /// If not, encrypted objects keep their `ENC[...]` values, and no key is needed.
+    fn decrypts(&self) -> bool;
+}
+
+#[derive(Clone)]
+pub struct Fetched {
+    /// A chart has `Chart.yaml` at its root; a single file is the only entry.
+    pub tree: Tree,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    pub kube_version: String,
+    /// Each `GROUP/VERSION` and each `GROUP/VERSION/Kind`.
+    pub api_versions: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rendered {
+    pub objects: Objects,
+    pub warnings: Vec<String>,
+}
+
+impl Renderer {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Finds and reads the inputs. Runs no program.
+    pub async fn prepare<'a>(&'a self, job: Job<'a>) -> Result<Prepared<'a>, Error> {
+        let key = job.shortcut_key();
+        if let Some(last) = self.cache.lock().shortcut.as_ref().filter(|last| Some(last.key) == key) {
+            return Ok(Prepared::finished(self, job, last.inputs, last.rendered.clone()));
+        }
+        let secret_values = helm::SecretValues::read(job).await?;
+        let gather = self.gather(job).await?;
+        let followed_symlink = gather.followed_symlink;
+        let prepared = Prepared::new(self, job, gather, secret_values).await?;
+        let shortcut = key.filter(|_| !followed_symlink).zip(prepared.result().cloned());
+        self.cache.lock().shortcut =
+            shortcut.map(|(key, rendered)| Shortcut { key, inputs: prepared.inputs(), rendered });
+        Ok(prepared)
+    }
+
+    /// The walk cannot wait for a download, so it notes what it lacks and is run again with that.
+    async fn gather(&self, job: Job<'_>) -> Result<Gather, Error> {
+        let mut fetched = HashMap::new();
+        for _ in 0..limits::DEPTH {
+            let mut gather = Gather::new(job, self.cache.lock().scans.clone(), fetched.clone());
+            let mut gather = blocking(move || {
+                gather.run();
+                gather
+            })
+            .await?;
+            self.cache.lock().scans = Arc::new(std::mem::take(&mut gather.scans));
+            gather.problems.check()?;
+            if gather.lacking.is_empty() {
+                return Ok(gather);
+            }
+            let downloads = gather.lacking.iter().map(|(key, (source, wanted_at))| async move {
+                let result = job.context.fetch(source).await;
+                result
+                    .map(|fetched| (*key, fetched.tree))
+                    .map_err(|why| Error::Outside(format!("{wanted_at}: {why}")))
+            });
+            fetched.extend(try_join_all(downloads).await?);
+        }
+        Err(Error::invalid(format!("remote references go deeper than the limit of {}", limits::DEPTH)))
+    }
+}
+
+impl Job<'_> {
+    /// The tree that `spec.path` is in, and the folder that it starts from.
+    fn start(&self) -> (&Tree, RepoPath) {
+        self.source.map_or((self.tree, self.release.folder.clone()), |source| (source, RepoPath::default()))
+    }
+
+    /// Covers all that the plain walk reads, but for the targets of symlinks.
+    fn shortcut_key(&self) -> Option<Digest> {
+        let spec = &self.release.spec;
+        if spec.helm.is_some() || !spec.patches.is_empty() {
+            return None;
+        }
+        let (tree, folder) = self.start();
+        let node = tree.resolve(&folder, spec.path.as_deref().unwrap_or_default()).ok()?;
+        let mut hasher = Hasher::default();
+        hasher.add(node.path.as_str()).add_json(&(&spec.exclude, self.namespace, &spec.source));
+        if node.path.parent().is_some() {
+            hasher.add(node.id?);
+        } else {
+            for entry in tree.list(&node.path).ok()?.iter() {
+                hasher.add(&entry.name).add(entry.id?);
+            }
+        }
+        Some(hasher.finish())
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Workspace(error.into()))
+}

@@ -1,0 +1,170 @@
+//! Documents to objects: lists flattened, repeats merged, limits kept.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{Error, Rendered, error::Problems, sops};
+use crate::manifest::{Invalid, Object, Objects, Origin, limits, yaml};
+
+const WARNINGS_SHOWN: usize = 50;
+
+#[derive(Default)]
+pub struct Batch {
+    pub objects: Vec<Arc<Object>>,
+    pub problems: Problems,
+    pub warnings: Vec<String>,
+    bytes: usize,
+}
+
+/// How a document stands to encryption.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Secrecy {
+    Clear,
+    /// It holds decrypted values.
+    Decrypted,
+    /// It may hold `ENC[...]` values, and is only ever shown.
+    Masked,
+}
+
+impl Batch {
+    pub fn of_manifest(name: &str, text: &str) -> Self {
+        let mut batch = Self::default();
+        let file: Arc<str> = name.into();
+        batch.each_document(name, text, |batch, document| {
+            batch.add(
+                document.value,
+                &Origin { file: file.clone(), line: Some(document.line) },
+                Secrecy::Clear,
+            );
+        });
+        batch.objects.shrink_to_fit();
+        batch
+    }
+
+    /// Reads a file from the repository, noting its syntax errors and repeated keys.
+    pub fn each_document(&mut self, name: &str, text: &str, mut take: impl FnMut(&mut Self, yaml::Document)) {
+        for document in yaml::Reader::new(text) {
+            match document {
+                _ if self.is_full() => return,
+                Ok(document) => {
+                    let room = WARNINGS_SHOWN.saturating_sub(self.warnings.len());
+                    self.warnings.extend(document.warnings(name).take(room));
+                    take(self, document);
+                }
+                Err(error) => self.problems.add(error.in_file(name)),
+            }
+        }
+    }
+
+    pub fn add(&mut self, mut value: Value, origin: &Origin, secrecy: Secrecy) {
+        if let Some(items) = take_items(&mut value) {
+            return items.into_iter().for_each(|item| self.add(item, origin, secrecy));
+        }
+        match object(value, origin, secrecy) {
+            Ok(object) => self.push(Arc::new(object)),
+            Err(cause) => self.problems.add(format!("{origin}: {cause}")),
+        }
+    }
+
+    pub fn push(&mut self, object: Arc<Object>) {
+        if !self.is_full() {
+            self.bytes += object.json().len();
+            self.objects.push(object);
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        other.objects.iter().for_each(|object| self.push(object.clone()));
+        self.problems.extend(&other.problems);
+        self.warnings.extend_from_slice(&other.warnings);
+    }
+
+    /// Past a limit, which `finish` reports.
+    pub fn is_full(&self) -> bool {
+        self.objects.len() > limits::OBJECTS || self.bytes > limits::OUTPUT.bytes()
+    }
+
+    pub fn finish(mut self, namespace: &str) -> Result<Rendered, Error> {
+        if self.is_full() {
+            let (count, size) = (limits::OBJECTS, limits::OUTPUT);
+            return Err(Error::invalid(format!(
+                "the release is past the limit of {count} objects or {size}; split it"
+            )));
+        }
+        let mut seen: HashMap<_, Vec<&Arc<Object>>> = HashMap::with_capacity(self.objects.len());
+        let mut kept = Vec::with_capacity(self.objects.len());
+        for object in
+            self.objects.iter().filter(|object| phases(object).is_none_or(|phases| !phases.is_empty()))
+        {
+            let id = (&object.kind, object.namespace.as_deref().unwrap_or(namespace), &object.name);
+            let namesakes = seen.entry(id).or_default();
+            // Charts give one name to hooks of different phases, and to a hook and the object that replaces it.
+            match namesakes.iter().find(|first| phases(first) == phases(object)) {
+                None => {
+                    namesakes.push(object);
+                    kept.push(object.clone());
+                }
+                Some(first) if same_content(first, object) => {}
+                Some(first) => self.problems.add(format!(
+                    "{}: {}/{} is declared twice with different content, here and at {}; remove one",
+                    object.origin, object.kind.kind, object.name, first.origin
+                )),
+            }
+        }
+        self.problems.check()?;
+        self.warnings.dedup();
+        self.warnings.truncate(WARNINGS_SHOWN);
+        Ok(Rendered { objects: Objects::new(kept), warnings: self.warnings })
+    }
+}
+
+fn phases(object: &Object) -> Option<&[impl PartialEq]> {
+    object.markers.hook.as_ref().map(|hook| hook.phases.as_slice())
+}
+
+fn same_content(first: &Object, second: &Object) -> bool {
+    let without_namespace = |object: &Object| {
+        let mut value = object.to_value();
+        value["metadata"]["namespace"] = Value::Null;
+        value
+    };
+    first.digest == second.digest || without_namespace(first) == without_namespace(second)
+}
+
+/// The items of a `*List`. Those of a typed list may leave their type out, as the API server does.
+pub fn take_items(list: &mut Value) -> Option<Vec<Value>> {
+    let kind = list["kind"].as_str()?.strip_suffix("List")?.to_owned();
+    let api_version = list["apiVersion"].clone();
+    let mut items = match list.get_mut("items")? {
+        Value::Array(items) => std::mem::take(items),
+        Value::Null => Vec::new(),
+        _ => return None,
+    };
+    items.retain(|item| !item.is_null());
+    for fields in items.iter_mut().filter_map(Value::as_object_mut) {
+        if !kind.is_empty() && !fields.contains_key("kind") && !fields.contains_key("apiVersion") {
+            fields.insert("kind".into(), kind.as_str().into());
+            fields.insert("apiVersion".into(), api_version.clone());
+        }
+    }
+    Some(items)
+}
+
+fn object(value: Value, origin: &Origin, secrecy: Secrecy) -> Result<Object, String> {
+    if value["kind"] == "Release" && value["apiVersion"] == "moorline.dev/v1" {
+        return Err("a Release belongs in a file named moorline.yaml".into());
+    }
+    if secrecy != Secrecy::Masked && sops::is_still_encrypted(&value) {
+        return Err("this object has encrypted values, but is not in a whole file as sops wrote it".into());
+    }
+    let mut object = Object::new(value, origin.clone()).map_err(|error| match error {
+        Invalid::Malformed(field, _) if secrecy == Secrecy::Decrypted => format!("{field} is not valid"),
+        Invalid::Marker(_) if secrecy == Secrecy::Decrypted => {
+            "a wave, hook or prune annotation is not valid".into()
+        }
+        other => other.to_string(),
+    })?;
+    object.decrypted = secrecy == Secrecy::Decrypted;
+    Ok(object)
+}

@@ -1,0 +1,145 @@
+//! Files encrypted with SOPS and age.
+
+mod envelope;
+mod secrets;
+
+use std::{env, path};
+
+pub use envelope::Format;
+pub use secrets::Secrets;
+use serde_json::Value;
+
+use super::{
+    Error, Job, blocking,
+    input::{Input, Role},
+    objects::{Batch, Secrecy},
+    program::Program,
+    stage::Workspace,
+};
+use crate::manifest::{Origin, RepoPath, to_yaml, yaml};
+
+const ENCRYPTED_VALUE: &str = "ENC[AES256_GCM,";
+/// Exit codes of sops.
+const NO_KEY: i32 = 128;
+const ALTERED: [i32; 4] = [24, 25, 51, 52];
+
+pub struct Opened {
+    pub bytes: Vec<u8>,
+    pub secrets: Secrets,
+}
+
+/// The decrypted file or, where nothing is decrypted, the file without its metadata.
+pub async fn open(job: Job<'_>, file: &Input) -> Result<Opened, Error> {
+    let input = file.clone();
+    let bytes = blocking(move || input.bytes()).await??;
+    let (Some(format), Ok(text)) = (file.scan.encryption, yaml::decode(&bytes)) else {
+        return Ok(Opened { bytes, secrets: Secrets::default() });
+    };
+    if !job.context.decrypts() {
+        return Ok(Opened {
+            bytes: mask(format, file.role, &text).into_bytes(),
+            secrets: Secrets::default(),
+        });
+    }
+    let failed = |cause: &str| Error::Decrypt { file: file.name.to_string(), cause: cause.to_owned() };
+    let confined = format.keep_only_age(&text).map_err(failed)?;
+    let workspace = blocking(move || {
+        let workspace = Workspace::new()?;
+        workspace.write(&RepoPath::default().child("encrypted"), confined.as_bytes()).map(|()| workspace)
+    })
+    .await??;
+    let finished = command(job, &workspace, format)?.run(&[]).await?;
+    match finished.code {
+        0 => {
+            Ok(Opened { secrets: Secrets::of_file(format, &text, &finished.stdout), bytes: finished.stdout })
+        }
+        NO_KEY if job.age_key.is_some() => Err(failed("it is not encrypted for the key in sopsAgeKey")),
+        NO_KEY => Err(failed("no age key fits; set sopsAgeKey in the config, or SOPS_AGE_KEY_FILE")),
+        code if ALTERED.contains(&code) => {
+            Err(failed("it was changed after it was encrypted; edit it only with sops"))
+        }
+        code => Err(failed(&format!("sops ended with status {code}; `sops decrypt` on the file says why"))),
+    }
+}
+
+fn command(job: Job, workspace: &Workspace, format: Format) -> Result<Program, Error> {
+    let mut sops = Program::new("sops", workspace.path());
+    sops.command.args(["--config", "/dev/null", "--decrypt"]);
+    sops.command.args(["--input-type", format.name(), "--output-type", format.name(), "encrypted"]);
+    if let Some(key) = job.age_key {
+        sops.command.env("SOPS_AGE_KEY", key.read()?);
+    } else {
+        sops.inherit(|name| name.starts_with("SOPS_AGE_") || matches!(name, "HOME" | "XDG_CONFIG_HOME"));
+        // It runs in another folder.
+        if let Some(file) = env::var_os("SOPS_AGE_KEY_FILE").and_then(|file| path::absolute(file).ok()) {
+            sops.command.env("SOPS_AGE_KEY_FILE", file);
+        }
+    }
+    Ok(sops)
+}
+
+/// Leaves out objects that cannot be told apart without the key.
+fn mask(format: Format, role: Role, text: &str) -> String {
+    let is_object_file = matches!(role, Role::Manifest | Role::Yaml);
+    let is_nameless = |value: &Value| identity(value).any(is_encrypted);
+    match format {
+        Format::Dotenv | Format::Ini => format.without_metadata(text),
+        Format::Binary if role != Role::Data => String::new(),
+        Format::Binary | Format::Json | Format::Yaml => {
+            let values = documents(text).filter(|value| !(is_object_file && is_nameless(value)));
+            let print = |mut value: Value| {
+                value.as_object_mut().map(|fields| fields.remove("sops"));
+                if format == Format::Yaml { to_yaml(&value) } else { format!("{value}\n") }
+            };
+            values.map(print).collect::<Vec<_>>().join("---\n")
+        }
+    }
+}
+
+/// The objects of an encrypted manifest.
+pub async fn manifest(job: Job<'_>, file: &Input) -> Result<Batch, Error> {
+    let (opened, file, decrypts) = (open(job, file).await?, file.clone(), job.context.decrypts());
+    blocking(move || {
+        let secrecy = if decrypts { Secrecy::Decrypted } else { Secrecy::Masked };
+        let encrypted = file.bytes()?;
+        let encrypted = String::from_utf8_lossy(&encrypted);
+        let lines: Vec<u32> = yaml::Reader::new(&encrypted).flatten().map(|document| document.line).collect();
+        let text = yaml::decode(&opened.bytes).map_err(|error| Error::invalid(error.in_file(&file.name)))?;
+        let (mut batch, mut count) = (Batch::default(), 0);
+        batch.each_document(&file.name, &text, |batch, document| {
+            batch.add(
+                document.value,
+                &Origin { file: file.name.clone(), line: lines.get(count).copied() },
+                secrecy,
+            );
+            count += 1;
+        });
+        if !decrypts && count < lines.len() {
+            batch
+                .warnings
+                .push(format!("{}: left out, because its kind or name is encrypted too", file.name));
+        }
+        Ok(batch)
+    })
+    .await?
+}
+
+/// An object that would reach the cluster as ciphertext.
+pub fn is_still_encrypted(object: &Value) -> bool {
+    let mut data = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object()).flatten();
+    object["sops"]["mac"].is_string()
+        || object["kind"] == "Secret" && data.any(|(_, value)| is_encrypted(value))
+}
+
+fn is_encrypted(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.starts_with(ENCRYPTED_VALUE))
+}
+
+fn identity(object: &Value) -> impl Iterator<Item = &Value> {
+    let metadata = &object["metadata"];
+    [&object["apiVersion"], &object["kind"], &metadata["name"], &metadata["namespace"]].into_iter()
+}
+
+fn documents(text: &str) -> impl Iterator<Item = Value> {
+    yaml::Reader::new(text).flatten().map(|document| document.value)
+}

@@ -1,0 +1,105 @@
+//! The private folder that a program works in. It holds the walked inputs and nothing else.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+};
+
+use futures::future::try_join_all;
+use tempfile::TempDir;
+
+use super::{
+    Error, Job, blocking,
+    input::Input,
+    sops::{self, Secrets},
+};
+use crate::manifest::{Digest, Hasher, RepoPath};
+
+/// Inputs by their path in the folder.
+#[derive(Clone, Default)]
+pub struct Stage(pub BTreeMap<RepoPath, Input>);
+
+impl Stage {
+    pub fn is_encrypted(&self) -> bool {
+        self.0.values().any(|input| input.scan.encryption.is_some())
+    }
+
+    pub fn digest(&self, decrypts: bool) -> Digest {
+        let mut hasher = Hasher::default();
+        for (path, input) in &self.0 {
+            hasher.add(path.as_str()).add(input.digest);
+        }
+        hasher.add_json(&(decrypts && self.is_encrypted())).finish()
+    }
+
+    /// Writes the inputs out, and adds what it decrypts to `secrets`.
+    pub async fn write(&self, job: Job<'_>, secrets: &mut Secrets) -> Result<Workspace, Error> {
+        let (encrypted, clear): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            self.0.clone().into_iter().partition(|(_, input)| input.scan.encryption.is_some());
+        let opened = try_join_all(encrypted.values().map(|input| sops::open(job, input))).await?;
+        opened.iter().for_each(|opened| secrets.extend(&opened.secrets));
+        blocking(move || {
+            let mut workspace = Workspace::new()?;
+            for (path, input) in &clear {
+                workspace.write(path, &input.bytes()?)?;
+            }
+            for (path, opened) in encrypted.keys().zip(opened) {
+                workspace.write_secret(path, &opened.bytes)?;
+            }
+            Ok(workspace)
+        })
+        .await?
+    }
+}
+
+/// Removed when dropped.
+pub struct Workspace {
+    _folder: TempDir,
+    path: PathBuf,
+    unlinked: Vec<File>,
+}
+
+impl Workspace {
+    pub fn new() -> io::Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("moorline-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir()?;
+        Ok(Self { path: folder.path().canonicalize()?, _folder: folder, unlinked: Vec::new() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn write(&self, path: &RepoPath, bytes: &[u8]) -> io::Result<()> {
+        File::create_new(self.make_room(path)?)?.write_all(bytes)
+    }
+
+    /// On Linux the file is in memory and has no name, so not even a crash leaves it behind.
+    pub fn write_secret(&mut self, path: &RepoPath, bytes: &[u8]) -> io::Result<()> {
+        if !cfg!(target_os = "linux") {
+            return self.write(path, bytes);
+        }
+        let mut file = tempfile::tempfile_in("/dev/shm").or_else(|_| tempfile::tempfile_in(&self.path))?;
+        file.write_all(bytes)?;
+        symlink(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()), self.make_room(path)?)?;
+        self.unlinked.push(file);
+        Ok(())
+    }
+
+    fn make_room(&self, path: &RepoPath) -> io::Result<PathBuf> {
+        // A crafted git tree can hold an entry named `..`.
+        if RepoPath::default().join(path.as_str()).as_ref() != Some(path) {
+            return Err(io::Error::other(format!("{path} is not a valid path")));
+        }
+        fs::create_dir_all(self.path.join(path.parent().unwrap_or_default().as_str()))?;
+        Ok(self.path.join(path.as_str()))
+    }
+}

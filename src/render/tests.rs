@@ -1,0 +1,191 @@
+//! What `prepare` finds, which takes no program. `tests/it/render*` run the programs.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+
+use super::*;
+use crate::release::Finder;
+
+const CHART: (&str, &str) = ("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+
+/// Stands for the world outside: what the cluster serves, and one remote tree.
+#[derive(Default)]
+struct Outside {
+    capabilities: Option<Capabilities>,
+    remote: Option<Tree>,
+    fetched: Mutex<Vec<Source>>,
+}
+
+impl Context for Outside {
+    fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>> {
+        async { Ok(self.capabilities.clone()) }.boxed()
+    }
+
+    fn secret_value<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<Option<Vec<u8>>, String>> {
+        async { Ok(None) }.boxed()
+    }
+
+    fn is_upgrade<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<bool, String>> {
+        async { Ok(false) }.boxed()
+    }
+
+    fn kubeconfig(&self) -> Option<String> {
+        None
+    }
+
+    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Fetched, String>> {
+        self.fetched.lock().push(source.clone());
+        async { Ok(Fetched { tree: self.remote.clone().ok_or("not allowed")?, digest: Digest::of("") }) }
+            .boxed()
+    }
+
+    fn decrypts(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Default)]
+struct Bench {
+    renderer: Renderer,
+    outside: Outside,
+}
+
+impl Bench {
+    /// The inputs of the first release, and its objects if they take no program.
+    async fn prepare(&self, files: &[(&str, &str)]) -> Result<(Digest, Option<Rendered>), String> {
+        let tree = Tree::of(files);
+        let found = Finder::default().find(&tree, &RepoPath::default(), &"repo".parse().unwrap()).unwrap();
+        let (release, namespace) = (&found.releases[0], &Namespace::default());
+        let job =
+            Job { release, tree: &tree, source: None, namespace, age_key: None, context: &self.outside };
+        let prepared = sendable(self.renderer.prepare(job)).await.map_err(|error| error.to_string())?;
+        let inputs = prepared.inputs();
+        Ok((inputs, if prepared.runs_programs() { None } else { sendable(prepared.render()).await.ok() }))
+    }
+
+    async fn inputs(&self, files: &[(&str, &str)]) -> Digest {
+        self.prepare(files).await.unwrap().0
+    }
+
+    async fn objects(&self, files: &[(&str, &str)]) -> Objects {
+        self.prepare(files).await.unwrap().1.unwrap().objects
+    }
+
+    fn serve(&mut self, version: &str, apis: &[&str]) {
+        let api_versions = apis.iter().map(ToString::to_string).collect();
+        self.outside.capabilities = Some(Capabilities { kube_version: version.into(), api_versions });
+    }
+}
+
+fn sendable<T: Send>(future: T) -> T {
+    future
+}
+
+fn object(name: &str) -> String {
+    format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}")
+}
+
+fn release(spec: &str) -> String {
+    format!("{{apiVersion: moorline.dev/v1, kind: Release, metadata: {{name: web}}, spec: {{{spec}}}}}")
+}
+
+#[tokio::test]
+async fn a_commit_to_one_file_keeps_the_objects_of_the_others() {
+    let bench = Bench::default();
+    let before = bench.objects(&[("a.yaml", &object("a")), ("b.yaml", &object("b"))]).await;
+    let after = bench.objects(&[("a.yaml", &object("a")), ("b.yaml", &object("c"))]).await;
+    assert!(Arc::ptr_eq(&before[0], &after[0]));
+    assert_eq!(&*after[1].name, "c");
+    assert_eq!(bench.renderer.cache.lock().scans.len(), 2);
+}
+
+#[tokio::test]
+async fn a_change_behind_a_symlink_is_seen_though_the_folder_is_the_same() {
+    let bench = Bench::default();
+    for name in ["a", "b"] {
+        let files =
+            [("app/moorline.yaml", &*release("")), ("app/a.yaml", "-> ../a.yaml"), ("a.yaml", &object(name))];
+        assert_eq!(&*bench.objects(&files).await[0].name, name);
+    }
+}
+
+#[tokio::test]
+async fn a_kustomization_depends_on_what_it_names_and_on_nothing_else() {
+    let inputs = async |used: &str, unused: &str, spec: &str| {
+        let files = [
+            ("prod/moorline.yaml", &*release(spec)),
+            ("prod/kustomization.yaml", "resources: [../base]"),
+            ("base/kustomization.yaml", "configMapGenerator: [{name: a, files: [k=used]}]"),
+            ("base/used", used),
+            ("base/unused.yaml", unused),
+        ];
+        Bench::default().inputs(&files).await
+    };
+    assert_eq!(inputs("1", "1", "").await, inputs("1", "2", "health: {wait: false}").await);
+    assert_ne!(inputs("1", "1", "").await, inputs("2", "1", "").await);
+    assert_ne!(inputs("1", "1", "").await, inputs("1", "1", "patches: [{patch: x}]").await);
+}
+
+#[tokio::test]
+async fn a_chart_depends_on_its_other_files_only_if_it_can_read_them() {
+    let inputs = async |template: &str, readme: &str, ignored: &str| {
+        let files = [
+            CHART,
+            ("templates/a.yaml", template),
+            ("README", readme),
+            (".helmignore", "ci/"),
+            ("ci/a", ignored),
+        ];
+        Bench::default().inputs(&files).await
+    };
+    assert_eq!(inputs("", "1", "1").await, inputs("", "2", "1").await);
+    assert_ne!(inputs("{{ .Files }}", "1", "1").await, inputs("{{ .Files }}", "2", "1").await);
+    assert_eq!(inputs("{{ .Files }}", "1", "1").await, inputs("{{ .Files }}", "1", "2").await);
+}
+
+#[tokio::test]
+async fn a_chart_depends_only_on_the_capabilities_that_it_mentions() {
+    let crd = "spec: {group: own.io, names: {kind: Own}, versions: [{name: v1, served: true}]}";
+    let inputs = async |template: &str, version: &str, apis: &[&str]| {
+        let mut bench = Bench::default();
+        bench.serve(version, apis);
+        bench.inputs(&[CHART, ("templates/a.yaml", template), ("crds/own.yaml", crd)]).await
+    };
+    let deaf = "apiVersion: a.io/v1";
+    assert_eq!(inputs(deaf, "v1.30.0", &[]).await, inputs(deaf, "v1.31.0", &["a.io/v1"]).await);
+    let asks = r#"{{ .Capabilities.KubeVersion }} {{ .Capabilities.APIVersions.Has "a.io/v1" }} own.io/v1"#;
+    let first = inputs(asks, "v1.30.0", &[]).await;
+    assert_eq!(first, inputs(asks, "v1.30.9", &["b.io/v1", "own.io/v1", "own.io/v1/Own"]).await);
+    assert_ne!(first, inputs(asks, "v1.31.0", &[]).await);
+    assert_ne!(first, inputs(asks, "v1.30.0", &["a.io/v1"]).await);
+}
+
+#[tokio::test]
+async fn a_dependency_is_fetched_at_its_locked_version() {
+    let chart =
+        "{name: app, dependencies: [{name: web, repository: 'oci://example.com/c', version: ^1.0.0}]}";
+    let lock = |version: &str| format!("dependencies: [{{name: web, version: {version}}}]");
+    let mut bench = Bench::default();
+    let refused = bench.prepare(&[("Chart.yaml", chart)]).await.unwrap_err();
+    assert_eq!(refused, "Chart.yaml:1: not allowed");
+
+    bench.outside = Outside { remote: Some(Tree::of(&[CHART])), ..Outside::default() };
+    bench.inputs(&[("Chart.yaml", chart), ("Chart.lock", &lock("1.2.3"))]).await;
+    let fetched = bench.outside.fetched.lock().pop().unwrap().chart.unwrap();
+    assert_eq!(fetched.version.unwrap().to_string(), "1.2.3");
+    let stale = bench.prepare(&[("Chart.yaml", chart), ("Chart.lock", &lock("0.9.0"))]).await.unwrap_err();
+    assert!(stale.contains("helm dependency update"), "{stale}");
+}
+
+#[tokio::test]
+async fn symlinks_that_multiply_files_are_refused_at_a_limit() {
+    let mut files = vec![("moorline.yaml".to_owned(), release("path: '0'"))];
+    files.extend((0..1000).map(|index| (format!("30/{index}.txt"), String::new())));
+    for level in 0..30 {
+        files.extend(["a", "b"].map(|name| (format!("{level}/{name}"), format!("-> ../{}", level + 1))));
+    }
+    let files: Vec<_> = files.iter().map(|(path, content)| (&**path, &**content)).collect();
+    assert!(Bench::default().prepare(&files).await.unwrap_err().contains("limit of 200000 files"));
+}
