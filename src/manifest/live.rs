@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{Digest, GroupKind, Hasher, ObjectId, PruneMarker};
 use crate::config::{Namespace, ReleaseId};
 
+pub const FIELD_MANAGER: &str = "moorline";
+
 /// The labels that mark an object as a release's.
 pub mod labels {
     pub const RELEASE: &str = "moorline.dev/release";

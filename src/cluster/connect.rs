@@ -1,0 +1,116 @@
+//! From a kubeconfig to a connection.
+
+use std::{path::PathBuf, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use serde_json::json;
+
+use super::{Error, error::root_cause};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Where a cluster's address and credentials are written down.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// Default: `KUBECONFIG`, `~/.kube/config`, or in a Pod its own account.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+pub(super) struct Connection {
+    pub client: kube::Client,
+    pub config: Config,
+}
+
+impl Address {
+    pub(super) async fn connect(&self) -> Result<Connection, Error> {
+        let mut config = self.config().await?;
+        config.connect_timeout = Some(CONNECT_DEADLINE);
+        config.default_retry = false;
+        let for_client = config.clone();
+        // A credential plugin runs here, and blocks.
+        let client = tokio::task::spawn_blocking(move || kube::Client::try_from(for_client))
+            .await
+            .map_err(|error| self.unusable(error.to_string()))?
+            .map_err(|error| self.unusable(describe(&error)))?;
+        Ok(Connection { client, config })
+    }
+
+    /// A kubeconfig that exists but is broken is an error, never a reason to try another cluster.
+    async fn config(&self) -> Result<Config, Error> {
+        let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        let has_default = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || dirs::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None if has_default => Kubeconfig::read(),
+            None if in_pod && self.context.is_none() => {
+                return Config::incluster().map_err(|error| self.unusable(error.to_string()));
+            }
+            None => return Err(self.unusable("there is none; pass --kubeconfig or set KUBECONFIG".into())),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = async { Config::from_custom_kubeconfig(file?, &options).await }.await;
+        config.map_err(|error| match error {
+            // The parser quotes the file, tokens and all.
+            KubeconfigError::Parse(_) => self.unusable("it is not a valid kubeconfig".into()),
+            other => self.unusable(other.to_string()),
+        })
+    }
+
+    pub(super) fn unusable(&self, cause: String) -> Error {
+        let place = match &self.kubeconfig {
+            Some(path) => format!("the kubeconfig {}", path.display()),
+            None => "a kubeconfig".to_owned(),
+        };
+        Error::Kubeconfig { place, cause }
+    }
+}
+
+/// A failed credential plugin's error holds all that it printed.
+pub(super) fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Auth(kube::client::AuthError::AuthExecRun { .. }) => {
+            "its credential plugin failed".into()
+        }
+        other => root_cause(other),
+    }
+}
+
+impl Connection {
+    pub fn server(&self) -> String {
+        let url = &self.config.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{}{port}", url.host().unwrap_or_default())
+    }
+
+    /// The same connection as a kubeconfig of its own, for a program that must reach the cluster.
+    pub fn kubeconfig(&self, impersonate: Option<&str>) -> String {
+        let config = &self.config;
+        let mut user = config.auth_info.clone();
+        user.impersonate = impersonate.map(str::to_owned).or(user.impersonate);
+        let authorities = config.root_cert.as_ref().map(|certificates| {
+            let blocks = certificates.iter().map(|der| {
+                let body = BASE64_STANDARD.encode(der);
+                format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n")
+            });
+            BASE64_STANDARD.encode(blocks.collect::<String>())
+        });
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "moorline",
+            "contexts": [{"name": "moorline", "context": {"cluster": "moorline", "user": "moorline"}}],
+            "users": [{"name": "moorline", "user": user}],
+            "clusters": [{"name": "moorline", "cluster": {
+                "server": config.cluster_url.to_string(),
+                "certificate-authority-data": authorities,
+                "insecure-skip-tls-verify": config.accept_invalid_certs,
+                "tls-server-name": config.tls_server_name,
+                "proxy-url": config.proxy_url.as_ref().map(ToString::to_string),
+            }}],
+        })
+        .to_string()
+    }
+}

@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use crate::manifest::Refusal;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use {place}: {cause}")]
+    Kubeconfig { place: String, cause: String },
+    #[error("cannot reach the cluster at {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("the cluster at {server} did not answer within {} s", .deadline.as_secs())]
+    Deadline { server: String, deadline: Duration },
+    #[error("{0}")]
+    Refused(Box<Refusal>),
+    #[error("the API server's answer is not the JSON that was expected")]
+    Malformed,
+    #[error("this process does not hold the repository's Lease, so it does not write")]
+    Fenced,
+}
+
+impl Error {
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    pub fn has_code(&self, code: u16) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.code == code)
+    }
+
+    pub fn is_passing(&self) -> bool {
+        self.refusal().is_none_or(Refusal::is_passing)
+    }
+}
+
+/// The parser's own message could quote a Secret.
+impl From<serde_json::Error> for Error {
+    fn from(_: serde_json::Error) -> Self {
+        Self::Malformed
+    }
+}
+
+pub trait OrAbsent<T> {
+    /// Turns the server's "no such object" into `None`, and nothing else.
+    fn or_absent(self) -> Result<Option<T>, Error>;
+}
+
+impl<T> OrAbsent<T> for Result<T, Error> {
+    fn or_absent(self) -> Result<Option<T>, Error> {
+        match self {
+            Err(Error::Refused(refusal)) if refusal.is_absent() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

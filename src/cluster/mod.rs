@@ -1,0 +1,19 @@
+//! Every call to an API server.
+
+mod client;
+mod connect;
+mod discovery;
+mod error;
+mod fence;
+mod read;
+mod watch;
+mod write;
+
+pub use client::{Client, REQUESTS};
+pub use connect::Address;
+pub use discovery::{Discovery, Resource, Unserved};
+pub use error::{Error, OrAbsent};
+pub use fence::Fence;
+pub use read::Query;
+pub use watch::Change;
+pub use write::Applied;

@@ -1,0 +1,143 @@
+//! Following a query: one list, then watches, and a new list whenever the thread is lost.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Client, Error, Query, Resource,
+    client::{Request, within},
+};
+use crate::manifest::{Live, ObjectId, Refusal};
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// The server sends a bookmark about once a minute, so a longer silence is a dead connection.
+const SILENCE: Duration = Duration::from_secs(150);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+pub enum Change<T> {
+    /// All that there is. What was known before and is not here has gone.
+    Listed(Vec<T>, String),
+    Put(T),
+    /// Deleted, or no longer matching the query.
+    Gone(T),
+    /// It will be tried again after a pause.
+    Failed(Error),
+}
+
+#[derive(Deserialize)]
+struct Event {
+    r#type: String,
+    object: Live,
+}
+
+impl Client {
+    /// Feeds `sink` until it breaks. Starts from the list at `version`, or else makes its own.
+    pub async fn follow<T, B>(
+        &self,
+        query: &Query,
+        mut version: Option<String>,
+        reduce: impl Fn(Live) -> T,
+        mut sink: impl FnMut(Change<T>) -> ControlFlow<B>,
+    ) -> B {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let started = Instant::now();
+            let round = match &mut version {
+                Some(version) => self.watch(query, version, &reduce, &mut sink).await,
+                None => match self.list_reduced(query, &reduce).await {
+                    Ok((items, listed)) => {
+                        match sink(Change::Listed(items, version.insert(listed).clone())) {
+                            ControlFlow::Break(result) => return result,
+                            ControlFlow::Continue(()) => continue,
+                        }
+                    }
+                    Err(error) => Err(error),
+                },
+            };
+            let flow = round.unwrap_or_else(|error| {
+                // Expired, or from the future of a cluster that was restored or rebuilt.
+                if error.refusal().is_some() {
+                    version = None;
+                }
+                if error.has_code(410) { ControlFlow::Continue(()) } else { sink(Change::Failed(error)) }
+            });
+            if let ControlFlow::Break(result) = flow {
+                return result;
+            }
+            pause =
+                if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        }
+    }
+
+    /// Waits until `judge` has a result for the object, or for its absence. The caller sets the deadline.
+    pub async fn wait_for<B>(
+        &self,
+        resource: &std::sync::Arc<Resource>,
+        id: &ObjectId,
+        mut judge: impl FnMut(Option<&Live>) -> Option<B>,
+    ) -> Result<B, Error> {
+        let sink = |change: Change<Live>| {
+            let result = match change {
+                Change::Listed(items, _) => judge(items.first()).map(Ok),
+                Change::Put(live) => judge(Some(&live)).map(Ok),
+                Change::Gone(_) => judge(None).map(Ok),
+                Change::Failed(error) => (!error.is_passing()).then_some(Err(error)),
+            };
+            result.map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        };
+        self.follow(&Query::one(resource, id), None, |live| live, sink).await
+    }
+
+    async fn watch<T, B>(
+        &self,
+        query: &Query,
+        version: &mut String,
+        reduce: &impl Fn(Live) -> T,
+        sink: &mut impl FnMut(Change<T>) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>, Error> {
+        let seconds = fastrand::u32(1200..2400).to_string();
+        let mut request = Request::get(query.path(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", version),
+            ("timeoutSeconds", &seconds),
+        ]));
+        if query.metadata_only {
+            request.accept = METADATA;
+        }
+        let mut body = self.open(&request).await?.into_body();
+        let connection = self.connection().await?;
+        let mut pending = Vec::new();
+        loop {
+            let frame = match within(&connection, SILENCE, async { body.frame().await.transpose() }).await {
+                Ok(Some(frame)) => frame,
+                Ok(None) | Err(Error::Deadline { .. }) => return Ok(ControlFlow::Continue(())),
+                Err(error) => return Err(error),
+            };
+            for piece in frame.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(piece);
+                if !piece.ends_with(b"\n") {
+                    continue;
+                }
+                let Event { r#type, object } = serde_json::from_slice(&std::mem::take(&mut pending))?;
+                if r#type == "ERROR" {
+                    return Err(Error::Refused(Box::new(Refusal::deserialize(object.0)?)));
+                }
+                object.resource_version().clone_into(version);
+                let flow = match r#type.as_str() {
+                    "BOOKMARK" => continue,
+                    "DELETED" => sink(Change::Gone(reduce(object))),
+                    _ => sink(Change::Put(reduce(object))),
+                };
+                if flow.is_break() {
+                    return Ok(flow);
+                }
+            }
+        }
+    }
+}

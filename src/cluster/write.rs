@@ -1,0 +1,138 @@
+//! Applying, creating, patching and deleting, and the dry runs of these.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{Client, Error, OrAbsent, Resource, client::Request};
+use crate::manifest::{FIELD_MANAGER, Live, ObjectId};
+
+const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
+
+pub struct Applied {
+    pub live: Live,
+    pub created: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Run {
+    Dry,
+    Real,
+}
+
+impl Client {
+    pub async fn apply(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Applied, Error> {
+        self.change(Method::PATCH, resource.path(id), APPLY, body, Run::Real).await
+    }
+
+    pub async fn dry_apply(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        body: &Value,
+    ) -> Result<Applied, Error> {
+        self.change(Method::PATCH, resource.path(id), APPLY, body, Run::Dry).await
+    }
+
+    pub async fn apply_status(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        body: &Value,
+    ) -> Result<Live, Error> {
+        let path = format!("{}/status", resource.path(id));
+        Ok(self.change(Method::PATCH, path, APPLY, body, Run::Real).await?.live)
+    }
+
+    pub async fn create(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
+        let path = resource.collection_path(id.namespace.as_deref());
+        Ok(self.change(Method::POST, path, JSON, body, Run::Real).await?.live)
+    }
+
+    pub async fn dry_create(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
+        let path = resource.collection_path(id.namespace.as_deref());
+        Ok(self.change(Method::POST, path, JSON, body, Run::Dry).await?.live)
+    }
+
+    /// A compare-and-swap, as the body carries a resourceVersion.
+    pub async fn update(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
+        Ok(self.change(Method::PUT, resource.path(id), JSON, body, Run::Real).await?.live)
+    }
+
+    pub async fn dry_update(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
+        Ok(self.change(Method::PUT, resource.path(id), JSON, body, Run::Dry).await?.live)
+    }
+
+    /// A resourceVersion in the patch is a precondition.
+    pub async fn merge_patch(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        patch: &Value,
+    ) -> Result<Live, Error> {
+        let kind = "application/merge-patch+json";
+        Ok(self.change(Method::PATCH, resource.path(id), kind, patch, Run::Real).await?.live)
+    }
+
+    /// Deletes exactly the object that was read, and nothing that has changed since.
+    /// Tells whether it is gone already, as opposed to terminating.
+    pub async fn delete(&self, resource: &Resource, read: &Live) -> Result<bool, Error> {
+        let preconditions = json!({"uid": read.uid(), "resourceVersion": read.resource_version()});
+        self.delete_if(resource, &read.id(&resource.kind), preconditions).await
+    }
+
+    /// For moorline's own bookkeeping only.
+    pub async fn delete_unread(&self, resource: &Resource, id: &ObjectId) -> Result<bool, Error> {
+        self.delete_if(resource, id, Value::Null).await
+    }
+
+    async fn delete_if(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        preconditions: Value,
+    ) -> Result<bool, Error> {
+        // The default for a Job would leave its Pods behind.
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        let body = Some((JSON, options.to_string().into()));
+        let request =
+            Request { method: Method::DELETE, body, writes: true, ..Request::get(resource.path(id)) };
+        match self.send(&request).await.or_absent()? {
+            Some(response) => Ok(!serde_json::from_slice::<Live>(&response.body)?.is_terminating()),
+            None => Ok(true),
+        }
+    }
+
+    async fn change(
+        &self,
+        method: Method,
+        path: String,
+        content_type: &'static str,
+        body: &Value,
+        run: Run,
+    ) -> Result<Applied, Error> {
+        let force = if content_type == APPLY { "&force=true" } else { "" };
+        let dry = if run == Run::Dry { "&dryRun=All" } else { "" };
+        let path = format!("{path}?fieldManager={FIELD_MANAGER}{force}{dry}");
+        let body = Some((content_type, encode(body).into()));
+        let response =
+            self.send(&Request { method, body, writes: run == Run::Real, ..Request::get(path) }).await?;
+        let live = serde_json::from_slice(&response.body)?;
+        Ok(Applied { live, created: response.code == 201, warnings: response.warnings })
+    }
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
+fn encode(body: &Value) -> String {
+    let is_bare = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let json = body.to_string();
+    if !json.contains(is_bare) {
+        return json;
+    }
+    json.chars()
+        .map(|c| if is_bare(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .collect()
+}

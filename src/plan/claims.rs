@@ -1,0 +1,120 @@
+//! What the other releases of a repository want and own.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Inventory, Place, Standing};
+use crate::{
+    config::{ClusterName, Namespace, ReleaseName},
+    manifest::{GroupKind, Object, ObjectId, Objects},
+};
+
+/// Where a release's objects go.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub cluster: Option<ClusterName>,
+    /// For objects that name none.
+    pub namespace: Namespace,
+}
+
+impl Target {
+    pub fn place(&self, id: ObjectId) -> Place {
+        Place { cluster: self.cluster.clone(), id }
+    }
+}
+
+/// Objects that a release wants. Asking needs no cluster, so one that is down holds up no other.
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    pub target: Target,
+    pub objects: Objects,
+}
+
+impl Claim {
+    pub fn wants(&self, place: &Place) -> bool {
+        self.target.cluster == place.cluster
+            && self
+                .objects
+                .named(&place.id.name)
+                .iter()
+                .any(|object| object.is(&place.id, &self.target.namespace))
+    }
+
+    /// The CRD among its objects that defines `kind`.
+    pub fn definition(&self, kind: &GroupKind) -> Option<&Arc<Object>> {
+        let in_group = |crd: &&Arc<Object>| {
+            crd.kind.is_crd() && crd.name.split_once('.').is_some_and(|(_, group)| group == &*kind.group)
+        };
+        // Reading a CRD is dear, and its plural nearly always starts like its kind.
+        let mut candidates: Vec<_> = self.objects.iter().filter(in_group).collect();
+        let stem: String = kind.kind.to_lowercase().chars().take(kind.kind.len().saturating_sub(1)).collect();
+        candidates.sort_by_key(|crd| (!crd.name.starts_with(&stem), crd.name.len()));
+        candidates.into_iter().find(|crd| crd.to_value()["spec"]["names"]["kind"] == *kind.kind)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Neighbour {
+    pub name: ReleaseName,
+    /// What git says, where that is known.
+    pub claim: Option<Claim>,
+    /// A suspension, a pin or an error keeps it as it is, so it also wants all that it has.
+    pub frozen: bool,
+    pub inventory: Arc<Inventory>,
+}
+
+impl Neighbour {
+    pub fn wants(&self, place: &Place) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.wants(place)) || (self.frozen && self.owns(place))
+    }
+
+    pub fn owns(&self, place: &Place) -> bool {
+        self.inventory.get(place).is_some_and(|entry| entry.standing != Standing::Leaving)
+    }
+
+    /// Whether it wants, and has not written yet, what may be `place` with a misspelt kind or
+    /// apiVersion, or on the same cluster under another name.
+    fn awaits_lookalike(&self, place: &Place) -> bool {
+        self.claim.iter().any(|claim| {
+            claim.objects.named(&place.id.name).iter().any(|object| {
+                let namespace = object.namespace.as_deref().unwrap_or(&claim.target.namespace);
+                let written = |namespace| {
+                    let place =
+                        claim.target.place(ObjectId::new(object.kind.clone(), namespace, &object.name));
+                    self.inventory.get(&place).is_some_and(|entry| entry.standing != Standing::Intended)
+                };
+                place.id.namespace.as_deref().is_none_or(|own| own == namespace)
+                    && (object.kind.kind == place.id.kind.kind || object.kind.group == place.id.kind.group)
+                    && object.markers.hook.is_none()
+                    && !written(Some(namespace))
+                    && !written(None)
+            })
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Neighbours {
+    pub others: Vec<Arc<Neighbour>>,
+    /// A release, or a file, that fails to render: what it wants is unknown.
+    pub unknown: Option<String>,
+}
+
+impl Neighbours {
+    pub fn wanting<'a>(&'a self, place: &'a Place) -> impl Iterator<Item = &'a Arc<Neighbour>> {
+        self.others.iter().filter(move |other| other.wants(place))
+    }
+
+    /// The release that is to take `place` over, or may turn out to.
+    pub fn heir<'a>(&'a self, place: &'a Place) -> Option<&'a Arc<Neighbour>> {
+        self.wanting(place).next().or_else(|| self.others.iter().find(|other| other.awaits_lookalike(place)))
+    }
+
+    pub fn claims<'a>(&'a self, cluster: &'a Option<ClusterName>) -> impl Iterator<Item = &'a Claim> {
+        self.others
+            .iter()
+            .flat_map(|other| &other.claim)
+            .filter(move |claim| claim.target.cluster == *cluster)
+    }
+}

@@ -1,0 +1,131 @@
+//! Rejections that an earlier step of the same change may cure.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use super::{Claim, Finding, Policy, Stage, Wanted};
+use crate::manifest::{GroupKind, Object, ObjectId, Refusal};
+
+/// Why a step could not be checked beforehand. It is tried when its turn comes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unverified {
+    Namespace(Arc<str>),
+    NewDefinition,
+    ChangingDefinition,
+    Webhook(String),
+    Terminating,
+    /// The change alters RBAC, quota or admission policy.
+    Admission(String),
+    PrunesFirst(String),
+    /// A release or an object that it depends on is not there yet.
+    Dependency(String),
+    /// Fields or bookkeeping on the live object stand in the way, and go first.
+    Leftovers,
+}
+
+impl fmt::Display for Unverified {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Namespace(name) => write!(f, "Namespace {name} comes first"),
+            Self::NewDefinition => f.write_str("its CRD comes first"),
+            Self::ChangingDefinition => f.write_str("its CRD changes first"),
+            Self::Webhook(message) => write!(f, "a webhook is unreachable: {message}"),
+            Self::Terminating => f.write_str("the old object is still terminating"),
+            Self::Admission(message) => write!(f, "RBAC, quota or admission policy changes first: {message}"),
+            Self::PrunesFirst(message) => write!(f, "stale objects are pruned first: {message}"),
+            Self::Dependency(message) => write!(f, "its dependencies come first: {message}"),
+            Self::Leftovers => f.write_str("what other managers left on it is cleared first"),
+        }
+    }
+}
+
+/// Whether a CRD's objects are namespaced.
+pub fn crd_scope(crd: &Object) -> bool {
+    crd.to_value()["spec"]["scope"] != "Cluster"
+}
+
+/// What the change does that bears on other steps.
+pub(super) struct Cures<'a> {
+    policy: &'a Policy<'a>,
+    changing_definitions: BTreeSet<&'a str>,
+    changes_admission: bool,
+}
+
+impl<'a> Cures<'a> {
+    pub fn new(policy: &'a Policy<'a>, findings: &'a [(Wanted, Finding)]) -> Self {
+        let sound = |(_, finding): &&(Wanted, Finding)| !finding.equal && finding.refusal.is_none();
+        let changing = || findings.iter().filter(sound).map(|(wanted, _)| &wanted.place.id);
+        let admits = |kind: &GroupKind| {
+            matches!(
+                &*kind.group,
+                "rbac.authorization.k8s.io" | "admissionregistration.k8s.io" | "scheduling.k8s.io"
+            ) || matches!(kind.pair(), ("", "ResourceQuota" | "LimitRange" | "ServiceAccount" | "Namespace"))
+        };
+        Self {
+            policy,
+            changing_definitions: changing().filter(|id| id.kind.is_crd()).map(|id| &*id.name).collect(),
+            changes_admission: changing().any(|id| admits(&id.kind)),
+        }
+    }
+
+    fn claims(&self) -> impl Iterator<Item = &Claim> {
+        std::iter::once(self.policy.claim)
+            .chain(self.policy.neighbours.claims(&self.policy.claim.target.cluster))
+    }
+
+    /// Whether some release of the repository declares this Namespace.
+    pub fn is_declared(&self, namespace: &str) -> bool {
+        let place = self.policy.claim.target.place(ObjectId::of_namespace(namespace));
+        self.claims().any(|claim| claim.wants(&place))
+    }
+
+    pub fn for_unserved(&self, wanted: &Wanted, why: &str) -> Option<Unverified> {
+        let version = wanted.object.api_version.rsplit('/').next().unwrap_or_default();
+        let serves = |crd: &Arc<Object>| {
+            let versions = crd.to_value()["spec"]["versions"].take();
+            versions
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|own| own["name"] == version && own["served"] != false)
+        };
+        if self.claims().filter_map(|claim| claim.definition(&wanted.object.kind)).any(serves) {
+            return Some(Unverified::NewDefinition);
+        }
+        self.policy.awaits_dependencies.then(|| Unverified::Dependency(why.to_owned()))
+    }
+
+    pub fn for_refusal(&self, wanted: &Wanted, finding: &Finding, refusal: &Refusal) -> Option<Unverified> {
+        let (policy, message) = (self.policy, || refusal.to_string());
+        let kind = &wanted.object.kind;
+        let provided = |namespace: &&Arc<str>| {
+            ***namespace == *policy.claim.target.namespace || self.is_declared(namespace)
+        };
+        let awaits_namespace = refusal.is_missing_namespace() || refusal.is_terminating_namespace();
+        let definition_changes = || {
+            !self.changing_definitions.is_empty()
+                && policy
+                    .claim
+                    .definition(kind)
+                    .is_some_and(|crd| self.changing_definitions.contains(&*crd.name))
+        };
+        let denied = refusal.code == 403
+            || ["denied", "ValidatingAdmissionPolicy"].iter().any(|word| refusal.message.contains(word))
+            || (refusal.is_absent() && Stage::of(kind) == Stage::Bindings);
+        Some(match wanted.place.id.namespace.as_ref().filter(provided) {
+            Some(namespace) if awaits_namespace => Unverified::Namespace(namespace.clone()),
+            _ if refusal.is_unreachable_webhook() => Unverified::Webhook(message()),
+            _ if finding.preparation.migrate_versions => Unverified::Leftovers,
+            _ if refusal.is_immutable() => return None,
+            _ if refusal.code == 422 && finding.preparation.fold.is_some() => Unverified::Leftovers,
+            _ if !kind.is_built_in() && definition_changes() => Unverified::ChangingDefinition,
+            _ if denied && self.changes_admission => Unverified::Admission(message()),
+            _ if policy.prunes_first && (denied || refusal.message.contains("already")) => {
+                Unverified::PrunesFirst(message())
+            }
+            _ if policy.awaits_dependencies && (denied || awaits_namespace || !kind.is_built_in()) => {
+                Unverified::Dependency(message())
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! What a release may have put into a cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::ClusterName,
+    manifest::{Digest, Fingerprint, Object, ObjectId, PruneMarker},
+};
+
+/// An object's whole identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Place {
+    /// `None` is the cluster that holds the state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
+    #[serde(flatten)]
+    pub id: ObjectId,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.cluster {
+            Some(cluster) => write!(f, "{} on {cluster}", self.id),
+            None => self.id.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub api_version: Arc<str>,
+    pub standing: Standing,
+    /// What its last manifest said, which is no longer there to ask when it matters.
+    #[serde(default, skip_serializing_if = "PruneMarker::is_unset")]
+    pub prune: PruneMarker,
+    #[serde(default)]
+    pub wave: i32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub decrypted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Standing {
+    /// About to be written; a crash may have come before or after.
+    Intended,
+    /// The wanted form, and the live object, when they last matched.
+    Applied { digest: Digest, fingerprint: Fingerprint },
+    /// A Job that was seen to fail, so that its removal by a TTL does not pass for success.
+    Failed { digest: Digest },
+    /// Comes and goes with its runs.
+    Hook,
+    /// It has left this release in git. Only git can tell whether another release wants it.
+    Leaving,
+}
+
+impl Standing {
+    pub fn digest(&self) -> Option<Digest> {
+        match self {
+            Self::Applied { digest, .. } | Self::Failed { digest } => Some(*digest),
+            _ => None,
+        }
+    }
+}
+
+impl Entry {
+    pub fn new(object: &Object, standing: Standing) -> Self {
+        Self {
+            api_version: object.api_version.clone(),
+            standing,
+            prune: object.markers.prune,
+            wave: object.markers.wave,
+            decrypted: object.decrypted,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    entries: BTreeMap<Place, Entry>,
+    /// Changed since the buckets were last written. Storing just these keeps a small change small.
+    recent: BTreeSet<Place>,
+}
+
+impl Inventory {
+    pub fn from_buckets(entries: impl IntoIterator<Item = (Place, Entry)>) -> Self {
+        Self { entries: entries.into_iter().collect(), recent: BTreeSet::new() }
+    }
+
+    /// `None` removes the entry.
+    pub fn set(&mut self, place: Place, entry: Option<Entry>) {
+        match entry {
+            Some(entry) => self.entries.insert(place.clone(), entry),
+            None => self.entries.remove(&place),
+        };
+        self.recent.insert(place);
+    }
+
+    pub fn recent(&self) -> impl ExactSizeIterator<Item = (&Place, Option<&Entry>)> {
+        self.recent.iter().map(|place| (place, self.entries.get(place)))
+    }
+
+    pub fn clear_recent(&mut self) {
+        self.recent.clear();
+    }
+}
+
+impl std::ops::Deref for Inventory {
+    type Target = BTreeMap<Place, Entry>;
+    fn deref(&self) -> &Self::Target {
+        &self.entries
+    }
+}

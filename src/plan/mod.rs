@@ -1,0 +1,29 @@
+//! From what is wanted, observed and owned to steps. No I/O, no async.
+
+mod body;
+mod claims;
+mod cure;
+mod disposal;
+mod fields;
+mod finding;
+mod hold;
+mod inventory;
+mod ownership;
+mod rollout;
+mod shown;
+mod stage;
+mod step;
+
+pub use body::{Wanted, carry};
+pub use claims::{Claim, Neighbour, Neighbours, Target};
+pub use cure::{Unverified, crd_scope};
+pub use disposal::{Contents, Disposal, PrunePolicy, Stale, StaleWait, dispose, is_mass_delete};
+pub use fields::FieldChange;
+pub use finding::{Finding, Preparation, Probe};
+pub use hold::{Approval, Hold, HoldReason, Holds, some_of};
+pub use inventory::{Entry, Inventory, Place, Standing};
+pub use ownership::{Leftovers, is_owned_by_us};
+pub use rollout::{Drift, Plan, Policy, Rejection, Write, plan};
+pub use shown::{Shown, scrub};
+pub use stage::{Stage, removal_order};
+pub use step::{Action, Cause, Step};

@@ -1,0 +1,257 @@
+//! Publishing status objects and Events. Nothing depends on them, so a failure here fails no deploy.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use chrono::{SecondsFormat, Utc};
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{
+    Error, News, Outcome, ReleaseState, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary,
+    news, prepare_cluster,
+};
+use crate::{
+    cluster::{self, Client, Query, Resource},
+    config::{Namespace, NotificationEvent, ReleaseId, ReleaseName, RepositoryName},
+    manifest::{Live, labels},
+};
+
+pub fn release_resource() -> Arc<Resource> {
+    Resource::known("moorline.dev/v1", "Release", "releases", true)
+}
+
+pub fn repository_resource() -> Arc<Resource> {
+    Resource::known("moorline.dev/v1", "Repository", "repositories", true)
+}
+
+/// A status object as last read or written.
+#[derive(Clone, Debug, Default)]
+pub struct Listing<Summary, Status> {
+    pub summary: Summary,
+    pub status: Status,
+    /// The object's UID and generation; `None` if the cluster does not have it.
+    stored: Option<(String, u64)>,
+}
+
+/// One repository's status objects.
+pub struct Board {
+    client: Client,
+    namespace: Namespace,
+    name: RepositoryName,
+    /// Without it the board is kept in memory only, as for a dry run.
+    writes: bool,
+    releases: Mutex<BTreeMap<ReleaseName, Listing<ReleaseSummary, ReleaseStatus>>>,
+    repository: Mutex<Listing<RepositorySummary, RepositoryStatus>>,
+}
+
+impl<Summary: Default + DeserializeOwned, Status: Default + DeserializeOwned> Listing<Summary, Status> {
+    /// Anyone may have edited it, so what does not parse counts as empty.
+    pub fn read(live: &Live) -> Self {
+        Self {
+            summary: Summary::deserialize(&live.0["spec"]).unwrap_or_default(),
+            status: Status::deserialize(&live.0["status"]).unwrap_or_default(),
+            stored: Some(identity(live)),
+        }
+    }
+}
+
+fn identity(live: &Live) -> (String, u64) {
+    (live.uid().to_owned(), live.metadata()["generation"].as_u64().unwrap_or(1))
+}
+
+impl Board {
+    /// A board that knows of nothing published yet.
+    pub fn new(client: Client, namespace: Namespace, name: RepositoryName, writes: bool) -> Self {
+        Self { client, namespace, name, writes, releases: Mutex::default(), repository: Mutex::default() }
+    }
+
+    /// The `Release` objects of one repository, or of all. A cluster without the CRD has none.
+    pub async fn read_releases(
+        client: &Client,
+        namespace: &Namespace,
+        repository: Option<&RepositoryName>,
+    ) -> Result<BTreeMap<ReleaseId, Listing<ReleaseSummary, ReleaseStatus>>, Error> {
+        let selector = repository.map(|name| format!("{}={name}", labels::REPOSITORY)).unwrap_or_default();
+        let query = Query::new(&release_resource(), Some(namespace)).labelled(selector);
+        let reduce =
+            |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, Listing::read(&live)));
+        match client.list_reduced(&query, reduce).await {
+            Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
+            listed => Ok(listed?.0.into_iter().flatten().collect()),
+        }
+    }
+
+    pub async fn read_repository(
+        client: &Client,
+        namespace: &Namespace,
+        name: &RepositoryName,
+    ) -> Result<Listing<RepositorySummary, RepositoryStatus>, Error> {
+        match client.get(&repository_resource(), &repository_resource().id(namespace, name)).await {
+            Err(error) if error.has_code(404) => Ok(Listing::default()),
+            read => Ok(read?.as_ref().map(Listing::read).unwrap_or_default()),
+        }
+    }
+
+    /// Learns what is published, so that only changes are written.
+    pub async fn load(&self) -> Result<(), Error> {
+        let (releases, repository) = tokio::try_join!(
+            Self::read_releases(&self.client, &self.namespace, Some(&self.name)),
+            Self::read_repository(&self.client, &self.namespace, &self.name)
+        )?;
+        *self.releases.lock() = releases.into_iter().map(|(id, listing)| (id.name, listing)).collect();
+        *self.repository.lock() = repository;
+        Ok(())
+    }
+
+    pub fn releases(&self) -> BTreeMap<ReleaseName, Listing<ReleaseSummary, ReleaseStatus>> {
+        self.releases.lock().clone()
+    }
+
+    pub fn release_names(&self) -> Vec<ReleaseName> {
+        self.releases.lock().keys().cloned().collect()
+    }
+
+    pub fn repository(&self) -> Listing<RepositorySummary, RepositoryStatus> {
+        self.repository.lock().clone()
+    }
+
+    /// Someone deleted this release's object, or with `None` the repository's: write it whole next time.
+    pub fn note_deleted(&self, release: Option<&ReleaseName>) {
+        match release {
+            Some(release) => {
+                self.releases.lock().get_mut(release).into_iter().for_each(|listing| listing.stored = None)
+            }
+            None => self.repository.lock().stored = None,
+        }
+    }
+
+    /// Gives the news since the last status, and whether the cluster now has this one.
+    pub async fn publish(
+        &self,
+        outcome: &Outcome,
+        state: &ReleaseState,
+        summary: ReleaseSummary,
+    ) -> (Vec<News>, Result<(), Error>) {
+        let name = &outcome.release.name;
+        let earlier = self.releases.lock().get(name).cloned().unwrap_or_default();
+        let status =
+            ReleaseStatus::new(outcome, &state.record, state.inventory.len(), &earlier.status.conditions);
+        let news = news::since(&earlier.status, &status, outcome);
+        let mut listing = Listing { summary, status, stored: None };
+        let object = format!("{}.{name}", self.name);
+        let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
+        if let Some((uid, _)) = &listing.stored {
+            for news in &news {
+                self.announce(&object, uid, news).await;
+            }
+        }
+        self.releases.lock().insert(name.clone(), listing);
+        (news, written)
+    }
+
+    pub async fn publish_repository(
+        &self,
+        summary: RepositorySummary,
+        status: RepositoryStatus,
+    ) -> Result<(), Error> {
+        let (earlier, mut listing) = (self.repository(), Listing { summary, status, stored: None });
+        let written = self.write(&repository_resource(), &self.name, &earlier, &mut listing).await;
+        *self.repository.lock() = listing;
+        written
+    }
+
+    /// Removes a release's object, or with `None` the repository's.
+    pub async fn withdraw(&self, release: Option<&ReleaseName>) -> Result<(), Error> {
+        let (resource, name) = match release {
+            Some(release) if !self.releases.lock().contains_key(release) => return Ok(()),
+            Some(release) => (release_resource(), format!("{}.{release}", self.name)),
+            None => (repository_resource(), self.name.to_string()),
+        };
+        if self.writes
+            && let Err(error) =
+                self.client.delete_unread(&resource, &resource.id(&self.namespace, &name)).await
+            && !error.has_code(404)
+        {
+            return Err(error.into());
+        }
+        self.releases.lock().retain(|name, _| Some(name) != release);
+        Ok(())
+    }
+
+    async fn write<Summary: PartialEq + Serialize, Status: PartialEq + Serialize>(
+        &self,
+        resource: &Resource,
+        name: &str,
+        earlier: &Listing<Summary, Status>,
+        listing: &mut Listing<Summary, Status>,
+    ) -> Result<(), Error> {
+        let mut known = earlier.stored.clone().filter(|_| self.writes && earlier.summary == listing.summary);
+        if !self.writes || (known.is_some() && earlier.status == listing.status) {
+            listing.stored = known;
+            return Ok(());
+        }
+        // The object may be gone, or its CRD too; a new CRD takes a moment to be served.
+        for attempt in 0.. {
+            match self.write_once(resource, name, known.take(), listing).await {
+                Err(error) if error.has_code(404) && attempt < 8 => {
+                    if attempt == 2 {
+                        prepare_cluster(&self.client, &self.namespace).await?;
+                    }
+                    tokio::time::sleep(Duration::from_millis(50) * attempt).await;
+                }
+                other => {
+                    listing.stored = Some(other?);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_once<Summary: Serialize, Status: Serialize>(
+        &self,
+        resource: &Resource,
+        name: &str,
+        known: Option<(String, u64)>,
+        listing: &Listing<Summary, Status>,
+    ) -> Result<(String, u64), cluster::Error> {
+        let id = resource.id(&self.namespace, name);
+        let mut body = json!({"apiVersion": resource.api_version, "kind": resource.kind.kind, "metadata": {"name": name}});
+        let (_, generation) = match known {
+            Some(known) => known,
+            None => {
+                let mut whole = body.clone();
+                whole["metadata"]["labels"] = json!({labels::REPOSITORY: self.name});
+                whole["spec"] = json!(listing.summary);
+                identity(&self.client.apply(resource, &id, &whole).await?.live)
+            }
+        };
+        body["status"] = json!(listing.status);
+        body["status"]["observedGeneration"] = generation.into();
+        Ok(identity(&self.client.apply_status(resource, &id, &body).await?))
+    }
+
+    async fn announce(&self, object: &str, uid: &str, news: &News) {
+        let events = Resource::known("v1", "Event", "events", true);
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{object}.{:016x}", fastrand::u64(..))},
+            "involvedObject": {
+                "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object, "uid": uid,
+            },
+            "type": if news.kind == NotificationEvent::Deployed { "Normal" } else { "Warning" },
+            "reason": format!("{:?}", news.kind),
+            "message": news.message[..news.message.floor_char_boundary(1024)],
+            "source": {"component": "moorline"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        if let Err(error) = self.client.create(&events, &events.id(&self.namespace, object), &body).await {
+            tracing::debug!(%error, "cannot record an Event");
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! One writer per repository. Every change to the Lease is a compare-and-swap.
+
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::Error;
+use crate::{
+    cluster::{self, Change, Client, Fence, Query, Resource},
+    config::{Namespace, RepositoryName},
+    manifest::{Digest, Live, ObjectId},
+};
+
+const DURATION: Duration = Duration::from_secs(15);
+const RENEWAL: Duration = Duration::from_secs(4);
+/// A holder that cannot renew stops writing well before anyone may take over.
+const TRUSTED: Duration = Duration::from_secs(11);
+const BRIEFLY: Duration = Duration::from_secs(6);
+/// How far clocks may differ before an old renewal time alone is taken as expiry.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const PROCESS: &str = "moorline.dev/process";
+const WANTED_BY: &str = "moorline.dev/wanted-by";
+
+pub struct Lease {
+    client: Client,
+    resource: Arc<Resource>,
+    id: ObjectId,
+    identity: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Holder {
+    Daemon,
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Patience {
+    /// Long enough for a short command to finish or a dead holder's Lease to run out, but no longer.
+    Brief,
+    /// As `Brief`, but asks a daemon to lend it.
+    Borrow,
+    Endless,
+}
+
+/// The Lease while we have it. Dropping it stops writes at once, and lets the Lease run out.
+pub struct Held {
+    pub fence: Fence,
+    /// Someone else has it now.
+    pub lost: CancellationToken,
+    /// A `sync --override` asks to borrow it.
+    pub wanted: CancellationToken,
+    lease: Arc<Lease>,
+    renewing: AbortOnDropHandle<()>,
+}
+
+impl Lease {
+    pub fn new(
+        client: &Client,
+        namespace: &Namespace,
+        repository: &RepositoryName,
+        holder: Holder,
+    ) -> Arc<Self> {
+        let resource = Resource::known("coordination.k8s.io/v1", "Lease", "leases", true);
+        let role = if holder == Holder::Daemon { "daemon" } else { "command" };
+        let host = gethostname::gethostname();
+        let identity =
+            format!("{role}/{}/{}/{:08x}", host.to_string_lossy(), std::process::id(), fastrand::u32(..));
+        let id = resource.id(namespace, &format!("moorline.{repository}"));
+        Arc::new(Self { client: client.unfenced(), resource, id, identity })
+    }
+
+    /// Whether a daemon has renewed it lately, by our clock. Good enough to decide whom to ask first.
+    pub async fn has_daemon(&self) -> Result<bool, Error> {
+        let live = self.client.get(&self.resource, &self.id).await?;
+        let alive = |live: &Live| age(live) < duration(live) && !holder_has_died(live);
+        Ok(live.is_some_and(|live| holder(&live).starts_with("daemon/") && alive(&live)))
+    }
+
+    pub async fn acquire(self: &Arc<Self>, patience: Patience) -> Result<Held, Error> {
+        let first = self.client.get(&self.resource, &self.id).await?;
+        // A Lease that is free is taken without a watch.
+        if first.as_ref().is_none_or(|live| holder(live).is_empty()) {
+            match self.write(first.as_ref(), &self.identity, true).await {
+                Ok((live, asked)) => return Ok(self.hold(live, asked)),
+                Err(error) if error.has_code(409) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let (updates, seen) = watch::channel(first);
+        let query = Query::one(&self.resource, &self.id);
+        let sink = |change: Change<Live>| {
+            let live = match change {
+                Change::Listed(items, _) => items.into_iter().next(),
+                Change::Put(live) => Some(live),
+                Change::Gone(_) => None,
+                Change::Failed(error) if error.is_passing() => return ControlFlow::Continue(()),
+                Change::Failed(error) => return ControlFlow::Break(error),
+            };
+            updates.send_if_modified(|current| std::mem::replace(current, live.clone()) != live);
+            ControlFlow::Continue(())
+        };
+        tokio::select! {
+            held = self.contend(seen, patience) => held,
+            error = self.client.follow(&query, None, |live| live, sink) => Err(error.into()),
+        }
+    }
+
+    async fn contend(
+        self: &Arc<Self>,
+        mut seen: watch::Receiver<Option<Live>>,
+        patience: Patience,
+    ) -> Result<Held, Error> {
+        let started = Instant::now();
+        let (mut renewal, mut since, mut renewed) = (Value::Null, started, false);
+        loop {
+            let live = seen.borrow_and_update().clone();
+            let spec = live.as_ref().map(|live| live.0["spec"].clone()).unwrap_or_default();
+            if spec != renewal {
+                (renewed, renewal, since) = (!renewal.is_null(), spec, Instant::now());
+            }
+            let expires = since + live.as_ref().map_or(Duration::ZERO, duration);
+            let taken = live.as_ref().filter(|live| {
+                let abandoned = Instant::now() >= expires || age(live) > duration(live) + CLOCK_SKEW;
+                !["", &self.identity].contains(&holder(live)) && !abandoned && !holder_has_died(live)
+            });
+            let Some(taken) = taken else {
+                match self.write(live.as_ref(), &self.identity, true).await {
+                    Ok((live, asked)) => return Ok(self.hold(live, asked)),
+                    Err(error) if error.has_code(409) => drop(timeout(RENEWAL, seen.changed()).await),
+                    Err(error) => return Err(error.into()),
+                }
+                continue;
+            };
+            let borrows = patience == Patience::Borrow && holder(taken).starts_with("daemon/");
+            let give_up = started
+                + if (renewed && !borrows) || duration(taken) > DURATION { BRIEFLY } else { 3 * DURATION };
+            if patience != Patience::Endless && Instant::now() >= give_up {
+                return Err(Error::Held {
+                    lease: self.id.name.to_string(),
+                    holder: holder(taken).to_owned(),
+                });
+            }
+            if borrows && taken.annotation(WANTED_BY).is_none() {
+                let patch = json!({"metadata": {"annotations": {WANTED_BY: self.identity}}});
+                self.client.merge_patch(&self.resource, &self.id, &patch).await?;
+            }
+            tokio::select! {
+                _ = seen.changed() => {}
+                () = sleep_until(if patience == Patience::Endless { expires } else { expires.min(give_up) }) => {}
+            }
+        }
+    }
+
+    /// Gives the new Lease, and when it was asked for.
+    async fn write(
+        &self,
+        read: Option<&Live>,
+        holder: &str,
+        takes: bool,
+    ) -> Result<(Live, Instant), cluster::Error> {
+        let asked = Instant::now();
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        let fresh = || json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.id.name}});
+        let mut body = read.map_or_else(fresh, |live| live.0.clone());
+        if takes {
+            let process = this_process().filter(|_| holder == self.identity);
+            body["metadata"]["annotations"] = process.map(|process| json!({PROCESS: process})).into();
+            body["spec"]["acquireTime"] = now.as_str().into();
+        }
+        body["spec"]["holderIdentity"] = holder.into();
+        body["spec"]["leaseDurationSeconds"] = DURATION.as_secs().into();
+        body["spec"]["renewTime"] = now.into();
+        let live = match read {
+            Some(_) => self.client.update(&self.resource, &self.id, &body).await?,
+            None => self.client.create(&self.resource, &self.id, &body).await?,
+        };
+        Ok((live, asked))
+    }
+
+    fn hold(self: &Arc<Self>, live: Live, asked: Instant) -> Held {
+        let (fence, lost, wanted) = (Fence::default(), CancellationToken::new(), CancellationToken::new());
+        fence.open_until(asked + TRUSTED);
+        let renewing = tokio::spawn(self.clone().keep(live, fence.clone(), lost.clone(), wanted.clone()));
+        Held { fence, lost, wanted, lease: self.clone(), renewing: AbortOnDropHandle::new(renewing) }
+    }
+
+    async fn keep(
+        self: Arc<Self>,
+        mut live: Live,
+        fence: Fence,
+        lost: CancellationToken,
+        wanted: CancellationToken,
+    ) {
+        let mut pause = RENEWAL;
+        loop {
+            sleep(pause).await;
+            pause = RENEWAL / 4;
+            match timeout(RENEWAL, self.write(Some(&live), &self.identity, false)).await {
+                Ok(Ok((renewed, asked))) if renewed.uid() == live.uid() => {
+                    fence.open_until(asked + TRUSTED);
+                    (live, pause) = (renewed, RENEWAL);
+                }
+                // Deleted and made again: someone else may have held it in between.
+                Ok(Ok(_)) => break,
+                Ok(Err(error)) if !error.is_passing() || error.has_code(409) => {
+                    match self.client.get(&self.resource, &self.id).await {
+                        Ok(Some(current)) if holder(&current) == self.identity => live = current,
+                        Ok(_) => break,
+                        Err(_) => {}
+                    }
+                }
+                Ok(Err(error)) => tracing::warn!(lease = %self.id.name, %error, "cannot renew the Lease"),
+                Err(_) => tracing::warn!(lease = %self.id.name, "renewing the Lease timed out"),
+            }
+            if live.annotation(WANTED_BY).is_some() {
+                wanted.cancel();
+            }
+        }
+        fence.close();
+        lost.cancel();
+    }
+}
+
+impl Held {
+    /// Frees the Lease, or hands it to whoever asked to borrow it.
+    pub async fn release(self) {
+        self.give_up(false).await;
+    }
+
+    /// For a repository that is uninstalled.
+    pub async fn remove(self) {
+        self.give_up(true).await;
+    }
+
+    async fn give_up(self, removes: bool) {
+        self.fence.close();
+        self.renewing.abort();
+        // A renewal that was under way may land in between. Failing twice, the Lease runs out by itself.
+        let twice =
+            async { self.lease.vacate(removes).await.is_ok() || self.lease.vacate(removes).await.is_ok() };
+        if timeout(RENEWAL, twice).await != Ok(true) {
+            tracing::debug!(lease = %self.lease.id.name, "cannot release the Lease");
+        }
+    }
+}
+
+impl Lease {
+    async fn vacate(&self, removes: bool) -> Result<(), cluster::Error> {
+        match self.client.get(&self.resource, &self.id).await?.filter(|live| holder(live) == self.identity) {
+            Some(live) if removes => self.client.delete(&self.resource, &live).await.map(drop),
+            Some(live) => {
+                self.write(Some(&live), live.annotation(WANTED_BY).unwrap_or_default(), true).await.map(drop)
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.fence.close();
+    }
+}
+
+fn holder(live: &Live) -> &str {
+    live.0["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+fn duration(live: &Live) -> Duration {
+    live.0["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs)
+}
+
+fn age(live: &Live) -> Duration {
+    let renewed = live.0["spec"]["renewTime"].as_str().and_then(|time| time.parse::<DateTime<Utc>>().ok());
+    renewed.and_then(|time| (Utc::now() - time).to_std().ok()).unwrap_or_default()
+}
+
+/// This boot and PID namespace, on systems that tell. The user counts too, as /proc may hide other users.
+fn process_space() -> Option<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let user = status.lines().find(|line| line.starts_with("Uid:"))?;
+    let namespace = std::fs::read_link("/proc/self/ns/pid").ok()?;
+    Some(Digest::of(format!("{boot}{user}{}", namespace.display())).to_string())
+}
+
+fn this_process() -> Option<String> {
+    Some(format!("{}/{}", process_space()?, std::process::id()))
+}
+
+/// A holder that was killed on this very machine need not be waited for.
+fn holder_has_died(live: &Live) -> bool {
+    let Some((space, pid)) = live.annotation(PROCESS).and_then(|process| process.split_once('/')) else {
+        return false;
+    };
+    let is_holder = holder(live).rsplit('/').nth(1) == Some(pid);
+    is_holder
+        && process_space().as_deref() == Some(space)
+        && std::fs::exists(format!("/proc/{pid}")).is_ok_and(|exists| !exists)
+}

@@ -1,0 +1,62 @@
+//! What moorline keeps in the cluster: inventories, revisions, status objects and Leases.
+
+mod board;
+mod buckets;
+mod definitions;
+mod envelope;
+mod lease;
+mod news;
+mod outcome;
+mod record;
+mod status;
+mod store;
+
+pub use board::{Board, Listing, release_resource, repository_resource};
+pub use definitions::{definitions, prepare_cluster};
+pub use lease::{Held, Holder, Lease, Patience};
+pub use news::News;
+pub use outcome::{Ailing, Failure, Gate, Health, Outcome, Part, Phase, Severity, Wait};
+pub use record::{
+    Follows, HookLedger, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, Rollout,
+    RolloutState, Suspension,
+};
+pub use status::{Condition, HeldObject, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
+pub use store::{ReleaseState, RepositoryState, Store};
+
+use crate::{cluster, config::Namespace};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(cluster::Error),
+    #[error("cannot use moorline's state: {0}")]
+    Refused(cluster::Error),
+    #[error(
+        "the Secret {secret} has state format {found}, which is newer than this moorline; upgrade moorline"
+    )]
+    NewerFormat { secret: String, found: String },
+    #[error("moorline's state is damaged: {0}; restore the state namespace from a backup")]
+    Damaged(String),
+    #[error(
+        "cannot set up the cluster: {cause}. An administrator must run \
+         `moorline install --crds --state-namespace {namespace} | kubectl apply --server-side -f -`"
+    )]
+    Setup { namespace: Namespace, cause: cluster::Error },
+    #[error(
+        "{holder} holds the Lease {lease} and is the repository's one writer; push to git, \
+         or for an incident `moorline suspend` the release and use `sync --override`"
+    )]
+    Held { lease: String, holder: String },
+}
+
+impl From<cluster::Error> for Error {
+    fn from(error: cluster::Error) -> Self {
+        if error.refusal().is_some() { Self::Refused(error) } else { Self::Cluster(error) }
+    }
+}
+
+impl Error {
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Cluster(error) | Self::Refused(error) if error.is_passing())
+    }
+}

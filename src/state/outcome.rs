@@ -1,0 +1,353 @@
+//! What one pass over one release came to. Reports, status objects and exit codes all derive from it.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::ReleaseId,
+    manifest::Origin,
+    plan::{Action, Drift, Place, Rejection, StaleWait, Step, some_of},
+};
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub release: ReleaseId,
+    /// The commit that the pass read. `None` if it worked from the stored state, or from a plain folder.
+    pub commit: Option<String>,
+    /// The revision in force.
+    pub revision: Option<u32>,
+    /// In a preview, what would be done. Otherwise what was done, and what is held.
+    pub steps: Vec<Step>,
+    pub unchanged: usize,
+    /// Found and left as it is: the release only reports drift, or it is backing off from a fight.
+    pub drift: Vec<Drift>,
+    pub errors: Vec<Failure>,
+    /// Why what git says is not being deployed. A preview still lists the steps behind it.
+    pub gate: Option<Gate>,
+    pub waits: Vec<Wait>,
+    pub health: Health,
+    pub warnings: Vec<String>,
+    /// A revision is on its way in.
+    pub rolling: bool,
+    /// The release is on its way out.
+    pub removing: bool,
+    /// Nothing of it is left.
+    pub removed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub part: Part,
+    pub message: String,
+    /// The objects that failed in this same way.
+    pub objects: Vec<(Place, Option<Origin>)>,
+    /// Trying again soon may help.
+    pub passing: bool,
+}
+
+/// The part of a pass that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    Source,
+    Render,
+    Cluster,
+    DryRun,
+    Apply,
+    Prune,
+    State,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gate {
+    Suspended {
+        reason: Option<String>,
+    },
+    SuspendedInGit,
+    Pinned {
+        revision: u32,
+        after_failure: Option<String>,
+    },
+    Window {
+        opens: Option<DateTime<Utc>>,
+    },
+    Dependency {
+        on: String,
+        why: String,
+    },
+    /// The cluster does not meet `requires`.
+    Unfit(String),
+    /// It cannot be uninstalled while these need it.
+    InUse(Vec<String>),
+}
+
+/// Something that has not happened yet, and is no error.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    Stale {
+        places: Vec<Place>,
+        why: StaleWait,
+    },
+    /// Stale objects go once the release is healthy.
+    PruneAfterHealthy(usize),
+    Terminating {
+        place: Place,
+        finalizers: Vec<String>,
+    },
+    /// Another manager keeps undoing the repair.
+    Fight {
+        drift: Drift,
+        retry: DateTime<Utc>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Health {
+    #[default]
+    NotChecked,
+    Ready,
+    Waiting(Vec<Ailing>),
+    /// An object or a hook has failed, or the time ran out.
+    Failed(Vec<Ailing>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ailing {
+    #[serde(flatten)]
+    pub place: Place,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Installing,
+    Upgrading,
+    Ready,
+    /// It was deployed, and something has stopped being healthy since.
+    Degraded,
+    Failed,
+    /// For a window or a dependency.
+    Waiting,
+    /// A write waits for approval. Held deletes leave a release Ready.
+    Held,
+    Suspended,
+    Skipped,
+    RolledBack,
+    Deleting,
+    Uninstalled,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// In the order of the exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Severity {
+    Done,
+    Unfinished,
+    Error,
+}
+
+impl Outcome {
+    pub fn new(release: ReleaseId, commit: Option<String>) -> Self {
+        Self {
+            release,
+            commit,
+            revision: None,
+            steps: Vec::new(),
+            unchanged: 0,
+            drift: Vec::new(),
+            errors: Vec::new(),
+            gate: None,
+            waits: Vec::new(),
+            health: Health::NotChecked,
+            warnings: Vec::new(),
+            rolling: false,
+            removing: false,
+            removed: false,
+        }
+    }
+
+    /// Like errors are reported once, with all their objects.
+    pub fn fail(&mut self, failure: Failure) {
+        let gist = |failure: &Failure| {
+            failure
+                .objects
+                .first()
+                .map(|(place, _)| (failure.part, failure.message.replace(&*place.id.name, "")))
+        };
+        let own = gist(&failure);
+        match self.errors.iter_mut().rev().take(50).find(|earlier| own.is_some() && gist(earlier) == own) {
+            Some(earlier) => earlier.objects.extend(failure.objects),
+            None => self.errors.push(failure),
+        }
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| matches!(step.action, Action::Hold(_)))
+    }
+
+    pub fn phase(&self) -> Phase {
+        let holds_write =
+            self.steps.iter().any(|step| matches!(&step.action, Action::Hold(why) if why.holds_write()));
+        match (&self.gate, &self.health) {
+            _ if !self.errors.is_empty() => Phase::Failed,
+            _ if self.removed => Phase::Uninstalled,
+            (Some(Gate::Suspended { .. } | Gate::SuspendedInGit), _) => Phase::Suspended,
+            _ if self.removing => Phase::Deleting,
+            (Some(Gate::Unfit(_)), _) => Phase::Skipped,
+            (Some(Gate::Pinned { .. }), _) => Phase::RolledBack,
+            (Some(_), _) => Phase::Waiting,
+            (None, Health::Failed(_)) if self.rolling => Phase::Failed,
+            _ if holds_write => Phase::Held,
+            _ if self.rolling && self.revision.is_none_or(|number| number == 1) => Phase::Installing,
+            _ if self.rolling => Phase::Upgrading,
+            (None, Health::Failed(_) | Health::Waiting(_)) => Phase::Degraded,
+            (None, Health::Ready | Health::NotChecked) => Phase::Ready,
+        }
+    }
+
+    /// For a pass that writes.
+    pub fn severity(&self) -> Severity {
+        let settled = matches!(self.phase(), Phase::Ready | Phase::Skipped | Phase::Uninstalled);
+        self.severity_if(settled && self.waits.is_empty() && self.held().next().is_none())
+    }
+
+    pub fn preview_severity(&self) -> Severity {
+        self.severity_if(self.steps.is_empty())
+    }
+
+    pub fn severity_if(&self, done: bool) -> Severity {
+        match (self.errors.is_empty(), done) {
+            (false, _) => Severity::Error,
+            (true, false) => Severity::Unfinished,
+            (true, true) => Severity::Done,
+        }
+    }
+
+    /// The one thing most worth knowing.
+    pub fn message(&self) -> String {
+        let others =
+            |count: usize| if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
+        if let Some(first) = self.errors.first() {
+            return format!("{first}{}", others(self.errors.len()));
+        }
+        match (&self.gate, &self.health, self.waits.first(), self.held().next()) {
+            (Some(gate), ..) => gate.to_string(),
+            (_, Health::Waiting(ailing) | Health::Failed(ailing), ..) => some_of(ailing),
+            (_, _, Some(wait), _) => wait.to_string(),
+            (.., Some(first)) => {
+                format!("{first}{}; see `moorline approve {}`", others(self.held().count()), self.release)
+            }
+            _ if !self.drift.is_empty() => format!("drift: {}", some_of(&self.drift)),
+            _ if self.removed => "uninstalled".to_owned(),
+            _ if self.removing => "uninstalling".to_owned(),
+            _ => match self.revision {
+                Some(number) if self.rolling => format!("applying revision {number}"),
+                Some(number) => format!("revision {number} is deployed"),
+                None => "nothing to deploy".to_owned(),
+            },
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(part: Part, message: impl fmt::Display, passing: bool) -> Self {
+        Self { part, message: message.to_string(), objects: Vec::new(), passing }
+    }
+
+    pub fn at(mut self, place: &Place, origin: Option<&Origin>) -> Self {
+        self.objects.push((place.clone(), origin.cloned()));
+        self
+    }
+}
+
+impl From<Rejection> for Failure {
+    fn from(rejection: Rejection) -> Self {
+        Self::new(Part::DryRun, rejection.message, rejection.passing)
+            .at(&rejection.place, Some(&rejection.origin))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let located = |(place, origin): &(Place, Option<Origin>)| match origin {
+            Some(origin) => format!("{origin}: {place}"),
+            None => place.to_string(),
+        };
+        let objects: Vec<_> = self.objects.iter().map(located).collect();
+        match objects.as_slice() {
+            [] => f.write_str(&self.message),
+            [only] => write!(f, "{only}: {}", self.message),
+            [first, rest @ ..] => write!(f, "{first}: {} (likewise {})", self.message, some_of(rest)),
+        }
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Suspended { reason: Some(reason) } => {
+                write!(f, "suspended ({reason}) until `moorline resume`")
+            }
+            Self::Suspended { reason: None } => f.write_str("suspended until `moorline resume`"),
+            Self::SuspendedInGit => f.write_str("suspended by `suspend: true` in git"),
+            Self::Pinned { revision, after_failure: None } => {
+                write!(f, "rolled back to revision {revision}, and pinned there until `moorline resume`")
+            }
+            Self::Pinned { revision, after_failure: Some(why) } => {
+                write!(
+                    f,
+                    "rolled back to revision {revision} until the rendered content changes, after: {why}"
+                )
+            }
+            Self::Window { opens: Some(time) } => {
+                let time = time.format("%Y-%m-%d %H:%M UTC");
+                write!(f, "the deploy window is closed until {time}; `sync --override` passes it")
+            }
+            Self::Window { opens: None } => {
+                f.write_str("the deploy window is closed; `sync --override` passes it")
+            }
+            Self::Dependency { on, why } => write!(f, "waiting for {on}: {why}"),
+            Self::Unfit(why) => write!(f, "skipped: {why}"),
+            Self::InUse(users) => write!(f, "not uninstalled while in use by {}", some_of(users)),
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Stale { places, why } => write!(f, "{}: {why}", some_of(places)),
+            Self::PruneAfterHealthy(count) => {
+                write!(f, "stale objects ({count}) stay until the release is healthy")
+            }
+            Self::Terminating { place, finalizers } if finalizers.is_empty() => {
+                write!(f, "{place} is still terminating")
+            }
+            Self::Terminating { place, finalizers } => {
+                write!(f, "{place} is terminating, and waits for the finalizer {}", some_of(finalizers))
+            }
+            Self::Fight { drift, retry } => write!(
+                f,
+                "{drift}, again after each repair; backing off until {}. Take the field out of git, or list it under drift.ignore",
+                retry.format("%H:%M:%S UTC")
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Ailing {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.message)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}

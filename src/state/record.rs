@@ -1,0 +1,232 @@
+//! What is remembered about a repository and about each release. This is a stored format.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Reference, ServiceAccount},
+    manifest::{Digest, HookPhase, Occasion},
+    plan::{Claim, Holds, Place, Target},
+    release::Spec,
+    source::{Commit, Resolved},
+};
+
+const REVISIONS_KEPT: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepositoryRecord {
+    pub origin: String,
+    pub path: String,
+    /// It has declared releases before, so it does not fall back to the implicit one unasked.
+    pub declares: bool,
+    pub resolved: Option<Resolved>,
+    /// Set once a daemon has run it.
+    pub follows: Option<Follows>,
+    /// From `suspend --all`; releases that appear meanwhile start suspended.
+    pub suspension: Option<Suspension>,
+}
+
+/// Where a daemon reads the repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Follows {
+    pub local: Option<PathBuf>,
+    pub reference: Option<Reference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspension {
+    pub reason: Option<String>,
+    pub since: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    /// As last read from git, so that the release can be kept up and removed without it.
+    pub spec: Arc<Spec>,
+    pub account: Option<ServiceAccount>,
+    /// Whether a `moorline.yaml` declared it.
+    pub declared: bool,
+    /// The origin and path that it was last synced from.
+    pub origin: String,
+    /// Oldest first.
+    pub revisions: Vec<Revision>,
+    pub rollout: Rollout,
+    pub hooks: HookLedger,
+    #[serde(with = "pairs")]
+    pub holds: Holds,
+    pub suspension: Option<Suspension>,
+    pub pin: Option<Pin>,
+    pub removal: Option<Removal>,
+    /// The UID of `kube-system` in the release's cluster, by which a rebuilt cluster is told.
+    pub cluster_uid: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub number: u32,
+    pub content: Digest,
+    /// Of the last render that gave this content. Equal inputs are not rendered again.
+    pub inputs: Digest,
+    pub target: Target,
+    pub commit: Commit,
+    pub source: Option<Resolved>,
+    pub time: DateTime<Utc>,
+    pub occasion: Occasion,
+    pub outcome: RevisionOutcome,
+    pub buckets: Vec<Digest>,
+}
+
+impl Revision {
+    pub fn is(&self, claim: &Claim) -> bool {
+        self.content == claim.objects.digest && self.target == claim.target
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RevisionOutcome {
+    Pending,
+    Deployed,
+    Failed,
+    RolledBack,
+    /// A newer revision came before it had finished.
+    Superseded,
+}
+
+/// How far the revision in force has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub since: DateTime<Utc>,
+    pub state: RolloutState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RolloutState {
+    #[default]
+    Running,
+    Failed,
+    Done,
+}
+
+/// Which hooks the newest revision has run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HookLedger {
+    /// Written on each hook, so that after a crash one that is running is awaited and not run again.
+    pub run: u32,
+    pub done: BTreeSet<(HookPhase, Place)>,
+    /// Phases that are over, their clean-up included.
+    pub finished: BTreeSet<HookPhase>,
+    pub failed: Vec<(HookPhase, Place, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    pub revision: u32,
+    /// Why the newest revision was rolled back, if moorline did it. Such a pin ends when the content changes.
+    pub after_failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Removal {
+    LeftGit,
+    /// By `uninstall`.
+    Asked {
+        keep: bool,
+        approved: bool,
+    },
+}
+
+impl Record {
+    pub fn revision(&self, number: u32) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.number == number)
+    }
+
+    pub fn in_force(&self) -> Option<&Revision> {
+        match &self.pin {
+            Some(pin) => self.revision(pin.revision),
+            None => self.revisions.last(),
+        }
+    }
+
+    /// The newest revision before the one in force that was deployed.
+    pub fn last_good(&self) -> Option<&Revision> {
+        let current = self.in_force()?.number;
+        self.revisions.iter().rfind(|old| old.number < current && old.outcome == RevisionOutcome::Deployed)
+    }
+
+    pub fn occasion(&self) -> Occasion {
+        let installed = |revision: &Revision| {
+            revision.occasion == Occasion::Upgrade
+                || matches!(revision.outcome, RevisionOutcome::Deployed | RevisionOutcome::RolledBack)
+        };
+        if self.revisions.iter().any(installed) { Occasion::Upgrade } else { Occasion::Install }
+    }
+
+    pub fn next_number(&self) -> u32 {
+        self.revisions.last().map_or(1, |last| last.number + 1)
+    }
+
+    pub fn begin(&mut self, revision: Revision) {
+        if let Some(last) = self.revisions.last_mut().filter(|last| last.outcome == RevisionOutcome::Pending)
+        {
+            last.outcome = RevisionOutcome::Superseded;
+        }
+        self.revisions.push(revision);
+        self.pin = None;
+        self.hooks = HookLedger { run: fastrand::u32(..), ..HookLedger::default() };
+        self.restart_rollout();
+        // However many commits fail in a row, there is still something to roll back to.
+        let lifeline = self.last_good().map(|revision| revision.number);
+        while self.revisions.len() > REVISIONS_KEPT {
+            self.revisions.remove(usize::from(Some(self.revisions[0].number) == lifeline));
+        }
+    }
+
+    pub fn roll_back(&mut self, pin: Pin) {
+        if let Some(left) = self.revisions.last_mut().filter(|last| last.number != pin.revision) {
+            left.outcome = match left.outcome {
+                RevisionOutcome::Failed if pin.after_failure.is_none() => RevisionOutcome::Failed,
+                _ => RevisionOutcome::RolledBack,
+            };
+        }
+        self.pin = Some(pin);
+        self.restart_rollout();
+    }
+
+    pub fn restart_rollout(&mut self) {
+        self.rollout = Rollout { since: Utc::now(), state: RolloutState::Running };
+    }
+
+    pub fn end_rollout(&mut self, state: RolloutState) {
+        self.rollout.state = state;
+        if let (None, Some(newest)) = (&self.pin, self.revisions.last_mut()) {
+            let done = state == RolloutState::Done;
+            newest.outcome = if done { RevisionOutcome::Deployed } else { RevisionOutcome::Failed };
+        }
+    }
+}
+
+/// JSON has no maps with structured keys.
+mod pairs {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use crate::plan::Holds;
+
+    pub fn serialize<S: Serializer>(holds: &Holds, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(holds)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Holds, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
+    }
+}

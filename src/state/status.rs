@@ -1,0 +1,217 @@
+//! The content of the `Release` and `Repository` objects that people read with kubectl.
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Ailing, Failure, Health, Outcome, Part, Phase, Record};
+use crate::{
+    config::{ClusterName, Namespace, ReleaseId, Schedule, TimeZone, Window},
+    plan::{Action, Drift, Place, some_of},
+    source::{Commit, Resolved},
+};
+
+/// Lists and messages in a status are cut short; the stored state and the commands have them whole.
+const MOST_LISTED: usize = 20;
+const LONGEST_MESSAGE: usize = 4000;
+
+/// A `Release`'s spec: the settings that explain its status. Editing it changes nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReleaseSummary {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Namespace>,
+    pub depends_on: Vec<ReleaseId>,
+    /// Present while a daemon runs the release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift_schedule: Option<Schedule>,
+    pub windows: Vec<Window>,
+    pub time_zone: TimeZone,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReleaseStatus {
+    pub phase: Phase,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    /// The commit that made the revision in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_time: Option<DateTime<Utc>>,
+    /// The exact version and digest that `source` resolved to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Resolved>,
+    pub objects: usize,
+    pub held: usize,
+    pub holds: Vec<HeldObject>,
+    /// Deletes and repairs that have yet to happen.
+    pub waits: Vec<String>,
+    pub drift: Vec<Drift>,
+    pub unhealthy: Vec<Ailing>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldObject {
+    #[serde(flatten)]
+    pub place: Place,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepositorySummary {
+    /// Without scheme and credentials.
+    pub origin: String,
+    pub path: String,
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepositoryStatus {
+    /// The newest commit. It is written once every release's status speaks of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
+    /// The commits seen before it, newest first.
+    pub earlier_commits: Vec<String>,
+    /// The last good fetch, as of this write. Polls that find nothing new write nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fetch_time: Option<DateTime<Utc>>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: ConditionType,
+    pub status: Truth,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: DateTime<Utc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ConditionType {
+    SourceReady,
+    Applied,
+    Healthy,
+    Ready,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Truth {
+    True,
+    False,
+    Unknown,
+}
+
+fn condition(
+    earlier: &[Condition],
+    r#type: ConditionType,
+    (status, reason, message): (Truth, String, String),
+) -> Condition {
+    let same = earlier.iter().find(|old| old.r#type == r#type && old.status == status);
+    let last_transition_time =
+        same.map_or_else(|| Utc::now().trunc_subsecs(0), |old| old.last_transition_time);
+    Condition { r#type, status, reason, message: clip(&message), last_transition_time }
+}
+
+fn clip(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST_MESSAGE)].to_owned()
+}
+
+impl ReleaseStatus {
+    pub fn new(outcome: &Outcome, record: &Record, objects: usize, earlier: &[Condition]) -> Self {
+        use Truth::{False, True, Unknown};
+        let (phase, message) = (outcome.phase(), outcome.message());
+        let said = |truth, reason: &str, message: &str| (truth, reason.to_owned(), message.to_owned());
+        let failed = |failure: &Failure| (False, format!("{:?}Failed", failure.part), failure.to_string());
+        let of_source = |failure: &&Failure| matches!(failure.part, Part::Source | Part::Render);
+        let source = outcome.errors.iter().find(of_source).map_or_else(|| said(True, "Rendered", ""), failed);
+        let applied = match outcome.errors.first() {
+            Some(failure) => failed(failure),
+            None if outcome.gate.is_some() || phase == Phase::Held => {
+                said(False, &phase.to_string(), &message)
+            }
+            None if outcome.rolling && outcome.health == Health::NotChecked => said(Unknown, "Applying", ""),
+            None => said(True, "Applied", ""),
+        };
+        let (healthy, unhealthy) = match &outcome.health {
+            Health::NotChecked => (said(Unknown, "NotChecked", ""), &[][..]),
+            Health::Ready => (said(True, "Healthy", ""), &[][..]),
+            Health::Waiting(ailing) => (said(False, "Progressing", &some_of(ailing)), &ailing[..]),
+            Health::Failed(ailing) => (said(False, "Unhealthy", &some_of(ailing)), &ailing[..]),
+        };
+        let ready = said(if phase == Phase::Ready { True } else { False }, &phase.to_string(), &message);
+        let holds = outcome.steps.iter().filter_map(|step| match &step.action {
+            Action::Hold(reason) => {
+                Some(HeldObject { place: step.place.clone(), reason: reason.to_string() })
+            }
+            _ => None,
+        });
+        let revision = record.in_force();
+        let clipped =
+            |ailing: &Ailing| Ailing { place: ailing.place.clone(), message: clip(&ailing.message) };
+        Self {
+            phase,
+            message: clip(&message),
+            revision: revision.map(|revision| revision.number),
+            commit: revision.map(|revision| revision.commit.id.clone()).filter(|id| !id.is_empty()),
+            revision_time: revision.map(|revision| revision.time.trunc_subsecs(0)),
+            source: revision.and_then(|revision| revision.source.clone()),
+            objects,
+            held: outcome.held().count(),
+            holds: holds.take(MOST_LISTED).collect(),
+            waits: outcome.waits.iter().take(MOST_LISTED).map(ToString::to_string).collect(),
+            drift: outcome.drift.iter().take(MOST_LISTED).cloned().collect(),
+            unhealthy: unhealthy.iter().take(MOST_LISTED).map(clipped).collect(),
+            conditions: vec![
+                condition(earlier, ConditionType::SourceReady, source),
+                condition(earlier, ConditionType::Applied, applied),
+                condition(earlier, ConditionType::Healthy, healthy),
+                condition(earlier, ConditionType::Ready, ready),
+            ],
+        }
+    }
+}
+
+impl RepositoryStatus {
+    const MOST_EARLIER: usize = 50;
+
+    /// `problem` is what is wrong with the repository at that commit, or why no newer one could be had.
+    pub fn next(&self, fetched: Option<(&Commit, DateTime<Utc>)>, problem: Option<&str>) -> Self {
+        let verdict = match problem {
+            Some(problem) => (Truth::False, "SourceFailed".to_owned(), problem.to_owned()),
+            None => (Truth::True, "Fetched".to_owned(), String::new()),
+        };
+        let mut next = Self {
+            conditions: vec![condition(&self.conditions, ConditionType::Ready, verdict)],
+            ..self.clone()
+        };
+        if let Some((commit, time)) = fetched {
+            let left = next
+                .commit
+                .replace(commit.clone())
+                .filter(|left| left.id != commit.id && !left.id.is_empty());
+            next.earlier_commits.splice(..0, left.map(|left| left.id));
+            next.earlier_commits.truncate(Self::MOST_EARLIER);
+            if next != *self {
+                next.fetch_time = Some(time.trunc_subsecs(0));
+            }
+        }
+        next
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.status == Truth::False)
+            .map(|condition| &*condition.message)
+    }
+}
