@@ -19,4 +19,5 @@ mod polling;
 mod previewing;
 mod rendering;
 mod repositories;
+mod source;
 mod syncing;
