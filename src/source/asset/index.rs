@@ -1,8 +1,8 @@
 //! A Helm repository's `index.yaml`.
 
-use std::{collections::HashMap, io::BufReader, sync::Arc};
+use std::{collections::HashMap, io::Read, sync::Arc};
 
-use serde::Deserialize;
+use granit_parser::{Event, Parser};
 
 use super::download::{Download, Sha256};
 use crate::source::{
@@ -11,39 +11,100 @@ use crate::source::{
     job,
 };
 
-#[derive(Deserialize)]
 pub struct Index {
-    entries: HashMap<String, Option<Vec<Package>>>,
+    charts: HashMap<String, Vec<Package>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 pub struct Package {
     pub version: String,
-    urls: Option<Vec<String>>,
-    digest: Option<String>,
+    url: Option<String>,
+    digest: String,
+}
+
+/// Where the parser is within one collection.
+enum Level {
+    /// The key whose value comes next, once that has been read.
+    Mapping(Option<String>),
+    Sequence,
 }
 
 impl Index {
     pub async fn download(context: &Context, repo: &Address) -> Result<Arc<Self>, Error> {
         let address = repo.join("index.yaml")?;
-        let (download, url) = (Download::from_address(context, &address).await?, address.to_string());
+        let (mut download, url) = (Download::from_address(context, &address).await?, address.to_string());
         job::run(url.clone(), move |_| {
-            // The parser's message could quote a page that is none of the asker's business.
+            let mut bytes = Vec::new();
+            let read = download.file.read_to_end(&mut bytes).ok();
+            let index = read.and_then(|_| Self::parse(&encoding_rs::UTF_8.decode(&bytes).0));
             let problem = "it is not the index of a Helm repository; check `repo`".to_owned();
-            serde_yaml::from_reader(BufReader::new(download.file)).map_err(|_| Error::Answer { url, problem })
+            index.map(Arc::new).ok_or(Error::Answer { url, problem })
         })
         .await
     }
 
     pub fn versions(&self, chart: &str) -> Option<&[Package]> {
-        self.entries.get(chart)?.as_deref()
+        self.charts.get(chart).map(Vec::as_slice)
+    }
+
+    /// Picks three fields from the stream of events. Public indexes run to tens of megabytes, and a
+    /// parser that loads the document needs many times that.
+    fn parse(text: &str) -> Option<Self> {
+        use Level::{Mapping, Sequence};
+        let (mut charts, mut package, mut levels) =
+            (None::<HashMap<_, Vec<_>>>, Package::default(), Vec::new());
+        let options = granit_parser::options! { emit_comments: false };
+        for event in Parser::new_from_str_with_options(text, options) {
+            let (event, _) = event.ok()?;
+            let is_in_entries = matches!(levels.first(), Some(Mapping(Some(key))) if key == "entries");
+            match (event, &mut levels[..]) {
+                (Event::Scalar { value, .. }, [.., Mapping(key @ None)]) => {
+                    *key = Some(value.into_owned());
+                    continue;
+                }
+                (Event::MappingStart { .. }, _) => {
+                    if is_in_entries {
+                        charts.get_or_insert_default();
+                    }
+                    levels.push(Mapping(None));
+                    continue;
+                }
+                (Event::SequenceStart { .. }, _) => {
+                    levels.push(Sequence);
+                    continue;
+                }
+                (Event::Scalar { value, .. }, [_, _, Sequence, Mapping(Some(field)), rest @ ..])
+                    if is_in_entries =>
+                {
+                    match (field.as_str(), rest) {
+                        ("version", []) => package.version = value.into_owned(),
+                        ("digest", []) if value != "null" => package.digest = value.into_owned(),
+                        ("urls", [Sequence]) if package.url.is_none() => {
+                            package.url = Some(value.into_owned())
+                        }
+                        _ => {}
+                    }
+                }
+                (Event::MappingEnd { .. }, [_, Mapping(Some(chart)), Sequence, _]) if is_in_entries => {
+                    charts.as_mut()?.entry(chart.clone()).or_default().push(std::mem::take(&mut package));
+                    levels.pop();
+                }
+                (Event::MappingEnd { .. } | Event::SequenceEnd { .. }, _) => drop(levels.pop()),
+                (event, _) if event.is_node() => {}
+                _ => continue,
+            }
+            // A value is complete.
+            if let Some(Mapping(key)) = levels.last_mut() {
+                *key = None;
+            }
+        }
+        Some(Self { charts: charts? })
     }
 }
 
 impl Package {
     pub fn digest(&self) -> Result<Option<Sha256>, Error> {
-        self.digest.as_deref().filter(|digest| !digest.is_empty()).map(Sha256::parse).transpose()
+        (!self.digest.is_empty()).then(|| Sha256::parse(&self.digest)).transpose()
     }
 
     /// A login in the repository's URL comes along only below that URL.
@@ -52,7 +113,7 @@ impl Package {
             url: repo.to_string(),
             problem: format!("its index gives version {} {problem}", self.version.escape_debug()),
         };
-        let link = self.urls.iter().flatten().next().ok_or_else(|| unusable("no URL"))?;
+        let link = self.url.as_ref().ok_or_else(|| unusable("no URL"))?;
         let repo = match repo {
             Address::Local(folder) => return Address::parse_in(folder, link),
             Address::Remote(repo) => repo,
@@ -71,5 +132,32 @@ impl Package {
             }
         }
         Ok(Address::Remote(package))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_packages_own_fields_are_taken() {
+        let index = Index::parse(
+            "apiVersion: v1
+entries:
+  shop:
+  - annotations: {version: 9.9.9}
+    created: &now 2024-01-01
+    dependencies: [{name: db, version: 8.x, urls: [db.tgz]}]
+    urls: [first.tgz, mirror.tgz]
+    version: 1.10
+  - {created: *now, digest: abc, version: 1.9.0}
+  retired: null
+other: {shop: [{version: 7.0.0}]}",
+        )
+        .unwrap();
+        let packages = index.versions("shop").unwrap().iter();
+        let packages: Vec<_> = packages.map(|it| (&*it.version, it.url.as_deref(), &*it.digest)).collect();
+        assert_eq!(packages, [("1.10", Some("first.tgz"), ""), ("1.9.0", None, "abc")]);
+        assert!(index.versions("retired").is_none());
     }
 }
