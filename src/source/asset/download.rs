@@ -81,8 +81,7 @@ impl Download {
                 return spool.finish(address.file_name());
             }
         };
-        let login = context.credentials.embedded(remote)?.map(|login| (remote.url.clone(), login));
-        let request = Request { login, ..Request::get(remote.url.clone(), TOTAL_TIMEOUT) };
+        let request = Request::get(remote.url.clone(), TOTAL_TIMEOUT);
         Self::from_response(context, context.http.send(&request).await?.success()?, address.file_name()).await
     }
 

@@ -3,13 +3,10 @@
 use std::{collections::HashMap, io::Read, sync::Arc};
 
 use granit_parser::{Event, Parser};
+use url::Url;
 
 use super::download::{Download, Sha256};
-use crate::source::{
-    Context, Error,
-    address::{Address, Remote, is_under},
-    job,
-};
+use crate::source::{Context, Error, address::Address, job};
 
 pub struct Index {
     charts: HashMap<String, Vec<Package>>,
@@ -107,7 +104,6 @@ impl Package {
         (!self.digest.is_empty()).then(|| Sha256::parse(&self.digest)).transpose()
     }
 
-    /// A login in the repository's URL comes along only below that URL.
     pub fn address(&self, repo: &Address) -> Result<Address, Error> {
         let unusable = |problem: &str| Error::Answer {
             url: repo.to_string(),
@@ -120,18 +116,9 @@ impl Package {
         };
         let mut base = repo.url.clone();
         base.set_path(&format!("{}/", repo.url.path().trim_end_matches('/')));
-        let url = base.join(link).map_err(|_| unusable("an invalid URL"))?;
-        if url.scheme() == "file" {
-            return Address::parse(url.as_str());
-        }
-        let mut package = Remote::new(url)?;
-        if is_under(&package.url, &repo.url) {
-            (package.username, package.password) = (repo.username.clone(), repo.password.clone());
-            if package.url.query().is_none() {
-                package.url.set_query(repo.url.query());
-            }
-        }
-        Ok(Address::Remote(package))
+        let url =
+            base.join(link).ok().filter(Url::has_authority).ok_or_else(|| unusable("an invalid URL"))?;
+        Address::parse(url.as_str())
     }
 }
 

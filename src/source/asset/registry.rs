@@ -77,7 +77,7 @@ impl<'a> Registry<'a> {
         };
         let base = Url::parse(&format!("https://{host}/v2/{name}/")).map_err(|_| unfit())?;
         let credentials = &context.credentials;
-        let login = credentials.embedded(remote)?.or(credentials.configured(&remote.url)?);
+        let login = credentials.configured(&remote.url)?;
         let ca_file = credentials.find(&remote.url, |entry| entry.ca_file.clone());
         Ok(Self { context, address, base, name, ca_file, login, token: Mutex::default() })
     }

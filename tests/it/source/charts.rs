@@ -48,13 +48,13 @@ fn a_url_in_an_index_must_be_allowed_and_gets_no_password() {
         )
     };
     server.require_password("me", "chart-password");
-    let render =
-        desk.render_source(chart(&server.url("").replace("://", "://me:chart-password@"), "1.x"), json!([]));
+    let login = json!([desk.login(&server.url("/"), "me", "chart-password")]);
+    let render = desk.render_source(chart(&server.url(""), "1.x"), login.clone());
     list(&format!("file://{}", desk.path("shop.tgz").display()));
     render.refuses(&["local path"]).never_mentions(&["chart-password"]);
     list(&package);
     render.gives(&["v1.0.0"]);
-    desk.render_config(json!({"url": desk.repo.folder(), "allowedUrls": [server.url("/")]}), json!([]))
+    desk.render_config(json!({"url": desk.repo.folder(), "allowedUrls": [server.url("/")]}), login)
         .refuses(&[&package, "allowedUrls"]);
     let visits = elsewhere.visits.all();
     assert_eq!(visits.iter().map(|visit| visit.header("authorization")).collect::<Vec<_>>(), [None]);
