@@ -29,11 +29,7 @@ pub fn identify(repository: &config::Repository) -> Result<Identity, Error> {
     let (mut origin, mut local) = (address.origin(), None);
     if let Address::Local(root) = &address {
         if let Some(found) = git::discover(root)? {
-            // Clones of a bare repository name it as their origin, whatever its own is.
-            let remote = found.find_remote("origin").ok().filter(|_| !found.is_bare());
-            if let Some(url) = remote.as_ref().and_then(|remote| remote.url().ok()) {
-                origin = Address::parse_in(root, url)?.origin();
-            }
+            origin = git::origin(&found)?.map_or(origin, |remote| remote.origin());
             local = Some(found.commondir().to_owned());
         }
         if is_folder {

@@ -73,9 +73,10 @@ impl<'a> Mirror<'a> {
                 Some(at.to_string()).filter(|at| is_commit_id(id) && at.starts_with(&id.to_lowercase()))
             }
         };
-        if let Some(commit) = known {
-            return Ok(version_at(commit).map(|version| Found { version, commit, repository: None }));
+        if let Some((commit, version)) = known.and_then(|commit| Some((commit, version_at(commit)?))) {
+            return Ok(Some(Found { version, commit, repository: None }));
         }
+        // Another process may have fetched it, or this one and then refused its signature.
         Ok(self.0.context.cache.find(key).and_then(|folder| {
             let repository = Repository::open_bare(folder).ok()?;
             let commit = repository.refname_to_id(TIP).ok()?;

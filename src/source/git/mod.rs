@@ -117,6 +117,7 @@ fn check_out_at(
         context: context.clone(),
         runtime: job.runtime.clone(),
         address: request.address.clone(),
+        origin: origin(&repository).ok().flatten(),
         policy: request.policy.within(&request.address),
         depth,
     };
@@ -148,6 +149,14 @@ pub fn discover(folder: &Path) -> Result<Option<Repository>, Error> {
         Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
         Err(error) => Err(failure(&folder.display(), error)),
     }
+}
+
+/// Where a checkout was cloned from. A bare repository is what others clone, so it counts as having none.
+pub fn origin(repository: &Repository) -> Result<Option<Address>, Error> {
+    let (Some(root), Ok(remote)) = (repository.workdir(), repository.find_remote("origin")) else {
+        return Ok(None);
+    };
+    remote.url().ok().map(|url| Address::parse_in(root, url)).transpose()
 }
 
 fn failure(url: &dyn std::fmt::Display, error: git2::Error) -> Error {

@@ -23,6 +23,8 @@ pub(super) struct Parent {
     pub context: Arc<Context>,
     pub runtime: Handle,
     pub address: Address,
+    /// A checkout's relative URLs start from its remote.
+    pub origin: Option<Address>,
     pub policy: Policy,
     pub depth: usize,
 }
@@ -56,16 +58,29 @@ impl Submodules {
     }
 
     fn fetch(&self, job: &Job, path: &RepoPath, commit: Oid) -> Result<Arc<CommitFiles>, Error> {
-        let Parent { context, address, policy, depth, .. } = &self.parent;
+        let Parent { context, address, origin, policy, depth, .. } = &self.parent;
+        if *depth >= MAX_DEPTH {
+            return Err(Error::SubmoduleSetup("submodules nest more than 5 deep"));
+        }
+        let read = |address| {
+            let request = Request::new(address, Some(Reference::Name(commit.to_string())), policy.clone());
+            check_out_at(depth + 1, context, job, &request, None).map(|checkout| checkout.files)
+        };
+        // A checkout's own copy needs no network, and has commits that were not pushed yet.
+        if let Ok(own @ Address::Local(_)) = address.join(path.as_str())
+            && own.is_under(address)
+            && let Ok(files) = read(own)
+        {
+            return Ok(files);
+        }
         let address = match self.urls.get(path) {
             None => Err(Error::SubmoduleSetup("it has no URL in .gitmodules: add one, or `git rm` it")),
-            Some(_) if *depth >= MAX_DEPTH => Err(Error::SubmoduleSetup("submodules nest more than 5 deep")),
-            Some(url) if url.starts_with("./") || url.starts_with("../") => address.join(url),
+            Some(url) if url.starts_with("./") || url.starts_with("../") => {
+                origin.as_ref().unwrap_or(address).join(url)
+            }
             Some(url) => Address::parse(url),
         }?;
-        let request =
-            Request::new(policy.admit(address)?, Some(Reference::Name(commit.to_string())), policy.clone());
-        Ok(check_out_at(depth + 1, context, job, &request, None)?.files)
+        read(policy.admit(address)?)
     }
 }
 

@@ -48,7 +48,7 @@ fn a_checksum_is_enforced_and_then_saves_the_download() {
     let pinned =
         |url: &str, sum: &str| desk.render_source(json!({"archive": {"url": url, "sha256": sum}}), json!([]));
     pinned(&url, &wrong).refuses(&["checksum", &right, &wrong]);
-    pinned(&url, "abc").refuses(&["64 digits"]);
+    pinned(&url, "abc").refuses(&["64 hexadecimal digits"]);
     assert_eq!(desk.cached(), [] as [PathBuf; 0]);
     pinned(&url, &right).gives(&["one"]);
     let requests = server.visits.all().len();

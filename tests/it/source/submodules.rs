@@ -52,6 +52,19 @@ fn a_submodule_that_is_not_checked_out_is_not_an_empty_folder() {
 }
 
 #[test]
+fn a_checkout_at_a_ref_takes_a_submodule_from_its_own_copy_or_else_from_beside_its_origin() {
+    let desk = Desk::new();
+    let base = desk.another_repo("base");
+    pin(&desk.repo, "base", "../base.git", &push_setting(&base, "pushed"));
+    let render = desk.render(&[desk.repo.folder(), "--ref", "main"]);
+    render.gives(&["pushed"]);
+    base.write("settings.yaml", manifest("unpushed")).commit("Keep it local");
+    desk.repo.git(&["clone", base.folder(), "base"]);
+    desk.repo.commit("Move the pin");
+    render.gives(&["unpushed"]);
+}
+
+#[test]
 fn a_submodule_must_be_allowed() {
     let desk = Desk::new();
     let base = desk.another_repo("base");
