@@ -171,3 +171,25 @@ fn a_stalled_server_of_any_kind_is_given_up_on() {
     files.stall.set(false);
     expect(&world, world.on_repo("sync"), 0, "two");
 }
+
+#[test]
+fn a_daemon_outlives_its_cache_and_its_server() {
+    let world = World::new();
+    let mut server = GitServer::public(&world.repo);
+    let url = server.url(&world.repo);
+    push_setting(&world.repo, "one");
+    let daemon = world.moorline(&["run", &url, "-n", &world.namespace, "--poll", "200ms"]).daemon();
+    daemon.eventually("the first commit", || world.setting("settings") == "one");
+    world.clear_cache();
+    push_setting(&world.repo, "two");
+    daemon.eventually("a commit with no cache", || world.setting("settings") == "two");
+    server.server.stop();
+    daemon.wait_for_log("cannot reach");
+    push_setting(&world.repo, "three");
+    server.server.resume();
+    daemon.eventually("a commit after the outage", || world.setting("settings") == "three");
+
+    let (fetches, requests) = (server.fetches(), server.visits.all().len());
+    daemon.eventually("a few idle polls", || server.visits.all().len() > requests + 3);
+    assert_eq!(server.fetches(), fetches);
+}
