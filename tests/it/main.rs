@@ -17,6 +17,7 @@ mod holds;
 mod ownership;
 mod polling;
 mod previewing;
+mod renderers;
 mod rendering;
 mod repositories;
 mod source;
