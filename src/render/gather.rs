@@ -43,6 +43,8 @@ pub struct Gather {
     pub lacking: BTreeMap<Digest, (Source, String)>,
     pub followed_symlink: bool,
     pub problems: Problems,
+    /// One of the problems is a failure to read, which may pass.
+    pub unreadable: bool,
     pub warnings: Vec<String>,
     /// The objects of plain manifests, and a digest of those files.
     pub plain: Batch,
@@ -67,6 +69,7 @@ impl Gather {
             lacking: BTreeMap::new(),
             followed_symlink: false,
             problems: Problems::default(),
+            unreadable: false,
             warnings: Vec::new(),
             plain: Batch::default(),
             plain_inputs: Hasher::default(),
@@ -116,6 +119,7 @@ impl Gather {
 
     /// For errors that name their own path.
     pub fn check_in<T>(&mut self, place: &Place, result: Result<T, TreeError>) -> Option<T> {
+        self.unreadable |= matches!(result, Err(TreeError::Unreadable(..)));
         match &*place.label {
             "" => result.map_err(|error| self.problems.add(error)).ok(),
             label => self.check(label, result),
@@ -123,7 +127,9 @@ impl Gather {
     }
 
     pub fn resolve(&mut self, place: &Place, folder: &RepoPath, relative: &str, at: &str) -> Option<Node> {
-        self.check(at, place.tree.resolve(folder, relative))
+        let result = place.tree.resolve(folder, relative);
+        self.unreadable |= matches!(result, Err(TreeError::Unreadable(..)));
+        self.check(at, result)
     }
 
     /// Counts one file or folder, and says whether the walk may go on.

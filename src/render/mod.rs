@@ -140,6 +140,9 @@ impl Renderer {
             })
             .await?;
             self.cache.lock().scans = Arc::new(std::mem::take(&mut gather.scans));
+            if gather.unreadable {
+                return Err(Error::Outside(gather.problems.to_string()));
+            }
             gather.problems.check()?;
             if gather.lacking.is_empty() {
                 return Ok(gather);

@@ -3,7 +3,10 @@
 mod remote;
 mod walk;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -62,19 +65,19 @@ impl Kustomization {
     pub async fn apply(&self, job: Job<'_>, rendered: Rendered) -> Result<Batch, Error> {
         let mut all = Batch::default();
         all.warnings = rendered.warnings;
-        // kustomize refuses two objects of one name, which hooks may be, so those take turns.
-        let mut rounds: Vec<Vec<Arc<Object>>> = Vec::new();
-        let mut namesakes = HashMap::new();
+        // kustomize refuses two objects of one name, which hooks may be, so those take turns. Every round has
+        // an object of each name, because a patch that matches nothing is an error.
+        let mut by_id: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for object in rendered.objects.iter() {
-            let round = *namesakes
-                .entry((&object.kind, &object.name, namespace_of(object)))
-                .and_modify(|n| *n += 1)
-                .or_insert(0);
-            rounds.resize_with(rounds.len().max(round + 1), Vec::new);
-            rounds[round].push(object.clone());
+            by_id.entry((&object.kind, &object.name, namespace_of(object))).or_default().push(object);
         }
-        for objects in rounds {
-            all.extend(&self.apply_to(job, objects).await?);
+        let mut seen = HashSet::new();
+        for round in 0..by_id.values().map(Vec::len).max().unwrap_or(0) {
+            let objects =
+                by_id.values().map(|namesakes| namesakes[round % namesakes.len()].clone()).collect();
+            let mut patched = self.apply_to(job, objects).await?;
+            patched.objects.retain(|object| seen.insert(object.digest));
+            all.extend(&patched);
         }
         Ok(all)
     }
