@@ -23,6 +23,7 @@ const DUPLICATES_NOTED: usize = 20;
 
 /// Yields the documents that are not empty, one at a time, and stops after an error.
 pub struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     failed: bool,
     /// Of the latest event.
@@ -52,6 +53,7 @@ impl<'a> Reader<'a> {
     pub fn new(text: &'a str) -> Self {
         let options = granit_parser::options! { emit_comments: false };
         Self {
+            text,
             parser: Parser::new_from_str_with_options(text, options),
             failed: false,
             line: 1,
@@ -74,9 +76,19 @@ impl<'a> Reader<'a> {
             })),
             Err(error) => {
                 self.line = error.marker().line() as u32;
-                Err(syntax(&error))
+                Err(self.no_break_space().unwrap_or_else(|| syntax(&error)))
             }
         }
+    }
+
+    /// Pasted from a web page, it looks like a space, and the parser trips on that line or the next.
+    fn no_break_space(&mut self) -> Option<Cause> {
+        let mut near = self.text.lines().zip(1..=self.line).skip(self.line.saturating_sub(2) as usize);
+        let is_separator = |line: &str| {
+            line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+        };
+        (_, self.line) = near.find(|(line, _)| is_separator(line))?;
+        Some(Cause::Syntax("a no-break space; replace it with an ordinary one".into()))
     }
 
     fn inner_event(&mut self) -> Result<Event<'a>, Cause> {
@@ -90,6 +102,8 @@ impl<'a> Reader<'a> {
             }
             let line = self.line;
             let value = self.node(event, 0)?;
+            // What precedes a syntax error may look like a whole document. Only its end proves it.
+            self.event()?;
             let Progress { duplicates, lines, .. } = mem::take(&mut self.document);
             if !value.is_null() {
                 return Ok(Some(Document { value, line, duplicates, lines }));
@@ -224,7 +238,10 @@ impl Iterator for Reader<'_> {
 
 fn syntax(error: &ScanError) -> Cause {
     match error.kind() {
-        ErrorKind::RecursionLimitExceeded { .. } => Cause::TooDeep,
+        ErrorKind::RecursionLimitExceeded => Cause::TooDeep,
+        ErrorKind::UnexpectedCharacter { character: '`', .. } => {
+            Cause::Syntax("a backtick; remove a Markdown code fence, or put the value in quotes".into())
+        }
         // The parser's own text would quote the character.
         ErrorKind::UnexpectedCharacter { .. } => {
             Cause::Syntax("a character that is not allowed here; put the value in quotes".into())

@@ -72,6 +72,14 @@ fn errors_quote_no_text() {
 }
 
 #[test]
+fn what_comes_with_pasting_from_a_page_is_named() {
+    assert!(refusal("a: 1\nb:\u{a0}2\nc: 3\n").starts_with("line 2: invalid YAML: a no-break space"));
+    assert!(refusal("a:\u{a0}1\nb: 2\n").starts_with("line 1: invalid YAML: a no-break space"));
+    assert!(Reader::new("a:\u{a0} 1\nb: 2\n").all(|document| document.is_err()));
+    assert!(refusal("```yaml\na: 1\n```\n").contains("Markdown code fence"));
+}
+
+#[test]
 fn nesting_is_limited_also_through_aliases() {
     let nested = |depth: usize, core: &str| format!("{}{core}{}", "[".repeat(depth), "]".repeat(depth));
     assert!(values(nested(limits::NESTING, "1")).is_ok());

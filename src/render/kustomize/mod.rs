@@ -1,5 +1,6 @@
 //! Runs kustomize, on kustomizations and for a release's `patches`.
 
+mod references;
 mod remote;
 mod walk;
 

@@ -97,9 +97,14 @@ impl Format {
 
     /// The lines of a dotenv or INI file, each with its key if it is metadata.
     fn flat_lines(self, text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-        let mut in_metadata = false;
+        let (mut in_metadata, mut long_value_of) = (false, None);
         text.lines().map(move |line| {
-            let key = line.split('=').next().unwrap_or_default().trim();
+            // INI spreads an armoured key over lines, none of which can name a key server without a `_`.
+            let own_key = line.split('=').next().unwrap_or_default().trim();
+            let key = long_value_of.filter(|_| !line.contains('_')).unwrap_or(own_key);
+            if in_metadata && line.matches("\"\"\"").count() == 1 {
+                long_value_of = long_value_of.xor(Some(key));
+            }
             let key =
                 if self == Self::Dotenv { key.strip_prefix("sops_") } else { in_metadata.then_some(key) };
             in_metadata |= line == "[sops]";

@@ -41,7 +41,7 @@ fn write_all_kinds(repo: &Repo, key: &Key) -> [&'static str; 8] {
     let kustomization = "
 resources: [secret.yaml, open.yaml]
 generatorOptions: {disableNameSuffixHash: true}
-secretGenerator: [{name: dotenv, envs: [app.env]}, {name: file, files: [password]}]
+secretGenerator: [{name: dotenv, envs: [app.env]}, {name: file, files: [password, app.ini]}]
 ";
     let template = "{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {password: '{{ .Values.password }}'}}";
     let two = yaml(&[secret("first", PASSWORD), secret("second", PASSWORD)]);
@@ -53,6 +53,7 @@ secretGenerator: [{name: dotenv, envs: [app.env]}, {name: file, files: [password
         .write("overlay/secret.yaml", key.secret("resource"))
         .put("overlay/open.yaml", &[config_map("open", "plain-to-see")])
         .write("overlay/app.env", key.encrypt("app.env", &format!("password={PASSWORD}\n"), &[]))
+        .write("overlay/app.ini", key.encrypt("app.ini", &format!("[db]\npassword = {PASSWORD}\n"), &[]))
         .write("overlay/password", key.encrypt("password", PASSWORD, &[]))
         .write("chart/Chart.yaml", CHART)
         .write("chart/templates/secret.yaml", template)
