@@ -11,3 +11,4 @@ mod release;
 mod render;
 mod source;
 mod state;
+mod sync;

@@ -79,6 +79,17 @@ impl Client {
         &self,
         resource: &std::sync::Arc<Resource>,
         id: &ObjectId,
+        judge: impl FnMut(Option<&Live>) -> Option<B>,
+    ) -> Result<B, Error> {
+        self.wait_from(resource, id, None, judge).await
+    }
+
+    /// Sees every state after `known`, also one that the object was in only just before it went.
+    pub async fn wait_from<B>(
+        &self,
+        resource: &std::sync::Arc<Resource>,
+        id: &ObjectId,
+        known: Option<&Live>,
         mut judge: impl FnMut(Option<&Live>) -> Option<B>,
     ) -> Result<B, Error> {
         let sink = |change: Change<Live>| {
@@ -90,7 +101,13 @@ impl Client {
             };
             result.map_or(ControlFlow::Continue(()), ControlFlow::Break)
         };
-        self.follow(&Query::one(resource, id), None, |live| live, sink).await
+        self.follow(
+            &Query::one(resource, id),
+            known.map(|live| live.resource_version().to_owned()),
+            |live| live,
+            sink,
+        )
+        .await
     }
 
     async fn watch<T, B>(

@@ -41,6 +41,12 @@ impl Claim {
                 .any(|object| object.is(&place.id, &self.target.namespace))
     }
 
+    /// Whether it is wanted as an ordinary object, and not only as a hook.
+    pub fn wants_for_good(&self, place: &Place) -> bool {
+        let mut named = self.objects.named(&place.id.name).iter();
+        named.any(|object| object.markers.hook.is_none() && object.is(&place.id, &self.target.namespace))
+    }
+
     /// The CRD among its objects that defines `kind`.
     pub fn definition(&self, kind: &GroupKind) -> Option<&Arc<Object>> {
         let in_group = |crd: &&Arc<Object>| {

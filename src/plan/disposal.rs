@@ -76,7 +76,7 @@ pub fn is_mass_delete(stale: usize, total: usize) -> bool {
     stale > 10 && stale * 2 > total
 }
 
-pub(super) fn holds_data(kind: &GroupKind) -> bool {
+pub fn holds_data(kind: &GroupKind) -> bool {
     Stage::of(kind) == Stage::Containers
         || matches!(kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"))
 }

@@ -1,12 +1,16 @@
 //! What is remembered about a repository and about each release. This is a stored format.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{Reference, ServiceAccount},
+    config::{ClusterName, Reference, ServiceAccount},
     manifest::{Digest, HookPhase, Occasion},
     plan::{Claim, Holds, Place, Target},
     release::Spec,
@@ -62,8 +66,8 @@ pub struct Record {
     pub suspension: Option<Suspension>,
     pub pin: Option<Pin>,
     pub removal: Option<Removal>,
-    /// The UID of `kube-system` in the release's cluster, by which a rebuilt cluster is told.
-    pub cluster_uid: Option<String>,
+    /// The UID of `kube-system` in each other cluster that it has used, by which a rebuilt one is told.
+    pub cluster_uids: BTreeMap<ClusterName, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,6 +148,16 @@ pub enum Removal {
         keep: bool,
         approved: bool,
     },
+}
+
+impl HookLedger {
+    /// The release is wanted again, so a later removal runs its hooks anew.
+    pub fn forget_removal(&mut self) {
+        let stays = |phase: &HookPhase| !matches!(phase, HookPhase::PreDelete | HookPhase::PostDelete);
+        self.done.retain(|(phase, _)| stays(phase));
+        self.finished.retain(stays);
+        self.failed.retain(|(phase, ..)| stays(phase));
+    }
 }
 
 impl Record {

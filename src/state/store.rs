@@ -91,6 +91,11 @@ impl ReleaseState {
         self.stored.is_some()
     }
 
+    /// Not even a bucket that a crash left behind.
+    pub fn is_absent(&self) -> bool {
+        self.stored.is_none() && self.pieces.is_empty()
+    }
+
     /// `None` removes the entry.
     pub fn set(&mut self, place: &Place, entry: Option<Entry>) {
         self.change(place, entry, Unsaved::Entries);

@@ -1,0 +1,199 @@
+//! Writing down what is about to happen, before it does; or in a preview, showing it instead.
+
+use std::collections::BTreeSet;
+
+use chrono::Utc;
+use tokio::time::Instant;
+
+use super::{
+    Progress,
+    pass::{Goal, Pass, Stop},
+    round::GRACE,
+    services::Access,
+};
+use crate::{
+    cluster::Resource,
+    config::ClusterName,
+    manifest::{HookPhase, ObjectId, PruneMarker},
+    plan::{Action, Entry, Hold, HoldReason, Place, Plan, Stage, Standing, Write},
+    state::{Failure, Part, Revision, RevisionOutcome},
+};
+
+/// The order in which writes happen, and so in which a preview lists them.
+fn order(write: &Write) -> impl Ord + use<> {
+    let phase = match write.step.action {
+        Action::Hook(HookPhase::PreSync) => 0,
+        Action::Hook(HookPhase::PostSync) => 2,
+        _ => 1,
+    };
+    (phase, write.wanted.object.markers.wave, Stage::of(&write.wanted.object.kind))
+}
+
+impl Pass<'_> {
+    pub async fn preview(&mut self, goal: &Goal, plan: Plan) -> Result<(), Stop> {
+        // A daemon that only reports would otherwise ask about these again at every event.
+        plan.matched.iter().for_each(|(place, entry)| self.worker.state.refresh(place, entry.clone()));
+        self.outcome.rolling &= !plan.writes.is_empty();
+        self.list(plan);
+        self.prune(goal, |_| true).await
+    }
+
+    pub fn list(&mut self, mut plan: Plan) {
+        plan.writes.sort_by_key(order);
+        let (writes, held) =
+            (plan.writes.into_iter().map(|write| write.step), plan.held.into_iter().map(|(step, _)| step));
+        self.outcome.steps.extend(plan.namespace.into_iter().chain(writes).chain(held));
+    }
+
+    /// After this, whatever a crash interrupts is in the inventory, and the revision can be finished or restored.
+    pub async fn record_intent(&mut self, goal: &Goal, plan: &Plan) -> Result<(), Stop> {
+        if self.halt.is_cancelled() {
+            return Err(Stop::Interrupted);
+        }
+        if goal.fresh.is_some() {
+            self.record_revision(goal).await?;
+        }
+        let (daemon, worker) = (self.is_daemon(), &mut *self.worker);
+        for (place, entry) in &plan.matched {
+            let known = worker.state.inventory.get(place).and_then(|known| known.standing.digest());
+            match daemon && known == entry.standing.digest() {
+                true => worker.state.refresh(place, entry.clone()),
+                false => worker.state.set(place, Some(entry.clone())),
+            }
+        }
+        for place in &plan.ceded {
+            worker.state.set(place, None);
+            worker.ceded.insert(place.clone());
+        }
+        self.intend(&plan.writes);
+        self.record_holds(goal, plan).await?;
+        if !goal.superseded {
+            self.record_departures(goal).await?;
+        }
+        self.outcome.steps.extend(plan.held.iter().map(|(step, _)| step.clone()));
+        if !plan.writes.is_empty() {
+            self.tell(Progress::Planned { steps: plan.writes.len() });
+        }
+        self.save().await
+    }
+
+    pub fn intend(&mut self, writes: &[Write]) {
+        let state = &mut self.worker.state;
+        for Write { wanted, .. } in writes {
+            let known = state.inventory.get(&wanted.place);
+            let standing = match known.map(|entry| entry.standing) {
+                _ if wanted.object.markers.hook.is_some() => Standing::Hook,
+                Some(written @ (Standing::Applied { .. } | Standing::Failed { .. })) => written,
+                _ => Standing::Intended,
+            };
+            // Until the write lands, the live object may still be the decrypted one.
+            let decrypted = wanted.object.decrypted || known.is_some_and(|entry| entry.decrypted);
+            state.set(&wanted.place, Some(Entry { decrypted, ..Entry::new(&wanted.object, standing) }));
+        }
+    }
+
+    async fn record_revision(&mut self, goal: &Goal) -> Result<(), Stop> {
+        let (Some(candidate), state) = (&goal.fresh, &mut self.worker.state) else { return Ok(()) };
+        let buckets =
+            self.session.store.put_objects(&self.owner.release.name, state, &goal.claim.objects).await?;
+        state.record.begin(Revision {
+            number: state.record.next_number(),
+            content: goal.claim.objects.digest,
+            inputs: candidate.inputs,
+            target: goal.claim.target.clone(),
+            commit: self.round.snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
+            source: candidate.source.clone(),
+            time: Utc::now(),
+            occasion: candidate.occasion,
+            outcome: RevisionOutcome::Pending,
+            buckets,
+        });
+        self.worker.stored_objects = Some(goal.claim.objects.clone());
+        self.worker.troubles.clear();
+        Ok(())
+    }
+
+    /// An approval lasts until its step is done. A hold on a delete ends when the object is wanted again.
+    async fn record_holds(&mut self, goal: &Goal, plan: &Plan) -> Result<(), Stop> {
+        let holds = &mut self.worker.state.record.holds;
+        let is_undeclared = |hold: &Hold| hold.reason == HoldReason::Undeclared;
+        let agreed = holds.values().any(|hold| is_undeclared(hold) && hold.approval.is_some())
+            || (self.round.layout.undeclared && self.round.options.approve);
+        let pending: BTreeSet<&Place> = plan.writes.iter().map(|write| &write.wanted.place).collect();
+        holds.retain(|place, hold| match hold.reason.holds_write() {
+            true => hold.approval.is_some() && pending.contains(place),
+            false => !goal.claim.wants(place),
+        });
+        holds.extend(plan.held.iter().map(|(step, hold)| (step.place.clone(), hold.clone())));
+        if agreed && !plan.held.iter().any(|(_, hold)| is_undeclared(hold)) && !self.round.layout.foreign {
+            let mut repository = self.session.repository.lock().await;
+            repository.record.declares = self.round.layout.declared;
+            self.session.save_repository(&mut repository).await?;
+        }
+        Ok(())
+    }
+
+    /// Marks what has left git. A reason to hold it all is stored now, as only this pass may know of it.
+    pub async fn record_departures(&mut self, goal: &Goal) -> Result<(), Stop> {
+        let inventory = self.worker.state.inventory.clone();
+        let stale: Vec<_> = inventory.iter().filter(|(place, _)| !goal.claim.wants(place)).collect();
+        let (round, mut reason) = (self.round, self.wholesale_hold(goal));
+        if reason.is_none() && stale.len() > 10 {
+            let clusters = stale.iter().map(|(place, _)| place.cluster.clone()).collect();
+            self.wait(Some(Instant::now() + GRACE), round.rendered(&clusters)).await?;
+            reason = round
+                .neighbours(self.name(), &clusters)
+                .unknown
+                .is_none()
+                .then(|| round.mass_delete())
+                .flatten();
+        }
+        let reason = reason.filter(|_| !self.approves_all() && !self.keeps_all());
+        let state = &mut self.worker.state;
+        for (place, entry) in stale.into_iter().filter(|(_, entry)| entry.standing != Standing::Hook) {
+            state.set(place, Some(Entry { standing: Standing::Leaving, ..entry.clone() }));
+            if let Some(reason) = reason.clone().filter(|_| entry.prune != PruneMarker::Never) {
+                let hold =
+                    Hold { api_version: entry.api_version.clone(), reason, subject: None, approval: None };
+                state.record.holds.entry(place.clone()).or_insert(hold);
+            }
+        }
+        if !round.layout.foreign && round.snapshot.is_some() && state.record.removal.is_none() {
+            (state.record.declared, state.record.origin) =
+                (round.layout.declared, round.layout.origin.clone());
+        }
+        Ok(())
+    }
+
+    /// A kubeconfig that now points elsewhere would make everything look absent.
+    pub async fn check_cluster(
+        &mut self,
+        cluster: &Option<ClusterName>,
+        access: &Access,
+    ) -> Result<(), Stop> {
+        let Some(name) = cluster else { return Ok(()) };
+        let namespaces = Resource::known("v1", "Namespace", "namespaces", false);
+        let system = match access
+            .client
+            .impersonating(None)
+            .get(&namespaces, &ObjectId::of_namespace("kube-system"))
+            .await
+        {
+            Err(error) if error.has_code(403) => None,
+            read => read?,
+        };
+        let Some(uid) = system.map(|system| system.uid().to_owned()) else { return Ok(()) };
+        let state = &mut self.worker.state;
+        let has_objects = state.inventory.keys().any(|place| place.cluster == *cluster);
+        if has_objects && state.record.cluster_uids.get(name).is_some_and(|known| *known != uid) {
+            let release = &self.owner.release;
+            let message = format!(
+                "cluster {name} is not the one that this release was installed on: it was rebuilt, or its kubeconfig \
+                 points elsewhere. To start afresh there, `moorline uninstall --keep {release}` and `moorline resume {release}`"
+            );
+            return Err(Failure::new(Part::Cluster, message, false).into());
+        }
+        state.record.cluster_uids.insert(name.clone(), uid);
+        Ok(())
+    }
+}

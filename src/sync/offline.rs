@@ -1,0 +1,93 @@
+//! Rendering a repository with no cluster and no keys.
+
+use futures::future::join_all;
+
+use super::{
+    Error,
+    candidate::{Surroundings, target},
+};
+use crate::{
+    config::{self, ReleaseId, ReleaseName},
+    plan::Target,
+    release::{Finder, Release, Spec},
+    render::{Job, Rendered, Renderer},
+    source::{self, Commit, Snapshot, Sources},
+};
+
+pub struct Offline {
+    pub commit: Commit,
+    /// Whether the repository has a `moorline.yaml`.
+    pub declared: bool,
+    pub releases: Vec<OfflineRelease>,
+}
+
+pub struct OfflineRelease {
+    pub id: ReleaseId,
+    pub spec: Spec,
+    pub target: Target,
+    pub rendered: Result<Rendered, String>,
+}
+
+/// With names in `only`, just those releases are rendered.
+pub async fn render_offline(
+    sources: &Sources,
+    repository: &config::Repository,
+    only: &[ReleaseName],
+) -> Result<Offline, Error> {
+    let name = source::identify(repository)?.name;
+    let id = |release: &ReleaseName| ReleaseId { repository: name.clone(), name: release.clone() };
+    let snapshot = sources.fetch(repository, None).await?;
+    let found = Finder::default().find(&snapshot.tree, &snapshot.path, &name)?;
+    found.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let is_chosen = |release: &ReleaseName| only.is_empty() || only.contains(release);
+    let renders = found.releases.iter().filter(|release| is_chosen(&release.name)).map(|release| async {
+        let target = target(repository, release);
+        let rendered = render(sources, repository, &snapshot, release, &target).await;
+        OfflineRelease { id: id(&release.name), spec: release.spec.clone(), target, rendered }
+    });
+    let mut releases = join_all(renders).await;
+    for broken in found.broken.into_iter().filter(|broken| broken.name.as_ref().is_none_or(is_chosen)) {
+        let id = id(&broken.name.unwrap_or_else(|| ReleaseName::from(&name)));
+        releases.push(OfflineRelease {
+            id,
+            spec: Spec::default(),
+            target: Target::default(),
+            rendered: Err(broken.error),
+        });
+    }
+    let all_read = releases.iter().all(|release| release.rendered.is_ok());
+    match only.iter().find(|name| all_read && releases.iter().all(|release| release.id.name != **name)) {
+        Some(missing) => Err(Error::NoSuchRelease(id(missing))),
+        None => Ok(Offline { commit: snapshot.commit, declared: found.declared, releases }),
+    }
+}
+
+async fn render(
+    sources: &Sources,
+    repository: &config::Repository,
+    snapshot: &Snapshot,
+    release: &Release,
+    target: &Target,
+) -> Result<Rendered, String> {
+    let asset = match &release.spec.source {
+        Some(source) => Some(
+            sources
+                .asset(source, repository, None, source.interval())
+                .await
+                .map_err(|error| error.to_string())?,
+        ),
+        None => None,
+    };
+    let (renderer, context) =
+        (Renderer::new(), Surroundings::new(sources, repository, &target.namespace, None));
+    let source = asset.as_ref().map(|asset| &asset.tree);
+    let job = Job {
+        release,
+        tree: &snapshot.tree,
+        source,
+        namespace: &target.namespace,
+        age_key: None,
+        context: &context,
+    };
+    async { renderer.prepare(job).await?.render().await }.await.map_err(|error| error.to_string())
+}

@@ -1,0 +1,301 @@
+//! One pass over one release, from top to bottom.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Passed, Progress, Round, Session,
+    candidate::Candidate,
+    fights::Fights,
+    index::Sight,
+    pacing::{Timers, Trigger},
+    round::{Declared, Member, Wants},
+    services::Access,
+    session::Shared,
+};
+use crate::{
+    cluster,
+    config::{ClusterName, ReleaseName, ServiceAccount},
+    manifest::{Digest, Objects, Owner},
+    plan::{Claim, Finding, Neighbour, Place},
+    release::Spec,
+    render::Renderer,
+    state::{self, Failure, Outcome, Part, ReleaseState, Removal},
+};
+
+pub(super) struct Pass<'a> {
+    pub session: &'a Session,
+    pub round: &'a Arc<Round>,
+    pub member: &'a Member,
+    pub worker: &'a mut Worker,
+    pub owner: Owner,
+    pub spec: Arc<Spec>,
+    pub account: Option<ServiceAccount>,
+    pub trigger: Trigger,
+    pub role: Role,
+    pub outcome: Outcome,
+    pub started: Instant,
+    pub next_report: Instant,
+    pub replans: u32,
+    pub halt: CancellationToken,
+    /// Subscribed before anything is read, so no change falls between a pass and its `wake`.
+    pub bell: watch::Receiver<()>,
+    pub wakes: Mutex<Vec<BoxFuture<'static, ()>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Write,
+    Preview,
+    /// Left out by `--release`: it only says what it wants.
+    Bystander,
+}
+
+/// What a release keeps between passes. All but `state` only saves work.
+#[derive(Default)]
+pub(super) struct Worker {
+    pub state: ReleaseState,
+    /// A save failed, and may have landed.
+    pub state_in_doubt: bool,
+    pub renderer: Arc<Renderer>,
+    pub candidate: Option<Result<Candidate, Failure>>,
+    /// Why the server last refused the candidate.
+    pub refused: Vec<Failure>,
+    pub stored_objects: Option<Objects>,
+    pub sight: Sight,
+    /// For objects that differ and are left so: held, or drifted and only reported.
+    pub findings: HashMap<Place, (Digest, Finding)>,
+    pub ceded: BTreeSet<Place>,
+    /// What the Pods of an unhealthy workload last said.
+    pub troubles: HashMap<Place, String>,
+    pub fights: Fights,
+    pub last_write: Option<Instant>,
+    pub timers: Timers,
+}
+
+/// What a pass works towards.
+#[derive(Clone)]
+pub(super) struct Goal {
+    pub claim: Claim,
+    /// Set while it is not a stored revision yet.
+    pub fresh: Option<Candidate>,
+    /// Git says something else, or cannot be asked. This is the revision in force, being kept up.
+    pub superseded: bool,
+    pub awaits_dependencies: bool,
+}
+
+/// Why a pass ends early.
+pub(super) enum Stop {
+    Failed(Failure),
+    /// The outcome already says why: an error, a gate, or bad health.
+    Explained,
+    /// The ground has moved, so it starts again from the top.
+    Replan,
+    Interrupted,
+}
+
+impl Pass<'_> {
+    async fn converge(&mut self) -> Result<(), Stop> {
+        self.take_up_declaration().await?;
+        let asked_to_go = matches!(self.worker.state.record.removal, Some(Removal::Asked { .. }));
+        if asked_to_go || matches!(self.member.declared, Declared::Removed) {
+            return self.tear_down().await;
+        }
+        let goal = self.choose_goal().await?;
+        let (goal, wanted, plan) = self.plan_or_fall_back(goal).await?;
+        if self.role == Role::Preview {
+            return self.preview(&goal, plan).await;
+        }
+        self.record_intent(&goal, &plan).await?;
+        self.roll_out(&goal, &wanted, plan).await?;
+        self.prune(&goal, |_| true).await
+    }
+
+    pub async fn run(mut self) -> Passed {
+        self.member.reach(|milestones| {
+            (milestones.applied, milestones.emptied, milestones.idle) = (false, false, false)
+        });
+        let stop = loop {
+            match self.converge().await {
+                Err(Stop::Replan) => {
+                    self.replans += 1;
+                    self.outcome = Outcome {
+                        steps: self.outcome.steps,
+                        ..Outcome::new(self.outcome.release, self.outcome.commit)
+                    };
+                    self.outcome.steps.retain(|step| !matches!(step.action, crate::plan::Action::Hold(_)));
+                }
+                other => break other.err(),
+            }
+        };
+        let interrupted = matches!(stop, Some(Stop::Interrupted));
+        if let Some(Stop::Failed(failure)) = stop {
+            self.outcome.fail(failure);
+        }
+        if let Err(Stop::Failed(failure)) = self.save().await
+            && self.outcome.errors.is_empty()
+        {
+            self.outcome.fail(failure);
+        }
+        self.conclude(interrupted).await;
+        let wake = self.schedule(interrupted);
+        let told = self.role != Role::Bystander && !(interrupted && self.session.services.daemon);
+        if told {
+            self.tell(Progress::Finished(&self.outcome));
+        }
+        Passed { outcome: told.then_some(self.outcome), wake }
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        session: &'a Session,
+        round: &'a Arc<Round>,
+        member: &'a Member,
+        name: &ReleaseName,
+        worker: &'a mut Worker,
+    ) -> Self {
+        let (options, id, started) = (&round.options, session.id(name), Instant::now());
+        let halt = options.stop.child_token();
+        *member.slot.halt.lock() = halt.clone();
+        let role = if !options.only.is_empty() && !options.only.contains(name) {
+            Role::Bystander
+        } else if options.preview {
+            Role::Preview
+        } else {
+            Role::Write
+        };
+        let commit =
+            round.snapshot.as_ref().map(|snapshot| snapshot.commit.id.clone()).filter(|id| !id.is_empty());
+        Self {
+            trigger: worker.timers.trigger(round),
+            spec: worker.state.record.spec.clone(),
+            account: None,
+            bell: session.services.index.bell(&id),
+            outcome: Outcome::new(id.clone(), commit),
+            owner: Owner { instance: session.services.instance.clone(), release: id },
+            next_report: started + super::pacing::FIRST_REPORT,
+            replans: 0,
+            wakes: Mutex::default(),
+            session,
+            round,
+            member,
+            worker,
+            role,
+            started,
+            halt,
+        }
+    }
+
+    pub fn name(&self) -> &ReleaseName {
+        &self.owner.release.name
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.session.services.daemon
+    }
+
+    pub fn tell(&self, progress: Progress) {
+        (self.session.services.progress)(&self.owner.release, progress);
+    }
+
+    /// The cluster as this release may use it: as its account, and writable only while the Lease is ours.
+    pub fn access(&self, cluster: &Option<ClusterName>) -> Result<Access, Failure> {
+        let refused = |message: String| Failure::new(Part::Cluster, message, false);
+        if let Some(allowed) = &self.round.policy.allowed_clusters
+            && !cluster.as_ref().is_some_and(|name| allowed.contains(name))
+        {
+            let name = cluster
+                .as_ref()
+                .map_or("the cluster that holds the state".to_owned(), |name| format!("cluster {name}"));
+            return Err(refused(format!("{name} is not among this repository's allowedClusters")));
+        }
+        let mut access = self.session.services.access(cluster.as_ref(), self.account.as_ref()).ok_or_else(|| {
+            refused(format!(
+                "cluster {} is not in the config; add it there and pass --config, or forget the release with \
+                 `moorline uninstall --keep {}`",
+                cluster.as_deref().unwrap_or_default(),
+                self.owner.release
+            ))
+        })?;
+        if self.role == Role::Write {
+            access.client = access.client.fenced(&self.session.fence);
+        }
+        Ok(access)
+    }
+
+    /// Tells the other releases what this one wants.
+    pub fn declare(&self, claim: Option<Claim>, frozen: bool, wants: Wants) {
+        let state = &self.worker.state;
+        let neighbour =
+            Neighbour { name: self.name().clone(), claim, frozen, inventory: state.inventory.clone() };
+        *self.member.slot.shared.lock() = Shared::new(&self.session.name, neighbour, state, &self.spec);
+        self.member.reach(|milestones| milestones.wants = wants);
+    }
+
+    /// Tells them again what it owns.
+    pub fn share(&self) {
+        let known = self.member.slot.shared.lock().neighbour.clone();
+        let wants = self.member.milestones.borrow().wants;
+        self.declare(known.claim.clone(), known.frozen, wants);
+    }
+
+    /// A release that has never had anything to remember leaves nothing behind.
+    pub async fn save(&mut self) -> Result<(), Stop> {
+        let Worker { state, state_in_doubt, .. } = &mut *self.worker;
+        let worth_it =
+            state.exists() || !state.record.revisions.is_empty() || state.record.suspension.is_some();
+        if self.role == Role::Write && worth_it && !*state_in_doubt {
+            if !self.session.services.daemon {
+                state.flush();
+            }
+            let saved = self.session.store.save(&self.owner.release.name, state).await;
+            *state_in_doubt = saved.is_err();
+            saved?;
+        }
+        self.share();
+        Ok(())
+    }
+}
+
+impl Worker {
+    pub fn new(state: ReleaseState) -> Self {
+        Self { state, ..Self::default() }
+    }
+
+    /// Nothing of it is stored, so once it has left git it can be dropped.
+    pub fn is_spent(&self) -> bool {
+        self.state.is_absent() && !self.state_in_doubt
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<cluster::Error> for Failure {
+    fn from(error: cluster::Error) -> Self {
+        Self::new(Part::Cluster, &error, error.is_passing())
+    }
+}
+
+impl From<cluster::Error> for Stop {
+    fn from(error: cluster::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<state::Error> for Stop {
+    fn from(error: state::Error) -> Self {
+        Self::Failed(Failure::new(Part::State, &error, error.is_passing()))
+    }
+}

@@ -1,0 +1,164 @@
+//! Carrying a plan out: hooks, waves and health, and what follows a failure.
+
+use std::collections::BTreeSet;
+
+use super::{
+    pass::{Goal, Pass, Stop},
+    services::Access,
+};
+use crate::{
+    manifest::HookPhase,
+    plan::{Action, Cause, HoldReason, Place, Plan, Wanted, Write},
+    release::{OnFailure, Prune},
+    state::{Health, Pin, RolloutState, Wait},
+};
+
+/// From this many writes on, the status says "applying" before they start.
+const WORTH_ANNOUNCING: usize = 50;
+
+impl Pass<'_> {
+    pub async fn roll_out(&mut self, goal: &Goal, wanted: &[Wanted], plan: Plan) -> Result<(), Stop> {
+        if plan.held.iter().any(|(_, hold)| hold.reason == HoldReason::Undeclared) && plan.writes.is_empty() {
+            return Err(Stop::Explained);
+        }
+        let access = self.access(&goal.claim.target.cluster)?;
+        let errors_before = self.outcome.errors.len();
+        let result = self.deploy(goal, &access, wanted, plan).await;
+        if let Err(Stop::Failed(failure)) = &result {
+            self.outcome.fail(failure.clone());
+        }
+        match result {
+            Ok(()) => {
+                if std::mem::take(&mut self.outcome.rolling) {
+                    self.worker.state.record.end_rollout(RolloutState::Done);
+                }
+                let ready = self.outcome.errors.is_empty()
+                    && self.outcome.gate.is_none()
+                    && self.outcome.phase() == crate::state::Phase::Ready;
+                self.member.reach(|milestones| milestones.ready = ready);
+                Ok(())
+            }
+            Err(Stop::Failed(_) | Stop::Explained) => {
+                self.member.reach(|milestones| milestones.ready = false);
+                let is_final = matches!(self.outcome.health, Health::Failed(_))
+                    || self.outcome.errors[errors_before..].iter().any(|error| !error.passing);
+                if self.outcome.rolling && is_final {
+                    self.give_up(goal).await?;
+                }
+                // An earlier change's approved or waiting deletes do not depend on today's health.
+                if !self.outcome.rolling && self.outcome.errors.len() == errors_before {
+                    return Ok(());
+                }
+                let state = &self.worker.state;
+                let stale = state
+                    .inventory
+                    .keys()
+                    .filter(|place| !goal.claim.wants(place) && !state.record.holds.contains_key(place))
+                    .count();
+                self.outcome.waits.extend((stale > 0).then_some(Wait::PruneAfterHealthy(stale)));
+                Err(Stop::Explained)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn deploy(
+        &mut self,
+        goal: &Goal,
+        access: &Access,
+        wanted: &[Wanted],
+        plan: Plan,
+    ) -> Result<(), Stop> {
+        let rolling = self.outcome.rolling;
+        let left_out: BTreeSet<&Place> =
+            plan.held.iter().map(|(step, _)| &step.place).chain(&plan.ceded).collect();
+        let judged: Vec<&Wanted> = wanted
+            .iter()
+            .filter(|wanted| wanted.object.markers.hook.is_none() && !left_out.contains(&wanted.place))
+            .collect();
+        let (hooks, mut writes): (Vec<_>, Vec<_>) =
+            plan.writes.into_iter().partition(|write| matches!(write.step.action, Action::Hook(_)));
+        if rolling && writes.len() >= WORTH_ANNOUNCING {
+            self.publish().await;
+        }
+        if let Some(step) = plan.namespace {
+            self.create_namespace(access, step).await?;
+        }
+        // A hook, or an earlier wave, may need a new Namespace or CRD. Repairs need not wait for a stuck rollout.
+        let runs_first = hooks.iter().any(|hook| hook.step.action == Action::Hook(HookPhase::PreSync));
+        let goes_first = |write: &mut Write| {
+            let kind = &write.wanted.object.kind;
+            (write.step.action == Action::Create && (kind.is_namespace() || (kind.is_crd() && runs_first)))
+                || (write.step.cause == Cause::Drift && goal.fresh.is_none())
+        };
+        let first = writes.extract_if(.., goes_first).collect();
+        self.apply(access, first).await?;
+        self.run_hooks(access, wanted, HookPhase::PreSync, &hooks, None).await?;
+        if self.spec.prune == Prune::First {
+            self.prune(goal, |_| true).await?;
+        }
+        let waits = self.spec.health.wait && !self.round.options.no_wait;
+        let in_waves = wanted.iter().filter(|wanted| {
+            wanted
+                .object
+                .markers
+                .hook
+                .as_ref()
+                .is_none_or(|hook| hook.phases.iter().any(|(phase, _)| *phase == HookPhase::Sync))
+        });
+        let mut waves: BTreeSet<i32> = in_waves.map(|wanted| wanted.object.markers.wave).collect();
+        while let Some(wave) = waves.pop_first() {
+            let own = writes.extract_if(.., |write| write.wanted.object.markers.wave == wave).collect();
+            self.apply(access, own).await?;
+            self.run_hooks(access, wanted, HookPhase::Sync, &hooks, Some(wave)).await?;
+            if rolling && waits && !waves.is_empty() {
+                let so_far = judged.iter().copied().filter(|wanted| wanted.object.markers.wave <= wave);
+                self.await_health(access, so_far.collect()).await?;
+            }
+        }
+        self.share();
+        self.member.reach(|milestones| milestones.applied = true);
+        if waits {
+            self.await_health(access, judged).await?;
+            self.outcome.health = Health::Ready;
+        }
+        self.run_hooks(access, wanted, HookPhase::Sync, &[], None).await?;
+        self.run_hooks(access, wanted, HookPhase::PostSync, &hooks, None).await
+    }
+
+    /// The revision has failed. It can still turn Ready by itself, unless it is rolled back here.
+    async fn give_up(&mut self, goal: &Goal) -> Result<(), Stop> {
+        let why = self.outcome.message();
+        self.worker.state.record.end_rollout(RolloutState::Failed);
+        self.save().await?;
+        if self.worker.state.record.pin.is_some() {
+            return Ok(());
+        }
+        let (health, errors) = (self.outcome.health.clone(), self.outcome.errors.len());
+        match self.run_phase(&Goal { fresh: None, ..goal.clone() }, HookPhase::SyncFailed).await {
+            Err(Stop::Interrupted) => return Err(Stop::Interrupted),
+            Err(Stop::Failed(failure)) => {
+                self.outcome.warnings.push(format!("a sync-failed hook: {failure}"))
+            }
+            Err(_) if self.outcome.health != health || self.outcome.errors.len() > errors => {
+                let troubles: Vec<_> =
+                    self.outcome.errors.drain(errors..).map(|error| error.to_string()).collect();
+                let troubles = if troubles.is_empty() { vec![self.outcome.message()] } else { troubles };
+                self.outcome.warnings.extend(troubles);
+            }
+            _ => {}
+        }
+        self.outcome.health = health;
+        let record = &mut self.worker.state.record;
+        if let Some(revision) = record
+            .last_good()
+            .map(|good| good.number)
+            .filter(|_| self.spec.on_failure == OnFailure::Rollback && !self.round.layout.foreign)
+        {
+            record.roll_back(Pin { revision, after_failure: Some(why) });
+            self.save().await?;
+            return Err(Stop::Replan);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! One commit, and what its releases have told each other so far.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Options, session::Slot};
+use crate::{
+    config::{self, ClusterName, ReleaseName},
+    manifest::PruneMarker,
+    plan::{HoldReason, Inventory, Neighbours, Place, Standing, is_mass_delete},
+    release::Release,
+    source::Snapshot,
+};
+
+/// How long a release waits for the others' renders when it needs them only to settle a tie.
+pub(super) const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Round {
+    /// `None` works from the stored revisions alone.
+    pub snapshot: Option<Snapshot>,
+    /// Files that are broken and name no release.
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Cancelled when the next round begins. That ends waits and deletes; applies run to their end.
+    pub superseded: CancellationToken,
+    pub(super) number: u64,
+    pub(super) policy: config::Repository,
+    pub(super) options: Options,
+    pub(super) layout: Layout,
+    pub(super) members: BTreeMap<ReleaseName, Member>,
+    pub(super) mass_delete: OnceLock<Option<HoldReason>>,
+}
+
+/// How this commit stands to the repository's record.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub origin: String,
+    pub declared: bool,
+    /// It declared releases before, and does not now.
+    pub undeclared: bool,
+    /// A daemon runs the repository, from another folder or ref than this.
+    pub foreign: bool,
+}
+
+pub(super) struct Member {
+    pub declared: Declared,
+    pub slot: Arc<Slot>,
+    pub milestones: watch::Sender<Milestones>,
+    /// As the round found it.
+    pub inventory: Arc<Inventory>,
+}
+
+pub(super) enum Declared {
+    Present(Arc<Release>),
+    Broken(String),
+    Removed,
+    /// Git was not read, or cannot say.
+    Unknown,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Milestones {
+    pub wants: Wants,
+    pub applied: bool,
+    /// Ready at the revision that git says.
+    pub ready: bool,
+    /// It has pruned what it can, Namespaces and CRDs aside.
+    pub emptied: bool,
+    /// Its status speaks of this round.
+    pub reported: bool,
+    /// No pass is under way, and one has ended.
+    pub idle: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Wants {
+    #[default]
+    Pending,
+    Known,
+    Unknown,
+    /// Its cluster cannot be reached to render it. That says nothing about other clusters.
+    UnknownOnItsCluster,
+}
+
+impl Member {
+    pub fn reach(&self, change: impl FnOnce(&mut Milestones)) {
+        self.milestones.send_if_modified(|milestones| {
+            let before = milestones.clone();
+            change(milestones);
+            before != *milestones
+        });
+    }
+
+    /// Resolves when the test holds. It borrows nothing, so it can outlive a pass.
+    pub fn reached<F: Fn(&Milestones) -> bool + Send>(
+        &self,
+        test: F,
+    ) -> impl Future<Output = ()> + Send + use<F> {
+        let mut milestones = self.milestones.subscribe();
+        async move { drop(milestones.wait_for(move |milestones| test(milestones)).await) }
+    }
+}
+
+impl Round {
+    /// Every release that is in git, in the stored state or on the board. Each needs a pass.
+    pub fn releases(&self) -> impl Iterator<Item = &ReleaseName> {
+        self.members.keys()
+    }
+
+    /// Resolves once every release's status speaks of this round.
+    pub async fn reported(&self) {
+        for member in self.members.values() {
+            member.reached(|milestones| milestones.reported).await;
+        }
+    }
+
+    pub(super) fn cluster_of(&self, release: &Release) -> Option<ClusterName> {
+        release.spec.cluster.clone().or_else(|| self.policy.cluster.clone())
+    }
+
+    fn targets(&self, member: &Member, clusters: &BTreeSet<Option<ClusterName>>) -> bool {
+        match &member.declared {
+            Declared::Present(release) => clusters.contains(&self.cluster_of(release)),
+            _ => true,
+        }
+    }
+
+    /// Resolves once every release on these clusters has said what it wants.
+    pub(super) async fn rendered(&self, clusters: &BTreeSet<Option<ClusterName>>) {
+        for member in self.members.values() {
+            if member.milestones.borrow().wants == Wants::Pending && self.targets(member, clusters) {
+                member.reached(|milestones| milestones.wants != Wants::Pending).await;
+            }
+        }
+    }
+
+    pub(super) fn neighbours(
+        &self,
+        own: &ReleaseName,
+        clusters: &BTreeSet<Option<ClusterName>>,
+    ) -> Neighbours {
+        let mut neighbours = Neighbours::default();
+        for (name, member) in self.members.iter().filter(|(name, _)| *name != own) {
+            neighbours.others.push(member.slot.shared.lock().neighbour.clone());
+            let unknown = match member.milestones.borrow().wants {
+                Wants::Known => false,
+                Wants::Unknown => true,
+                Wants::Pending | Wants::UnknownOnItsCluster => self.targets(member, clusters),
+            };
+            if unknown && neighbours.unknown.is_none() {
+                neighbours.unknown = Some(format!("release {name}"));
+            }
+        }
+        if !self.problems.is_empty() {
+            neighbours.unknown = Some("a broken moorline.yaml".to_owned());
+        }
+        neighbours
+    }
+
+    /// Whether this commit, taken over all releases, deletes so much that it must be a mistake.
+    pub(super) fn mass_delete(&self) -> Option<HoldReason> {
+        let count = || {
+            let all: Vec<_> = self.members.values().map(|member| member.slot.shared.lock().clone()).collect();
+            let (mut stale, mut total) = (0, 0);
+            for (member, own) in self.members.values().zip(&all) {
+                let wanted = |place: &Place| {
+                    own.neighbour.wants(place) || all.iter().any(|other| other.neighbour.wants(place))
+                };
+                for (place, entry) in
+                    member.inventory.iter().filter(|(_, entry)| entry.standing != Standing::Hook)
+                {
+                    total += 1;
+                    let stays =
+                        own.keeps_all || entry.prune == PruneMarker::Never || own.held.contains(place);
+                    stale += usize::from(!stays && !wanted(place));
+                }
+            }
+            is_mass_delete(stale, total).then_some(HoldReason::MassDelete { stale, total })
+        };
+        self.mass_delete.get_or_init(count).clone()
+    }
+}

@@ -1,0 +1,178 @@
+//! What all repositories of one process share: clusters, watches and downloads.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::index::Index;
+use crate::{
+    cluster::{Address, Change, Client, Query, Resource},
+    config::{self, ClusterName, Config, Namespace, ReleaseId, ServiceAccount},
+    plan::Step,
+    source::Sources,
+    state::{News, Outcome},
+};
+
+pub type Observer = Arc<dyn Fn(&ReleaseId, Progress<'_>) + Send + Sync>;
+
+pub struct Settings {
+    pub address: Address,
+    /// The state namespace.
+    pub instance: Namespace,
+    pub cache_dir: PathBuf,
+    /// Requests in flight to each cluster.
+    pub concurrency: usize,
+    pub daemon: bool,
+    pub progress: Observer,
+}
+
+pub enum Progress<'a> {
+    Planned { steps: usize },
+    Done(&'a Step),
+    Waiting(&'a str),
+    News(&'a News, &'a Outcome),
+    Finished(&'a Outcome),
+}
+
+pub struct Services {
+    pub home: Client,
+    pub instance: Namespace,
+    pub sources: Sources,
+    pub(super) daemon: bool,
+    pub(super) progress: Observer,
+    pub(super) index: Index,
+    concurrency: usize,
+    clusters: Mutex<BTreeMap<ClusterName, (config::Cluster, Client)>>,
+    api_watches: Mutex<HashMap<Option<Address>, ApiWatch>>,
+}
+
+/// When discovery was last asked for after a change, and the task that keeps asking.
+type ApiWatch = (watch::Receiver<Instant>, AbortOnDropHandle<()>);
+
+/// One cluster, as one identity.
+#[derive(Clone)]
+pub(super) struct Access {
+    pub client: Client,
+    /// `None` for the cluster that holds the state.
+    pub address: Option<Address>,
+    pub account: Option<ServiceAccount>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// A request mostly waits on the server, so many can be under way for each CPU.
+pub fn default_concurrency() -> usize {
+    (std::thread::available_parallelism().map_or(1, usize::from) * 10).clamp(16, 32)
+}
+
+impl Services {
+    pub fn new(settings: Settings, config: &Config) -> Arc<Self> {
+        let Settings { address, instance, cache_dir, concurrency, daemon, progress } = settings;
+        let concurrency = concurrency.max(1);
+        let services = Self {
+            home: Client::new(address, concurrency),
+            sources: Sources::new(cache_dir, Vec::new()),
+            index: Index::new(instance.clone(), daemon),
+            instance,
+            daemon,
+            progress,
+            concurrency,
+            clusters: Mutex::default(),
+            api_watches: Mutex::default(),
+        };
+        services.reconfigure(config);
+        Arc::new(services)
+    }
+
+    /// Takes up new credentials and clusters. Passes see them from their next round.
+    pub fn reconfigure(&self, config: &Config) {
+        self.sources.set_credentials(config.credentials.clone());
+        let mut clusters = self.clusters.lock();
+        let connect = |cluster: &config::Cluster| {
+            let known = clusters.get(&cluster.name).filter(|(known, _)| address(known) == address(cluster));
+            let client = known.map_or_else(
+                || Client::new(address(cluster), self.concurrency),
+                |(_, client)| client.clone(),
+            );
+            (cluster.name.clone(), (cluster.clone(), client))
+        };
+        *clusters = config.clusters.iter().map(connect).collect();
+        let configured = |own: &Address| config.clusters.iter().any(|cluster| address(cluster) == *own);
+        self.api_watches.lock().retain(|address, _| address.as_ref().is_none_or(configured));
+    }
+
+    /// `None` if the config has no such cluster.
+    pub(super) fn access(
+        &self,
+        cluster: Option<&ClusterName>,
+        account: Option<&ServiceAccount>,
+    ) -> Option<Access> {
+        let (client, address, labels) = match cluster {
+            None => (self.home.clone(), None, BTreeMap::new()),
+            Some(name) => {
+                let (cluster, client) = self.clusters.lock().get(name).cloned()?;
+                (client, Some(address(&cluster)), cluster.labels)
+            }
+        };
+        Some(Access { client: client.impersonating(account), address, account: account.cloned(), labels })
+    }
+
+    /// Resolves once the cluster's discovery is newer than `known`. One watch serves all who ask.
+    pub(super) fn apis_change(&self, access: &Access, known: Instant) -> BoxFuture<'static, ()> {
+        let mut watches = self.api_watches.lock();
+        let (latest, _) = watches.entry(access.address.clone()).or_insert_with(|| {
+            let (sender, receiver) = watch::channel(known);
+            (
+                receiver,
+                AbortOnDropHandle::new(tokio::spawn(watch_apis(access.client.impersonating(None), sender))),
+            )
+        });
+        let mut latest = latest.clone();
+        Box::pin(async move { drop(latest.wait_for(|asked| *asked > known).await) })
+    }
+}
+
+fn address(cluster: &config::Cluster) -> Address {
+    Address { kubeconfig: Some(cluster.kubeconfig.clone()), context: cluster.context.clone() }
+}
+
+/// Without the right to watch these, each failed try rings instead, which makes it a slow poll.
+async fn watch_apis(client: Client, latest: watch::Sender<Instant>) {
+    let changed = Notify::new();
+    let follow = async |api_version, kind, plural| {
+        let query = Query::new(&Resource::known(api_version, kind, plural, false), None).metadata_only();
+        let ring = |_: Change<()>| {
+            changed.notify_one();
+            ControlFlow::<()>::Continue(())
+        };
+        client.follow(&query, None, drop, ring).await;
+    };
+    let refresh = async {
+        loop {
+            changed.notified().await;
+            // Discovery trails the CRD by a moment.
+            for pause in [200, 1500] {
+                sleep(Duration::from_millis(pause)).await;
+                if let Ok(discovery) = client.discovery_since(Some(Instant::now())).await {
+                    latest.send_replace(discovery.asked);
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = follow("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions") => {}
+        () = follow("apiregistration.k8s.io/v1", "APIService", "apiservices") => {}
+        () = refresh => {}
+    }
+}

@@ -1,0 +1,145 @@
+//! Reading what must be known before a stale object is deleted: itself, what it owns, and what it contains.
+
+use std::{collections::HashMap, sync::Arc};
+
+use tokio::sync::Mutex;
+
+use super::concurrently;
+use crate::{
+    cluster::{Client, Discovery, Error, Query, Resource},
+    manifest::{GroupKind, Live, ObjectId},
+    plan::Contents,
+};
+
+/// A database owns a StatefulSet, which owns the claims; real chains are no longer than this.
+const LONGEST_CHAIN: usize = 4;
+
+/// For each namespace: its volume claims, each with the UIDs of all that owns it. `None` if forbidden.
+#[derive(Default)]
+pub(super) struct Claims(Mutex<HashMap<Option<Arc<str>>, Option<Vec<OwnedClaim>>>>);
+
+struct OwnedClaim {
+    name: String,
+    owners: Vec<String>,
+}
+
+impl Claims {
+    pub async fn owned_by(
+        &self,
+        client: &Client,
+        discovery: &Discovery,
+        id: &ObjectId,
+        live: &Live,
+    ) -> Result<Option<Vec<String>>, Error> {
+        let mut known = self.0.lock().await;
+        if !known.contains_key(&id.namespace) {
+            known
+                .insert(id.namespace.clone(), list_claims(client, discovery, id.namespace.as_deref()).await?);
+        }
+        let owned = |claims: &Vec<OwnedClaim>| {
+            claims
+                .iter()
+                .filter(|claim| claim.owners.iter().any(|uid| uid == live.uid()))
+                .map(|claim| claim.name.clone())
+                .collect()
+        };
+        Ok(known.get(&id.namespace).and_then(Option::as_ref).map(owned))
+    }
+}
+
+async fn list_claims(
+    client: &Client,
+    discovery: &Discovery,
+    namespace: Option<&str>,
+) -> Result<Option<Vec<OwnedClaim>>, Error> {
+    let resource = Resource::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
+    let listed = match client.list(&Query::new(&resource, namespace).metadata_only()).await {
+        Err(error) if error.has_code(403) => return Ok(None),
+        listed => listed?,
+    };
+    let (mut claims, mut owners_of) = (Vec::new(), HashMap::<String, Vec<serde_json::Value>>::new());
+    for claim in listed {
+        let namespace = claim.id(&resource.kind).namespace.unwrap_or_default();
+        // A Pod's own claim is scratch space.
+        let mut references: Vec<_> =
+            claim.owner_references().iter().filter(|owner| owner["kind"] != "Pod").cloned().collect();
+        let mut owners = Vec::new();
+        for _ in 0..LONGEST_CHAIN {
+            for reference in std::mem::take(&mut references) {
+                let text = |field: &str| reference[field].as_str().unwrap_or_default();
+                let owner = discovery.preferred(&GroupKind::of(text("apiVersion"), text("kind")));
+                if let Some(owner) = owner.filter(|_| !owners_of.contains_key(text("uid"))) {
+                    let live = match client.get(owner, &owner.id(&namespace, text("name"))).await {
+                        Err(error) if error.has_code(403) => return Ok(None),
+                        read => read?,
+                    };
+                    owners_of.insert(
+                        text("uid").to_owned(),
+                        live.map(|live| live.owner_references().to_vec()).unwrap_or_default(),
+                    );
+                }
+                references.extend(owners_of.get(text("uid")).into_iter().flatten().cloned());
+                owners.push(text("uid").to_owned());
+            }
+        }
+        claims.push(OwnedClaim { name: claim.name().to_owned(), owners });
+    }
+    Ok(Some(claims))
+}
+
+/// What would go with a Namespace or a CRD.
+pub(super) async fn contents(
+    client: &Client,
+    discovery: &Discovery,
+    id: &ObjectId,
+    live: &Live,
+) -> Result<Contents, Error> {
+    let queries: Vec<Query> = if id.kind.is_namespace() {
+        let holds_things = |resource: &&Arc<Resource>| {
+            resource.namespaced
+                && resource.watchable
+                && !matches!(&*resource.kind.kind, "Event" | "Endpoints" | "EndpointSlice")
+        };
+        discovery
+            .kinds()
+            .filter(holds_things)
+            .map(|resource| Query::new(resource, Some(&id.name)).metadata_only())
+            .collect()
+    } else {
+        let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let kind = GroupKind::new(&text(&live.0["spec"]["group"]), &text(&live.0["spec"]["names"]["kind"]));
+        discovery
+            .preferred(&kind)
+            .map(|resource| Query::new(resource, None).metadata_only())
+            .into_iter()
+            .collect()
+    };
+    let list = |index: usize| {
+        let query = &queries[index];
+        client.list_reduced(query, move |item| {
+            let inner = item.id(&query.resource.kind);
+            let furniture = matches!(
+                (&*inner.kind.kind, &*inner.name),
+                ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt")
+            );
+            // Pods and the like go with what made them, which is listed itself. Their labels are only copies.
+            let derived = !item.owner_references().is_empty();
+            let incidental = id.kind.is_namespace()
+                && ((furniture && item.owner().is_none())
+                    || (derived && &*inner.kind.kind != "PersistentVolumeClaim"));
+            (!incidental && !item.is_terminating())
+                .then(|| (inner, item.owner().filter(|_| !derived), item.prune_marker()))
+        })
+    };
+    let mut contents = Contents { incomplete: queries.is_empty(), ..Contents::default() };
+    for listed in concurrently(queries.len(), client.window(), list).await {
+        match listed {
+            Ok((objects, _)) => contents.objects.extend(objects.into_iter().flatten()),
+            // Its CRD went a moment ago, and its objects with it.
+            Err(error) if error.has_code(404) => {}
+            Err(error) if error.has_code(403) || error.has_code(405) => contents.incomplete = true,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(contents)
+}
