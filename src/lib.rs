@@ -1,6 +1,7 @@
 //! moorline keeps Kubernetes clusters equal to what git says.
 #![allow(dead_code, unused_imports)]
 
+mod cli;
 mod cluster;
 mod config;
 mod daemon;
@@ -9,6 +10,9 @@ mod manifest;
 mod plan;
 mod release;
 mod render;
+mod report;
 mod source;
 mod state;
 mod sync;
+
+pub use cli::main;

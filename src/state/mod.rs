@@ -5,6 +5,7 @@ mod buckets;
 mod definitions;
 mod envelope;
 mod lease;
+pub mod mailbox;
 mod news;
 mod outcome;
 mod record;

@@ -1,0 +1,41 @@
+use std::io;
+
+use crate::{cluster, config, source, state, sync};
+
+/// Each of these ends a command with exit code 2.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// What was asked for makes no sense, or names something that is not there.
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot start: {0}")]
+    Start(io::Error),
+    #[error("cannot use the terminal or write the output: {0}")]
+    Stream(io::Error),
+    #[error("interrupted")]
+    Interrupted,
+    #[error("stopped waiting for the daemon, which may have begun the work; see `moorline status`")]
+    Unanswered,
+    #[error("cannot render the base {base}: {cause}")]
+    Base { base: config::Reference, cause: sync::Error },
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Source(#[from] source::Error),
+    #[error(transparent)]
+    State(#[from] state::Error),
+    #[error(transparent)]
+    Sync(#[from] sync::Error),
+}
+
+impl Error {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::Usage(message.into())
+    }
+}
+
+impl From<cluster::Error> for Error {
+    fn from(error: cluster::Error) -> Self {
+        Self::State(error.into())
+    }
+}

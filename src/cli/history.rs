@@ -1,0 +1,24 @@
+//! `moorline history`
+
+use super::{Error, Format, Global, names, output};
+use crate::{report::history, state::Severity};
+
+/// List a release's stored revisions
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  moorline history shop")]
+pub struct Args {
+    /// NAME, or REPOSITORY/NAME
+    release: String,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let (release, state) =
+            names::stored(&global.client(), &global.state_namespace, &self.release).await?;
+        match global.output {
+            Format::Json => output::json(&history::json(&release, &state.record))?,
+            _ => output::page(&history::text(&state.record))?,
+        }
+        Ok(Severity::Done)
+    }
+}

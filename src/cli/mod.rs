@@ -1,0 +1,134 @@
+//! Parse, call, print: a file per command.
+
+mod approve;
+mod diff;
+mod error;
+mod global;
+mod history;
+mod logging;
+mod names;
+mod output;
+mod progress;
+mod render;
+mod request;
+mod rollback;
+mod signals;
+mod source;
+mod status;
+mod suspend;
+mod sync;
+mod uninstall;
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::{
+    error::Error,
+    global::{Format, Global},
+};
+use crate::state::Severity;
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline diff .                                   What would this folder change?
+  moorline sync https://example.com/deploy.git      Deploy a repository once
+  moorline run https://example.com/deploy.git       Keep it deployed
+  moorline status                                   What is deployed, and is it healthy?
+
+Exit codes: 0 done (diff: no changes), 1 unhealthy, waiting or held (diff: changes), 2 error.";
+
+/// Keeps Kubernetes clusters equal to what git says.
+#[derive(Parser)]
+#[command(name = "moorline", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Sync(sync::Args),
+    Diff(diff::Args),
+    Render(render::Args),
+    Status(status::Args),
+    Approve(approve::Args),
+    Suspend(suspend::Suspend),
+    Resume(suspend::Resume),
+    History(history::Args),
+    Rollback(rollback::Args),
+    Uninstall(uninstall::Args),
+    /// Print the JSON Schema of moorline.yaml, for editors
+    #[command(after_help = "Example:\n  moorline schema > moorline.schema.json")]
+    Schema,
+    /// Print a script that completes moorline's commands in a shell
+    #[command(after_help = "Example:\n  source <(moorline completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let severity = start(command, &global).unwrap_or_else(|error| {
+        output::failure(global.output, &error);
+        Severity::Error
+    });
+    ExitCode::from(severity as u8)
+}
+
+fn start(command: Command, global: &Global) -> Result<Severity, Error> {
+    logging::start(global.log_format, command.is_daemon())?;
+    if global.output == Format::Markdown && !matches!(command, Command::Diff(_)) {
+        return Err(Error::usage("only `diff` writes Markdown; use `-o text` or `-o json`"));
+    }
+    crate::source::install_tls_provider();
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::Start)?;
+    let result = runtime.block_on(Box::pin(command.run(global)));
+    // A thread that is stuck in a stalled download must not keep the process alive.
+    runtime.shutdown_timeout(Duration::from_millis(500));
+    result
+}
+
+impl Command {
+    fn is_daemon(&self) -> bool {
+        false
+    }
+
+    async fn run(self, global: &Global) -> Result<Severity, Error> {
+        match self {
+            Self::Sync(args) => args.run(global).await,
+            Self::Diff(args) => args.run(global).await,
+            Self::Render(args) => args.run(global).await,
+            Self::Status(args) => args.run(global).await,
+            Self::Approve(args) => args.run(global).await,
+            Self::Suspend(args) => args.run(global).await,
+            Self::Resume(args) => args.run(global).await,
+            Self::History(args) => args.run(global).await,
+            Self::Rollback(args) => args.run(global).await,
+            Self::Uninstall(args) => args.run(global).await,
+            Self::Schema => output::json(&crate::release::schema()).map(|()| Severity::Done),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "moorline", &mut script);
+                output::verbatim(&String::from_utf8_lossy(&script)).map(|()| Severity::Done)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent_and_every_command_shows_an_example() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("moorline {}", command.get_name())), "{}", command.get_name());
+        }
+    }
+}

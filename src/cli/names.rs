@@ -1,0 +1,53 @@
+//! From what a user types to the release that is meant.
+
+use std::collections::BTreeSet;
+
+use super::Error;
+use crate::{
+    cluster::Client,
+    config::{Namespace, ReleaseId},
+    plan::some_of,
+    state::{ReleaseState, Store},
+};
+
+/// Whether `typed` is the release's full name or its bare one.
+pub fn fits(release: &ReleaseId, typed: &str) -> bool {
+    match typed.split_once('/') {
+        Some((repository, name)) => (&*release.repository, &*release.name) == (repository, name),
+        None => &*release.name == typed,
+    }
+}
+
+pub fn pick(known: &BTreeSet<ReleaseId>, typed: &str, instance: &Namespace) -> Result<ReleaseId, Error> {
+    let fitting: Vec<_> = known.iter().filter(|release| fits(release, typed)).collect();
+    let bare = typed.rsplit('/').next().unwrap_or(typed);
+    let similar = known.iter().min_by_key(|release| strsim::damerau_levenshtein(&release.name, bare));
+    let hint = match similar.filter(|release| strsim::damerau_levenshtein(&release.name, bare) <= 2) {
+        Some(release) => format!("did you mean {release}?"),
+        None if known.is_empty() => "it has none; check --context and --state-namespace".to_owned(),
+        None => "`moorline status` lists them".to_owned(),
+    };
+    match fitting[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::usage(format!(
+            "there is no release {typed} in the state namespace {instance}: {hint}"
+        ))),
+        _ => Err(Error::usage(format!("{typed} could be {}; give the full name", some_of(&fitting)))),
+    }
+}
+
+/// A release that has stored state, with that state.
+pub async fn stored(
+    client: &Client,
+    instance: &Namespace,
+    typed: &str,
+) -> Result<(ReleaseId, ReleaseState), Error> {
+    let mut known = BTreeSet::new();
+    for (repository, names) in Store::names(client, instance).await? {
+        known.extend(names.into_iter().map(|name| ReleaseId { repository: repository.clone(), name }));
+    }
+    let release = pick(&known, typed, instance)?;
+    let store = Store::new(client.clone(), instance.clone(), release.repository.clone());
+    let state = store.load_release(&release.name).await?;
+    Ok((release, state))
+}

@@ -1,0 +1,77 @@
+//! Results go to standard output and all else to standard error. A closed pipe is no error.
+
+use std::io::{self, IsTerminal, Write};
+
+use serde_json::Value;
+
+use super::{Error, Format, progress::BARS};
+use crate::{
+    report::{Kind, Page, Report, printable, style},
+    state::Severity,
+};
+
+/// In colour on a terminal, unless `NO_COLOR` is set.
+pub fn page(page: &Page) -> Result<(), Error> {
+    write(anstream::stdout().lock(), page.coloured())
+}
+
+pub fn json(value: &Value) -> Result<(), Error> {
+    write(io::stdout().lock(), &escaped(&format!("{value:#}")))
+}
+
+/// Exactly as it is for a program, and escaped for a terminal.
+pub fn verbatim(text: &str) -> Result<(), Error> {
+    let stdout = io::stdout().lock();
+    if stdout.is_terminal() { write(stdout, &escaped(text)) } else { write(stdout, text) }
+}
+
+pub fn aside(page: &Page) {
+    // With standard error closed there is nobody left to tell.
+    BARS.suspend(|| write(anstream::stderr().lock(), page.coloured()).ok());
+}
+
+pub fn warning(message: &str) {
+    let mut page = Page::default();
+    page.labelled(style::WARY.bold(), "warning:", message);
+    aside(&page);
+}
+
+pub fn error(message: &str) {
+    let mut page = Page::default();
+    page.labelled(style::BAD.bold(), "error:", message);
+    aside(&page);
+}
+
+/// Whoever asked for JSON or Markdown gets it, whatever went wrong.
+pub fn failure(format: Format, cause: &Error) {
+    let errors = [cause.to_string()];
+    if report(format, Report { kind: Kind::Preview, outcomes: &[], errors: &errors }).is_err() {
+        error(&errors[0]);
+    }
+}
+
+pub fn report(format: Format, report: Report) -> Result<Severity, Error> {
+    match format {
+        Format::Text if report.outcomes.is_empty() && !report.errors.is_empty() => {}
+        Format::Text => return page(&report.text()).map(|()| report.severity()),
+        Format::Json => json(&report.json())?,
+        Format::Markdown => verbatim(&report.markdown())?,
+    }
+    // The result is on its way to a program or a file, so this is all that a person will see.
+    for outcome in report.outcomes {
+        outcome.errors.iter().for_each(|failure| error(&format!("{}: {failure}", outcome.release)));
+    }
+    report.errors.iter().for_each(|message| error(message));
+    Ok(report.severity())
+}
+
+fn escaped(text: &str) -> String {
+    text.lines().map(|line| printable(line) + "\n").collect()
+}
+
+fn write(mut stream: impl Write, text: &str) -> Result<(), Error> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::Stream(error)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,73 @@
+//! `moorline render`
+
+use serde_json::json;
+
+use super::{Error, Format, Global, output, signals, source::SourceArgs};
+use crate::{
+    manifest::to_yaml,
+    report::{Kind, Report, printable},
+    state::Severity,
+    sync,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline render . --path clusters/prod
+  moorline render . --release shop -o json";
+
+/// Print the objects as YAML. Needs no cluster, and decrypts nothing
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let config = global.load_config()?;
+        let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
+        let work = async {
+            let mut releases = Vec::new();
+            for repository in &repositories {
+                releases.extend(
+                    sync::render_offline(&sources, repository, &self.source.releases).await?.releases,
+                );
+            }
+            Ok(releases)
+        };
+        let releases = signals::until_stopped(work).await?;
+        let (mut objects, mut errors) = (Vec::new(), Vec::new());
+        for release in &releases {
+            match &release.rendered {
+                Ok(rendered) => {
+                    rendered.warnings.iter().for_each(|it| output::warning(&format!("{}: {it}", release.id)));
+                    objects.extend(rendered.objects.iter().map(|object| (&release.id, object)));
+                }
+                Err(error) => errors.push(format!("{}: {error}", release.id)),
+            }
+        }
+        // Whoever reads a partial list would take what is missing for removed.
+        if !errors.is_empty() {
+            return output::report(
+                global.output,
+                Report { kind: Kind::Preview, outcomes: &[], errors: &errors },
+            );
+        }
+        // Namespaces and CRDs first, for a reader that applies in order.
+        objects.sort_by_key(|(release, object)| {
+            (*release, !object.kind.is_namespace() && !object.kind.is_crd())
+        });
+        if global.output == Format::Json {
+            let items: Vec<_> = objects.iter().map(|(_, object)| object.to_value()).collect();
+            output::json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
+        } else {
+            let documents = objects.iter().map(|(release, object)| {
+                let origin = object.origin.to_string();
+                format!("---\n# {release}, {}\n{}", printable(&origin), to_yaml(&object.to_value()))
+            });
+            output::verbatim(&documents.collect::<String>())?;
+        }
+        Ok(Severity::Done)
+    }
+}

@@ -1,0 +1,32 @@
+//! `moorline rollback`
+
+use super::{Error, Global, request::Desk};
+use crate::{state::Severity, sync::Request};
+
+/// Restore a stored revision, and pin the release there until `resume`. Runs no hooks, and needs no git
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  moorline rollback shop\n  moorline rollback shop 7")]
+pub struct Args {
+    /// NAME, or REPOSITORY/NAME
+    release: String,
+    /// A number from `history` [default: the last good one before that in force]
+    revision: Option<u32>,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let desk = Desk::open(global)?;
+        let (release, state) = desk.release(&self.release).await?;
+        // Named here, so that a request that is carried out twice goes back only once.
+        let Some(revision) = self.revision.or(state.record.last_good().map(|revision| revision.number))
+        else {
+            let hint = format!("name one from `moorline history {release}`");
+            return Err(Error::usage(format!("{release} has no earlier revision that was deployed; {hint}")));
+        };
+        desk.submit(
+            &[release.repository],
+            &Request::Rollback { release: release.name, revision: Some(revision) },
+        )
+        .await
+    }
+}

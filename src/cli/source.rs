@@ -1,0 +1,128 @@
+//! SOURCE and its flags, and the repositories that they and the config file come to.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::Error;
+use crate::{
+    config::{Config, Namespace, Reference, ReleaseName, Repository, RepositoryName},
+    source::identify,
+};
+
+#[derive(Clone, clap::Args)]
+pub struct SourceArgs {
+    /// A git URL, or a folder, which is read as it is [default: the repositories of --config]
+    #[arg(env = "MOORLINE_SOURCE", hide_env_values = true)]
+    pub source: Option<String>,
+    /// A branch, tag, commit, refs/... or semver:RANGE [default: the remote's HEAD]
+    #[arg(long = "ref", env = "MOORLINE_REF", value_name = "REF")]
+    pub reference: Option<Reference>,
+    /// A folder or file within SOURCE
+    #[arg(long, env = "MOORLINE_PATH")]
+    pub path: Option<String>,
+    /// The repository's name [default: from its URL and path]. Without a SOURCE, picks one from --config
+    #[arg(long, env = "MOORLINE_NAME")]
+    pub name: Option<RepositoryName>,
+    /// The namespace for releases that name none [default: default]
+    #[arg(short, long, env = "MOORLINE_NAMESPACE")]
+    pub namespace: Option<Namespace>,
+    /// Only this release, though all are read; may be repeated
+    #[arg(long = "release", env = "MOORLINE_RELEASE", value_name = "NAME", value_delimiter = ',')]
+    pub releases: Vec<ReleaseName>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct WaitArgs {
+    /// Do not wait for health, so that prune follows apply. Hooks are still awaited
+    #[arg(long, env = "MOORLINE_NO_WAIT", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_wait: bool,
+    /// How long to wait for each release, such as 90s [default: its health.timeout]
+    #[arg(long, env = "MOORLINE_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+impl SourceArgs {
+    /// SOURCE, or else the config's repositories. Never empty, and each has its `name`.
+    pub fn repositories(&self, config: &Config) -> Result<Vec<Repository>, Error> {
+        match &self.source {
+            Some(url) if url.trim().is_empty() => {
+                Err(Error::usage("SOURCE is empty: give a git URL or a folder"))
+            }
+            Some(url) => Ok(vec![self.given(url, config)?]),
+            None => self.configured(config),
+        }
+    }
+
+    /// A SOURCE that the config lists keeps its settings there, so a checkout deploys as the daemon would.
+    fn given(&self, url: &str, config: &Config) -> Result<Repository, Error> {
+        let (url, path) = (url.to_owned(), self.path.clone());
+        let (name, reference) = (self.name.clone(), self.reference.clone());
+        let given = Repository { url, path, name, reference, ..Repository::default() };
+        let own = identify(&given)?;
+        let mut entries = config.repositories.iter().filter_map(|entry| {
+            let listed = identify(entry).ok()?;
+            let same_place =
+                self.name.is_none() && (&listed.origin, &listed.path) == (&own.origin, &own.path);
+            (same_place || listed.name == own.name).then(|| (listed.name, entry.clone()))
+        });
+        let (name, entry) = entries.next().unwrap_or_else(|| (own.name.clone(), Repository::default()));
+        if let Some((other, _)) = entries.next() {
+            return Err(Error::usage(format!(
+                "the config lists this SOURCE as {name} and as {other}; pick one with --name"
+            )));
+        }
+        Ok(Repository {
+            name: Some(name),
+            url: given.url,
+            path: given.path,
+            reference: given.reference.or(entry.reference.filter(|_| !own.is_folder)),
+            namespace: self.namespace.clone().or(entry.namespace),
+            ..entry
+        })
+    }
+
+    fn configured(&self, config: &Config) -> Result<Vec<Repository>, Error> {
+        if config.repositories.is_empty() {
+            return Err(Error::usage(
+                "give a SOURCE (a git URL, or a folder such as `.`), or a --config that lists repositories",
+            ));
+        }
+        if self.path.is_some() {
+            return Err(Error::usage("--path goes with a SOURCE; in the config file, set `path`"));
+        }
+        let (mut names, mut chosen) = (BTreeSet::new(), Vec::new());
+        for entry in &config.repositories {
+            let name = name_of(entry)?;
+            if !names.insert(name.clone()) {
+                return Err(Error::usage(format!(
+                    "two repositories in the config come to the name {name}; give one a `name`"
+                )));
+            }
+            if self.name.as_ref().is_none_or(|wanted| *wanted == name) {
+                chosen.push(Repository {
+                    name: Some(name),
+                    reference: self.reference.clone().or(entry.reference.clone()),
+                    namespace: entry.namespace.clone().or(self.namespace.clone()),
+                    ..entry.clone()
+                });
+            }
+        }
+        let names: Vec<&str> = names.iter().map(|name| &**name).collect();
+        match (&self.name, chosen.len()) {
+            (Some(name), 0) => {
+                Err(Error::usage(format!("the config has no repository {name}; it has {}", names.join(", "))))
+            }
+            (_, 2..) if self.reference.is_some() || !self.releases.is_empty() => Err(Error::usage(format!(
+                "--ref and --release are about one repository; pick one of {} with --name",
+                names.join(", ")
+            ))),
+            _ => Ok(chosen),
+        }
+    }
+}
+
+pub fn name_of(repository: &Repository) -> Result<RepositoryName, Error> {
+    match &repository.name {
+        Some(name) => Ok(name.clone()),
+        None => Ok(identify(repository)?.name),
+    }
+}

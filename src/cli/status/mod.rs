@@ -1,0 +1,90 @@
+//! `moorline status`
+
+mod survey;
+mod wait;
+
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::{Error, Format, Global, names, output};
+use crate::{
+    state::Severity,
+    sync::{self, Services},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline status                                  Every release
+  moorline status shop                             One release, with its objects
+  moorline status --wait --commit \"$GITHUB_SHA\"    Until that commit, or a later one, is deployed
+
+Exit codes: 0 all is Ready, 1 something is unhealthy, waiting or held, 2 error.";
+
+/// Show the releases, or one release's objects
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// NAME, or REPOSITORY/NAME
+    release: Option<String>,
+    /// Wait until all is Ready. Ends at once on a failure, hold, suspension, pin or closed window
+    #[arg(long)]
+    wait: bool,
+    /// First wait for this commit, or a later one, to arrive
+    #[arg(long, requires = "wait", value_name = "SHA", value_parser = commit_id)]
+    commit: Option<String>,
+    /// How long --wait waits
+    #[arg(long, env = "MOORLINE_TIMEOUT", value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+fn commit_id(text: &str) -> Result<String, &'static str> {
+    let is_id = (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id
+        .then(|| text.to_ascii_lowercase())
+        .ok_or("give 7 to 40 digits of a commit's SHA, as from `git rev-parse HEAD`")
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let services = Services::new(global.settings()?, &global.load_config()?);
+        let goal = wait::Goal { release: self.release.as_deref(), commit: self.commit.as_deref() };
+        let end = if self.wait { Some(goal.wait(&services, self.timeout).await?) } else { None };
+        let mut overview = survey::survey(&services.home, &services.instance).await?;
+        if let Some(repositories) = end.as_ref().and_then(|end| end.repositories.as_ref()) {
+            overview.repositories.retain(|repository| repositories.contains(&repository.name));
+            overview.releases.retain(|release| repositories.contains(&release.id.repository));
+        }
+        let shortfall = end.as_ref().and_then(|end| end.shortfall.as_ref());
+        if let Some(typed) = &self.release {
+            let known = overview.releases.iter().map(|release| release.id.clone()).collect();
+            match names::pick(&known, typed, &services.instance) {
+                Ok(id) => {
+                    overview.repositories.retain(|repository| repository.name == id.repository);
+                    overview.releases.retain(|release| release.id == id);
+                    // A pipeline that waits needs no right to read anything but the status objects.
+                    if !self.wait {
+                        match sync::inspect(&services, &id).await {
+                            Ok(objects) => overview.objects = Some(objects),
+                            Err(error) => overview.errors.push(error.to_string()),
+                        }
+                    }
+                }
+                // The commit that was to bring it has not come.
+                Err(_) if shortfall.is_some() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        overview.errors.extend(shortfall.cloned());
+        match global.output {
+            Format::Json => output::json(&overview.json(Utc::now()))?,
+            _ => output::page(&overview.text(Utc::now()))?,
+        }
+        overview.errors.iter().for_each(|error| output::error(error));
+        Ok(match (&end, shortfall) {
+            (None, _) => overview.severity(),
+            (Some(_), None) => Severity::Done,
+            (Some(_), Some(_)) => Severity::Unfinished,
+        })
+    }
+}

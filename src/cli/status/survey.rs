@@ -1,0 +1,111 @@
+//! Reading what is deployed: from the status objects, and from the stored state where those are gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+
+use crate::{
+    cluster::Client,
+    config::{Namespace, ReleaseId, RepositoryName},
+    plan::{Action, Hold, Place, Step},
+    report::{Overview, ReleaseView, RepositoryView},
+    state::{
+        Board, Error, Gate, Health, Listing, Outcome, ReleaseState, ReleaseStatus, ReleaseSummary,
+        RepositoryStatus, RepositorySummary, RolloutState, Store, repository_resource,
+    },
+};
+
+pub type Repositories = BTreeMap<RepositoryName, Listing<RepositorySummary, RepositoryStatus>>;
+
+/// A cluster without the CRD has none.
+pub async fn repositories(client: &Client, instance: &Namespace) -> Result<Repositories, Error> {
+    let query = crate::cluster::Query::new(&repository_resource(), Some(instance));
+    match client.list_reduced(&query, |live| Some((live.name().parse().ok()?, Listing::read(&live)))).await {
+        Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
+        listed => Ok(listed?.0.into_iter().flatten().collect()),
+    }
+}
+
+pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, Error> {
+    let (mut repositories, mut releases, stored) = tokio::try_join!(
+        repositories(client, instance),
+        Board::read_releases(client, instance, None),
+        stored_names(client, instance)
+    )?;
+    let load = |name: RepositoryName| async {
+        let state = Store::new(client.clone(), instance.clone(), name.clone()).load().await?;
+        Ok::<_, Error>((name, state))
+    };
+    let mut records = BTreeMap::new();
+    for (name, (repository, states)) in try_join_all(stored.into_iter().map(load)).await? {
+        let summary = &mut repositories.entry(name.clone()).or_default().summary;
+        if summary.origin.is_empty() {
+            (summary.origin, summary.path) = (repository.record.origin, repository.record.path);
+        }
+        for (release, state) in states.into_iter().filter(|(_, state)| state.exists()) {
+            let id = ReleaseId { repository: name.clone(), name: release };
+            let listing = releases.entry(id.clone()).or_default();
+            if listing.status.conditions.is_empty() {
+                (listing.summary, listing.status) = recalled(&id, &state);
+            }
+            records.insert(id, state.record);
+        }
+    }
+    let release = |(id, listing): (ReleaseId, Listing<_, _>)| {
+        let (suspension, pin) =
+            records.remove(&id).map(|record| (record.suspension, record.pin)).unwrap_or_default();
+        ReleaseView { id, summary: listing.summary, status: listing.status, suspension, pin }
+    };
+    let repository =
+        |(name, it): (_, Listing<_, _>)| RepositoryView { name, summary: it.summary, status: it.status };
+    Ok(Overview {
+        repositories: repositories.into_iter().map(repository).collect(),
+        releases: releases.into_iter().map(release).collect(),
+        ..Overview::default()
+    })
+}
+
+/// The state is in Secrets, which someone who may only look has no right to read.
+async fn stored_names(client: &Client, instance: &Namespace) -> Result<BTreeSet<RepositoryName>, Error> {
+    match Store::names(client, instance).await {
+        Err(Error::Refused(error)) if error.has_code(403) => Ok(BTreeSet::new()),
+        names => Ok(names?.into_keys().collect()),
+    }
+}
+
+/// How the last pass ended, as far as the stored state tells.
+fn recalled(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseStatus) {
+    let record = &state.record;
+    let held = |(place, hold): (&Place, &Hold)| {
+        Step::new(Action::Hold(hold.reason.clone()), place.clone(), hold.api_version.clone())
+    };
+    let gate = match (&record.suspension, &record.pin) {
+        (Some(suspension), _) => Some(Gate::Suspended { reason: suspension.reason.clone() }),
+        _ if record.spec.suspend => Some(Gate::SuspendedInGit),
+        (_, Some(pin)) => {
+            Some(Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() })
+        }
+        (None, None) => None,
+    };
+    let failed = record.rollout.state == RolloutState::Failed;
+    let outcome = Outcome {
+        revision: record.in_force().map(|revision| revision.number),
+        steps: record.holds.iter().map(held).collect(),
+        gate,
+        health: if failed { Health::Failed(Vec::new()) } else { Health::NotChecked },
+        rolling: record.rollout.state != RolloutState::Done,
+        removing: record.removal.is_some(),
+        ..Outcome::new(id.clone(), None)
+    };
+    let mut status = ReleaseStatus::new(&outcome, record, state.inventory.len(), &[]);
+    if status.message.is_empty() {
+        status.message = format!("the rollout failed; see `moorline status {id}`");
+    }
+    let summary = ReleaseSummary {
+        cluster: record.in_force().and_then(|revision| revision.target.cluster.clone()),
+        windows: record.spec.windows.clone(),
+        time_zone: record.spec.time_zone,
+        ..ReleaseSummary::default()
+    };
+    (summary, status)
+}

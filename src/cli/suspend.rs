@@ -1,0 +1,62 @@
+//! `moorline suspend` and `moorline resume`
+
+use super::{Error, Global, request::Desk};
+use crate::{config::ReleaseName, state::Severity, sync::Request};
+
+/// Stop every automatic write, drift repair included. Returns once that is in force
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  moorline suspend shop --reason 'Incident 42'\n  moorline suspend --all")]
+pub struct Suspend {
+    #[command(flatten)]
+    scope: Scope,
+    /// Why; `status` shows it
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+/// Lift a suspension and a rollback's pin. `diff` shows beforehand what that will do
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  moorline resume shop\n  moorline resume --all")]
+pub struct Resume {
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Scope {
+    /// NAME, or REPOSITORY/NAME
+    release: Option<String>,
+    /// Every release of every repository
+    #[arg(long)]
+    all: bool,
+}
+
+impl Suspend {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        self.scope.submit(global, |release| Request::Suspend { release, reason: self.reason }).await
+    }
+}
+
+impl Resume {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        self.scope.submit(global, |release| Request::Resume { release }).await
+    }
+}
+
+impl Scope {
+    async fn submit(
+        self,
+        global: &Global,
+        request: impl FnOnce(Option<ReleaseName>) -> Request,
+    ) -> Result<Severity, Error> {
+        let desk = Desk::open(global)?;
+        match &self.release {
+            Some(typed) => {
+                let (release, _) = desk.release(typed).await?;
+                desk.submit(&[release.repository], &request(Some(release.name))).await
+            }
+            None => desk.submit(&desk.repositories().await?, &request(None)).await,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `moorline sync`
+
+use std::sync::Arc;
+
+use clap::builder::BoolishValueParser;
+use futures::future::join_all;
+
+use super::{
+    Error, Global, output, progress, signals,
+    source::{SourceArgs, WaitArgs},
+};
+use crate::{
+    config::Repository,
+    report::{Kind, Report},
+    state::{Outcome, Severity},
+    sync::{self, Options, Services},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline sync https://example.com/deploy.git --path clusters/prod
+  moorline sync . --release shop --timeout 10m
+  moorline sync --config config.yaml";
+
+/// Deploy once: apply, wait for health, and prune
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    pass: PassArgs,
+    /// Show what would be done, as `diff` does, and write nothing
+    #[arg(long, env = "MOORLINE_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    /// Let steps go that would be held, such as deleting a volume claim
+    #[arg(long)]
+    approve: bool,
+    /// Pass windows and dependsOn, or sync a daemon's suspended releases from another folder or ref
+    #[arg(long = "override")]
+    overrides: bool,
+}
+
+/// The flags that `diff` and `sync` share.
+#[derive(clap::Args)]
+pub struct PassArgs {
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    wait: WaitArgs,
+    /// Ask the server about every object, even those that seem unchanged
+    #[arg(long, env = "MOORLINE_FULL", value_parser = BoolishValueParser::new())]
+    full: bool,
+    /// Resolve version ranges again, though the recorded version still fits
+    #[arg(long, env = "MOORLINE_REFRESH", value_parser = BoolishValueParser::new())]
+    refresh: bool,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let options = Options { approve: self.approve, overrides: self.overrides, ..self.pass.options() };
+        if self.dry_run {
+            return self.pass.preview(global, options).await;
+        }
+        let config = global.load_config()?;
+        let repositories = self.pass.source.repositories(&config)?;
+        let (services, display) = progress::services(global, &config)?;
+        let options = Options { stop: signals::stop_token()?, ..options };
+        let (outcomes, mut errors) = pass_over(&services, &repositories, &options).await;
+        display.clear();
+        if options.stop.is_cancelled() {
+            errors.push(format!("{}; the next sync carries on from here", Error::Interrupted));
+        }
+        output::report(global.output, Report { kind: Kind::Deploy, outcomes: &outcomes, errors: &errors })
+    }
+}
+
+impl PassArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            full: self.full,
+            refresh: self.refresh,
+            no_wait: self.wait.no_wait,
+            timeout: self.wait.timeout,
+            only: self.source.releases.clone(),
+            ..Options::default()
+        }
+    }
+
+    pub async fn preview(&self, global: &Global, options: Options) -> Result<Severity, Error> {
+        let config = global.load_config()?;
+        let repositories = self.source.repositories(&config)?;
+        let (services, options) =
+            (Services::new(global.settings()?, &config), Options { preview: true, ..options });
+        let work = async { Ok(pass_over(&services, &repositories, &options).await) };
+        let (outcomes, errors) = signals::until_stopped(work).await?;
+        output::report(global.output, Report { kind: Kind::Preview, outcomes: &outcomes, errors: &errors })
+    }
+}
+
+/// Side by side, as a release may depend on one in another repository.
+async fn pass_over(
+    services: &Arc<Services>,
+    repositories: &[Repository],
+    options: &Options,
+) -> (Vec<Outcome>, Vec<String>) {
+    let passes = repositories.iter().map(|repository| sync::once(services, repository, options.clone()));
+    let (mut outcomes, mut errors) = (Vec::new(), Vec::new());
+    for (repository, result) in repositories.iter().zip(join_all(passes).await) {
+        match (result, &repository.name) {
+            (Ok(more), _) => outcomes.extend(more),
+            (Err(error), Some(name)) if repositories.len() > 1 => errors.push(format!("{name}: {error}")),
+            (Err(error), _) => errors.push(error.to_string()),
+        }
+    }
+    (outcomes, errors)
+}

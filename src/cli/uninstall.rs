@@ -1,0 +1,63 @@
+//! `moorline uninstall`
+
+use clap::ArgGroup;
+
+use super::{Error, Global, request::Desk};
+use crate::{config::RepositoryName, plan::some_of, state::Severity, sync::Request};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline uninstall shop                   List what would be deleted, and ask
+  moorline uninstall shop --keep --yes      Stop managing it, and leave it running
+  moorline uninstall --repository deploy";
+
+/// Remove a release, or a whole repository. A release that is still in git is left suspended
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("what").required(true))]
+pub struct Args {
+    /// NAME, or REPOSITORY/NAME
+    #[arg(group = "what")]
+    release: Option<String>,
+    /// Every release of this repository, and its state
+    #[arg(long, group = "what", value_name = "NAME")]
+    repository: Option<RepositoryName>,
+    /// Delete nothing; the objects stay in the cluster, unlabelled
+    #[arg(long)]
+    keep: bool,
+    /// Also delete what holds data, such as Namespaces and volume claims, which would be held
+    #[arg(long, conflicts_with = "keep")]
+    approve: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let desk = Desk::open(global)?;
+        let (what, repository, release) = match self.repository {
+            Some(name) => {
+                let known = desk.repositories().await?;
+                if !known.contains(&name) {
+                    return Err(Error::usage(format!(
+                        "there is no repository {name}, only {}",
+                        some_of(&known)
+                    )));
+                }
+                (format!("the repository {name}"), name, None)
+            }
+            None => {
+                let (release, _) = desk.release(&self.release.unwrap_or_default()).await?;
+                (release.to_string(), release.repository, Some(release.name))
+            }
+        };
+        let request = Request::Uninstall { release, keep: self.keep, approve: self.approve };
+        if !self.yes {
+            let steps = desk.preview(&repository, &request).await?;
+            if let Some(severity) = desk.refusal(&steps, &format!("Uninstall {what}?"))? {
+                return Ok(severity);
+            }
+        }
+        desk.submit(&[repository], &request).await
+    }
+}

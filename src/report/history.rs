@@ -1,0 +1,66 @@
+//! A release's stored revisions, oldest first.
+
+use chrono::SubsecRound;
+use serde_json::{Value, json};
+
+use super::{Page, page::cell, short, style};
+use crate::{
+    config::ReleaseId,
+    state::{Record, Revision, RevisionOutcome},
+};
+
+fn is_in_force(record: &Record, revision: &Revision) -> bool {
+    record.in_force().is_some_and(|current| current.number == revision.number)
+}
+
+pub fn text(record: &Record) -> Page {
+    let row = |revision: &Revision| {
+        let (style, outcome) = match revision.outcome {
+            RevisionOutcome::Pending => (style::WARY, "pending"),
+            RevisionOutcome::Deployed => (style::GOOD, "deployed"),
+            RevisionOutcome::Failed => (style::BAD, "failed"),
+            RevisionOutcome::RolledBack => (style::WARY, "rolled back"),
+            RevisionOutcome::Superseded => (style::FAINT, "superseded"),
+        };
+        let number = match (is_in_force(record, revision), &record.pin) {
+            (true, Some(_)) => (style::STRONG, format!("{} (pinned)", revision.number)),
+            (true, None) => (style::STRONG, format!("{} (in force)", revision.number)),
+            (false, _) => cell(revision.number),
+        };
+        [
+            number,
+            cell(revision.time.format("%Y-%m-%d %H:%M UTC")),
+            (style, outcome.to_owned()),
+            cell(short(&revision.commit.id)),
+            cell(revision.source.as_ref().map_or("", |source| &source.version)),
+            cell(&revision.commit.author),
+            cell(&revision.commit.subject),
+        ]
+    };
+    let mut page = Page::default();
+    page.table(
+        ["REVISION", "TIME", "OUTCOME", "COMMIT", "SOURCE", "AUTHOR", "SUBJECT"],
+        record.revisions.iter().map(row),
+    );
+    if record.revisions.is_empty() {
+        page.line(style::PLAIN, "No revision is stored.");
+    }
+    page
+}
+
+pub fn json(release: &ReleaseId, record: &Record) -> Value {
+    let revision = |revision: &Revision| {
+        json!({
+            "revision": revision.number,
+            "time": revision.time.trunc_subsecs(0),
+            "outcome": revision.outcome,
+            "inForce": is_in_force(record, revision),
+            "commit": Some(&revision.commit.id).filter(|id| !id.is_empty()),
+            "author": revision.commit.author,
+            "subject": revision.commit.subject,
+            "source": revision.source,
+        })
+    };
+    let revisions: Value = record.revisions.iter().map(revision).collect();
+    json!({"releases": [{"name": release, "pin": record.pin, "revisions": revisions}], "errors": []})
+}

@@ -1,0 +1,85 @@
+//! A report for scripts. Fields may be added, but never renamed or removed.
+
+use serde_json::{Value, json};
+
+use super::{Report, unified};
+use crate::{
+    plan::{Action, Place, Step},
+    state::{Failure, Health, Outcome},
+};
+
+impl Report<'_> {
+    pub fn json(&self) -> Value {
+        let releases: Vec<_> = self.outcomes.iter().map(|outcome| self.release(outcome)).collect();
+        json!({"releases": releases, "errors": errors(self.errors)})
+    }
+
+    fn release(&self, outcome: &Outcome) -> Value {
+        let ailing = match &outcome.health {
+            Health::Waiting(ailing) | Health::Failed(ailing) => &ailing[..],
+            Health::NotChecked | Health::Ready => &[],
+        };
+        let mut release = json!({
+            "name": outcome.release,
+            "commit": outcome.commit,
+            "revision": outcome.revision,
+            "steps": outcome.steps.iter().map(|step| self.step(step)).collect::<Value>(),
+            "unchanged": outcome.unchanged,
+            "gate": outcome.gate.as_ref().map(ToString::to_string),
+            "waits": outcome.waits.iter().map(ToString::to_string).collect::<Value>(),
+            "drift": outcome.drift,
+            "unhealthy": ailing,
+            "warnings": outcome.warnings,
+            "errors": outcome.errors.iter().map(failure).collect::<Value>(),
+        });
+        if !self.is_preview() {
+            release["phase"] = json!(outcome.phase());
+            release["message"] = outcome.message().into();
+        }
+        release
+    }
+
+    fn step(&self, step: &Step) -> Value {
+        let mut json = object(&step.place, &step.api_version);
+        json["action"] = step.action.name().into();
+        json["cause"] = json!(step.cause);
+        json["restarts"] = step.restarts.into();
+        match &step.action {
+            Action::Move { from } => json["from"] = json!(from),
+            Action::Hold(reason) => json["reason"] = reason.to_string().into(),
+            Action::Hook(phase) => json["hook"] = json!(phase),
+            _ => {}
+        }
+        if let Some(origin) = &step.origin {
+            json["origin"] = json!(origin);
+        }
+        if let Some(why) = &step.unverified {
+            json["unverified"] = why.to_string().into();
+        }
+        if !step.drifted.is_empty() {
+            json["drifted"] = json!(step.drifted);
+        }
+        if self.is_preview() {
+            json["diff"] = unified(step).into();
+        }
+        json
+    }
+}
+
+pub(super) fn errors(messages: &[String]) -> Value {
+    messages.iter().map(|message| json!({"message": message})).collect()
+}
+
+pub(super) fn object(place: &Place, api_version: &str) -> Value {
+    let Place { cluster, id } = place;
+    json!({"apiVersion": api_version, "kind": id.kind.kind, "namespace": id.namespace, "name": id.name, "cluster": cluster})
+}
+
+fn failure(failure: &Failure) -> Value {
+    let objects = failure.objects.iter().map(|(place, origin)| {
+        let mut object = json!(place);
+        object["origin"] = json!(origin);
+        object
+    });
+    json!({"part": failure.part, "message": failure.to_string(), "objects": objects.collect::<Value>()})
+}

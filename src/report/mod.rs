@@ -1,0 +1,74 @@
+//! Plans and status as text, JSON and Markdown.
+
+mod answer;
+pub mod history;
+mod json;
+mod markdown;
+mod page;
+mod remarks;
+mod status;
+mod text;
+mod unified;
+
+pub use answer::answer;
+pub use page::{Page, printable, style};
+pub use status::{Overview, ReleaseView, RepositoryView, is_settled};
+pub use unified::unified;
+
+use chrono::{DateTime, Utc};
+
+use crate::state::{Outcome, Severity};
+
+/// What one command came to.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub kind: Kind<'a>,
+    pub outcomes: &'a [Outcome],
+    /// Errors that belong to no one release.
+    pub errors: &'a [String],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind<'a> {
+    /// The steps have been taken.
+    Deploy,
+    Preview,
+    /// A preview from two renders, which no cluster has seen.
+    Comparison {
+        base: &'a str,
+    },
+}
+
+impl Report<'_> {
+    pub fn severity(&self) -> Severity {
+        self.worst(if self.is_preview() { Outcome::preview_severity } else { Outcome::severity })
+    }
+
+    fn worst(&self, judge: impl Fn(&Outcome) -> Severity) -> Severity {
+        let own = if self.errors.is_empty() { Severity::Done } else { Severity::Error };
+        self.outcomes.iter().map(judge).fold(own, Severity::max)
+    }
+
+    fn is_preview(&self) -> bool {
+        self.kind != Kind::Deploy
+    }
+}
+
+/// A commit as people write it.
+pub fn short(commit: &str) -> &str {
+    &commit[..commit.floor_char_boundary(7)]
+}
+
+/// The time between two moments, in its largest unit.
+fn age(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
+    match (to - from).num_seconds().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

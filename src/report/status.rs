@@ -1,0 +1,253 @@
+//! What is deployed, and how it is doing.
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+
+use super::{
+    Page, age, json,
+    page::{Cell, cell},
+    remarks::{Tone, phase_style},
+    short, style,
+};
+use crate::{
+    config::{ReleaseId, RepositoryName, Window},
+    health::Verdict,
+    state::{
+        Phase, Pin, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, Severity, Suspension,
+    },
+    sync::ObjectStatus,
+};
+
+#[derive(Default)]
+pub struct Overview {
+    pub repositories: Vec<RepositoryView>,
+    pub releases: Vec<ReleaseView>,
+    /// Only when one release was asked about.
+    pub objects: Option<Vec<ObjectStatus>>,
+    pub errors: Vec<String>,
+}
+
+pub struct RepositoryView {
+    pub name: RepositoryName,
+    pub summary: RepositorySummary,
+    pub status: RepositoryStatus,
+}
+
+pub struct ReleaseView {
+    pub id: ReleaseId,
+    pub summary: ReleaseSummary,
+    pub status: ReleaseStatus,
+    pub suspension: Option<Suspension>,
+    pub pin: Option<Pin>,
+}
+
+/// Nothing is left to happen.
+pub fn is_settled(status: &ReleaseStatus) -> bool {
+    let done = matches!(status.phase, Phase::Ready | Phase::Skipped | Phase::Uninstalled);
+    done && status.held == 0 && status.waits.is_empty()
+}
+
+impl Overview {
+    pub fn severity(&self) -> Severity {
+        let ails = |object: &ObjectStatus| !object.hook && !object.stale && health(object).0 == style::BAD;
+        let fine = self.releases.iter().all(|release| is_settled(&release.status))
+            && self.repositories.iter().all(|repository| repository.status.problem().is_none())
+            && !self.objects.iter().flatten().any(ails);
+        match (self.errors.is_empty(), fine) {
+            (false, _) => Severity::Error,
+            (true, false) => Severity::Unfinished,
+            (true, true) => Severity::Done,
+        }
+    }
+
+    pub fn text(&self, now: DateTime<Utc>) -> Page {
+        let mut page = Page::default();
+        self.repositories.iter().for_each(|repository| repository.describe(&mut page, now));
+        let heads = [
+            "RELEASE",
+            "PHASE",
+            "REVISION",
+            "COMMIT",
+            "AGE",
+            "OBJECTS",
+            "CLUSTER",
+            "SOURCE",
+            "DRIFT CHECK",
+            "WINDOW",
+        ];
+        page.table(heads, self.releases.iter().map(|release| release.row(now)));
+        let row = |object: &ObjectStatus| {
+            let (style, word, message) = health(object);
+            let role = [(object.hook, "hook"), (object.stale, "left git")].into_iter().find(|(is, _)| *is);
+            [
+                cell(&object.place),
+                (style, word.to_owned()),
+                cell(role.map_or("", |(_, role)| role)),
+                cell(message),
+            ]
+        };
+        page.table(["OBJECT", "HEALTH", "NOTE", "MESSAGE"], self.objects.iter().flatten().map(row));
+        self.releases.iter().for_each(|release| release.explain(&mut page, now));
+        if self.releases.is_empty() {
+            page.line(style::PLAIN, "No releases are deployed.");
+        }
+        page
+    }
+
+    pub fn json(&self, now: DateTime<Utc>) -> Value {
+        let repository = |RepositoryView { name, summary, status }: &RepositoryView| {
+            json!({
+                "name": name, "origin": summary.origin, "path": summary.path, "ref": summary.reference,
+                "commit": status.commit, "fetchTime": status.fetch_time, "problem": status.problem(),
+            })
+        };
+        let object = |object: &ObjectStatus| {
+            let (mut json, (_, word, message)) =
+                (json::object(&object.place, &object.api_version), health(object));
+            (json["health"], json["message"]) = (word.into(), message.into());
+            (json["hook"], json["stale"]) = (object.hook.into(), object.stale.into());
+            json
+        };
+        let release = |release: &ReleaseView| {
+            let mut json = release.json(now);
+            if let Some(objects) = &self.objects {
+                json["inventory"] = objects.iter().map(object).collect();
+            }
+            json
+        };
+        json!({
+            "repositories": self.repositories.iter().map(repository).collect::<Value>(),
+            "releases": self.releases.iter().map(release).collect::<Value>(),
+            "errors": json::errors(&self.errors),
+        })
+    }
+}
+
+fn health(object: &ObjectStatus) -> (anstyle::Style, &'static str, &str) {
+    match &object.verdict {
+        Some(Verdict::Ready) => (style::GOOD, "Ready", ""),
+        Some(Verdict::Progressing(why)) => (style::BAD, "Progressing", why),
+        Some(Verdict::Failed(why)) => (style::BAD, "Failed", why),
+        Some(Verdict::Unreported) => (style::FAINT, "Unreported", "no controller has written its status"),
+        // Hooks are cleaned up, and a finished Job may remove itself.
+        None if object.hook || object.place.id.kind.is_job() => (style::FAINT, "Missing", ""),
+        None => (style::BAD, "Missing", ""),
+    }
+}
+
+impl RepositoryView {
+    fn describe(&self, page: &mut Page, now: DateTime<Utc>) {
+        let RepositorySummary { origin, path, reference } = &self.summary;
+        let path = Some(path).filter(|path| !path.is_empty()).map(|path| format!(", path {path}"));
+        let reference = reference.as_ref().map(|reference| format!(", ref {reference}"));
+        page.span(style::STRONG, &self.name);
+        page.line(
+            style::FAINT,
+            &format!("  {origin}{}{}", path.unwrap_or_default(), reference.unwrap_or_default()),
+        );
+        if let Some(commit) = self.status.commit.as_ref().filter(|commit| !commit.id.is_empty()) {
+            let when = commit.time.map(|time| format!(", {} ago", age(time, now))).unwrap_or_default();
+            page.span(style::ASIDE, &format!("  {} ", short(&commit.id)));
+            page.span(style::PLAIN, &commit.subject);
+            page.line(style::FAINT, &format!(" ({}{when})", commit.author));
+        }
+        if let Some(problem) = self.status.problem() {
+            page.labelled(Tone::Error.style(), "  error:", problem);
+            if let Some(time) = self.status.fetch_time {
+                page.line(style::WARY, &format!("  The last good fetch was {} ago.", age(time, now)));
+            }
+        }
+    }
+}
+
+impl ReleaseView {
+    fn next_drift_check(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        self.summary.drift_schedule.as_ref()?.next_after(now, self.summary.time_zone)
+    }
+
+    /// Whether it is open, and until when that stays so.
+    fn window(&self, now: DateTime<Utc>) -> Option<(bool, Option<DateTime<Utc>>)> {
+        let ReleaseSummary { windows, time_zone, .. } = &self.summary;
+        let state = || {
+            (
+                Window::closed(windows, *time_zone, now).is_none(),
+                Window::next_change(windows, *time_zone, now),
+            )
+        };
+        (!windows.is_empty()).then(state)
+    }
+
+    fn row(&self, now: DateTime<Utc>) -> [Cell; 10] {
+        let status = &self.status;
+        let source = status.source.as_ref().map(|source| {
+            let (algorithm, hash) = source.digest.split_at(source.digest.find(':').map_or(0, |at| at + 1));
+            format!("{} ({algorithm}{hash:.12})", source.version)
+        });
+        let window = self.window(now).map(|(open, until)| {
+            let until = until.map(|time| time.format(" until %Y-%m-%d %H:%M UTC").to_string());
+            format!("{}{}", if open { "open" } else { "closed" }, until.unwrap_or_default())
+        });
+        let optional = |text: Option<String>| cell(text.unwrap_or_default());
+        [
+            cell(&self.id),
+            (phase_style(status.phase), status.phase.to_string()),
+            optional(
+                status
+                    .revision
+                    .map(|number| format!("{number}{}", if self.pin.is_some() { " (pinned)" } else { "" })),
+            ),
+            cell(short(status.commit.as_deref().unwrap_or_default())),
+            optional(status.revision_time.map(|time| age(time, now))),
+            cell(status.objects),
+            optional(self.summary.cluster.as_ref().map(ToString::to_string)),
+            optional(source),
+            optional(self.next_drift_check(now).map(|time| format!("in {}", age(now, time)))),
+            optional(window),
+        ]
+    }
+
+    fn explain(&self, page: &mut Page, now: DateTime<Utc>) {
+        let Self { id, status, .. } = self;
+        let mut say = |style, label: &str, text: String| {
+            page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
+        };
+        let wary = Tone::Waiting.style();
+        // The message is the most pressing of the details, and would repeat one of the lists.
+        let listed = status.waits.contains(&status.message)
+            || status.unhealthy.first().is_some_and(|first| status.message.starts_with(&first.to_string()));
+        match &self.suspension {
+            Some(_) if status.phase == Phase::Suspended => {}
+            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed => {}
+            _ => say(
+                phase_style(status.phase).bold(),
+                &status.phase.to_string().to_lowercase(),
+                status.message.clone(),
+            ),
+        }
+        if let Some(Suspension { reason, since }) = &self.suspension {
+            let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            say(wary, "suspended", format!("for {}{reason}, until `moorline resume {id}`", age(*since, now)));
+        }
+        status
+            .unhealthy
+            .iter()
+            .for_each(|ailing| say(Tone::Unhealthy.style(), "unhealthy", ailing.to_string()));
+        status.waits.iter().for_each(|wait| say(wary, "waiting", wait.clone()));
+        status.drift.iter().for_each(|drift| say(wary, "drift", drift.to_string()));
+        status.holds.iter().for_each(|hold| say(wary, "held", format!("{}: {}", hold.place, hold.reason)));
+        if status.held > 0 {
+            say(wary, "held", format!("{} in all; see `moorline approve {id}`", status.held));
+        }
+    }
+
+    fn json(&self, now: DateTime<Utc>) -> Value {
+        let mut json = json!(self.status);
+        json["name"] = json!(self.id);
+        json["cluster"] = json!(self.summary.cluster);
+        json["suspension"] = json!(self.suspension);
+        json["pin"] = json!(self.pin);
+        json["nextDriftCheck"] = json!(self.next_drift_check(now));
+        json["window"] = self.window(now).map(|(open, until)| json!({"open": open, "until": until})).into();
+        json
+    }
+}

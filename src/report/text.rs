@@ -1,0 +1,104 @@
+//! A report for a terminal: diffs, then a table, then totals.
+
+use super::{
+    Kind, Page, Report, count,
+    page::cell,
+    remarks::{self, Tone, action_style, phase_style},
+    short, style, unified,
+};
+use crate::{plan::Step, state::Outcome};
+
+impl Report<'_> {
+    pub fn text(&self) -> Page {
+        let mut page = Page::default();
+        if self.is_preview() {
+            self.steps().for_each(|(outcome, step)| diff(&mut page, outcome, step));
+        }
+        self.list(&mut page);
+        self.approvals(&mut page);
+        match self.kind {
+            Kind::Deploy => self.releases(&mut page),
+            Kind::Preview => page.gap(),
+            Kind::Comparison { base } => {
+                page.gap();
+                page.line(style::FAINT, &format!("Compared with {base}; no cluster was asked."));
+            }
+        }
+        page.line(style::STRONG, &self.totals());
+        page
+    }
+
+    /// The steps and remarks alone, to be shown before a question.
+    pub fn listing(&self) -> Page {
+        let mut page = Page::default();
+        self.list(&mut page);
+        page
+    }
+
+    fn list(&self, page: &mut Page) {
+        let row = |(outcome, step): (&Outcome, &Step)| {
+            let action = (action_style(&step.action), step.action.name().to_owned());
+            [cell(&outcome.release), action, cell(&step.place), cell(remarks::on_step(step).join("; "))]
+        };
+        page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.steps().map(row));
+        for outcome in self.outcomes {
+            for (tone, remark) in remarks::on_release(outcome) {
+                page.labelled(
+                    tone.style(),
+                    &format!("{}:", tone.word()),
+                    &format!("{}: {remark}", outcome.release),
+                );
+            }
+        }
+        self.errors.iter().for_each(|error| page.labelled(Tone::Error.style(), "error:", error));
+    }
+
+    fn approvals(&self, page: &mut Page) {
+        for outcome in self.outcomes.iter().filter(|outcome| outcome.held().next().is_some()) {
+            let (release, steps) = (&outcome.release, count(outcome.held().count(), "step"));
+            let way_out = match self.kind {
+                Kind::Deploy => format!("see `moorline approve {release}`"),
+                _ => format!("after a sync, see `moorline approve {release}`"),
+            };
+            page.labelled(
+                Tone::Waiting.style(),
+                "held:",
+                &format!("{release}: {steps} for approval; {way_out}"),
+            );
+        }
+    }
+
+    fn releases(&self, page: &mut Page) {
+        let row = |outcome: &Outcome| {
+            [
+                cell(&outcome.release),
+                (phase_style(outcome.phase()), outcome.phase().to_string()),
+                cell(outcome.revision.map(|number| number.to_string()).unwrap_or_default()),
+                cell(short(outcome.commit.as_deref().unwrap_or_default())),
+            ]
+        };
+        page.table(["RELEASE", "PHASE", "REVISION", "COMMIT"], self.outcomes.iter().map(row));
+    }
+}
+
+fn diff(page: &mut Page, outcome: &Outcome, step: &Step) {
+    let hunks = unified(step);
+    if hunks.is_empty() {
+        return;
+    }
+    page.gap();
+    page.span(action_style(&step.action).bold(), step.action.name());
+    page.span(style::STRONG, &format!(" {}", step.place));
+    let origin = step.origin.as_ref().map(|origin| format!(", {origin}")).unwrap_or_default();
+    page.line(style::FAINT, &format!("  ({}{origin})", outcome.release));
+    remarks::on_step(step).iter().for_each(|remark| page.line(style::WARY, &format!("# {remark}")));
+    for line in hunks.lines() {
+        let style = match line.bytes().next() {
+            Some(b'+') => style::GOOD,
+            Some(b'-') => style::BAD,
+            Some(b'@') => style::ASIDE,
+            _ => style::PLAIN,
+        };
+        page.line(style, line);
+    }
+}

@@ -1,0 +1,215 @@
+//! How a command asks the daemon that holds the Lease: by annotations on the `Repository` object.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::{Error, Lease, Severity, repository_resource};
+use crate::{
+    cluster::{self, Client, OrAbsent},
+    config::{Namespace, RepositoryName},
+    manifest::{Live, ObjectId},
+};
+
+const REQUEST: &str = "request.moorline.dev/";
+const ANSWER: &str = "answer.moorline.dev/";
+/// The sender renews a request while it waits. This leaves room for clocks that differ.
+const LIFETIME: Duration = Duration::from_secs(90);
+const CHECK: Duration = Duration::from_secs(2);
+const CHECKS_PER_RENEWAL: u32 = 5;
+const WITHDRAWAL: Duration = Duration::from_secs(5);
+/// For each of an answer's text and JSON. All the annotations of an object share 256 KiB.
+const MOST_BYTES: usize = 40_000;
+
+/// Tells one request from another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(String);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub severity: Severity,
+    pub text: String,
+    pub json: Value,
+}
+
+pub enum Reply {
+    Answered(Answer),
+    NoDaemon,
+    /// The sender stopped waiting. The daemon may have begun the work.
+    GaveUp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Letter<R> {
+    expires: DateTime<Utc>,
+    request: R,
+}
+
+pub struct Mailbox {
+    client: Client,
+    id: ObjectId,
+}
+
+/// The requests on a `Repository` object that are neither answered nor expired. One that is being
+/// worked on is among them until its answer shows, so the caller remembers which tickets it has taken.
+pub fn requests<R: DeserializeOwned>(repository: &Live) -> Vec<(Ticket, R)> {
+    let tickets = keys(repository).filter_map(|key| Some(Ticket(key.strip_prefix(REQUEST)?.to_owned())));
+    let unanswered = tickets.filter(|ticket| repository.annotation(&ticket.key(ANSWER)).is_none());
+    unanswered.filter_map(|ticket| ticket.request(repository).map(|request| (ticket, request))).collect()
+}
+
+fn keys(repository: &Live) -> impl Iterator<Item = &String> {
+    repository.metadata()["annotations"].as_object().into_iter().flat_map(Map::keys)
+}
+
+impl Ticket {
+    fn key(&self, prefix: &str) -> String {
+        format!("{prefix}{}", self.0)
+    }
+
+    fn request<R: DeserializeOwned>(&self, repository: &Live) -> Option<R> {
+        let letter: Letter<R> = serde_json::from_str(repository.annotation(&self.key(REQUEST))?).ok()?;
+        (Utc::now() < letter.expires).then_some(letter.request)
+    }
+}
+
+impl Mailbox {
+    pub fn new(client: &Client, namespace: &Namespace, repository: &RepositoryName) -> Self {
+        Self { client: client.unfenced(), id: repository_resource().id(namespace, repository) }
+    }
+
+    /// Also clears away what senders that were killed have left.
+    pub async fn answer(&self, ticket: &Ticket, answer: &Answer) -> Result<(), Error> {
+        let Some(live) = self.client.get(&repository_resource(), &self.id).await? else { return Ok(()) };
+        let is_awaited = |ticket: &Ticket| ticket.request::<Value>(&live).is_some();
+        let is_abandoned = |key: &&String| {
+            let ticket = key.strip_prefix(REQUEST).or(key.strip_prefix(ANSWER));
+            ticket.is_some_and(|ticket| !is_awaited(&Ticket(ticket.to_owned())))
+        };
+        let mut patch: Map<_, _> =
+            keys(&live).filter(is_abandoned).map(|key| (key.clone(), Value::Null)).collect();
+        if is_awaited(ticket) {
+            patch.insert(ticket.key(ANSWER), json!(answer.shortened()).to_string().into());
+        }
+        Ok(self.annotate(patch.into()).await?)
+    }
+
+    /// Leaves the request and waits, for as long as a daemon holds `lease`. Leaves nothing behind.
+    pub async fn ask(
+        &self,
+        request: &impl Serialize,
+        lease: &Lease,
+        give_up: impl Future<Output = ()>,
+    ) -> Result<Reply, Error> {
+        if !lease.has_daemon().await? {
+            return Ok(Reply::NoDaemon);
+        }
+        let ticket = Ticket(format!("{:016x}", fastrand::u64(..)));
+        self.post(&ticket, request).await?;
+        let (resource, key) = (repository_resource(), ticket.key(ANSWER));
+        let answered = |live: Option<&Live>| serde_json::from_str(live?.annotation(&key)?).ok();
+        let reply = tokio::select! {
+            biased;
+            answer = self.client.wait_for(&resource, &self.id, answered) => answer.map(Reply::Answered).map_err(Error::from),
+            gone = self.renew(&ticket, request, lease) => gone.map(|()| Reply::NoDaemon),
+            () = give_up => Ok(Reply::GaveUp),
+        };
+        let withdrawal = self.annotate(json!({ticket.key(REQUEST): null, ticket.key(ANSWER): null}));
+        if !matches!(timeout(WITHDRAWAL, withdrawal).await, Ok(Ok(()))) {
+            tracing::warn!(repository = %self.id.name, "cannot withdraw the request; it expires by itself");
+        }
+        reply
+    }
+
+    /// Ends when the daemon has gone.
+    async fn renew(&self, ticket: &Ticket, request: &impl Serialize, lease: &Lease) -> Result<(), Error> {
+        for check in 1u32.. {
+            sleep(CHECK).await;
+            let round = async {
+                if check.is_multiple_of(CHECKS_PER_RENEWAL) {
+                    self.post(ticket, request).await?;
+                }
+                lease.has_daemon().await
+            };
+            match round.await {
+                Ok(false) => break,
+                Err(error) if !error.is_passing() => return Err(error),
+                Ok(true) | Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn post(&self, ticket: &Ticket, request: &impl Serialize) -> Result<(), cluster::Error> {
+        let letter = Letter { expires: Utc::now() + LIFETIME, request };
+        self.annotate(json!({ticket.key(REQUEST): serde_json::to_string(&letter)?})).await
+    }
+
+    /// The daemon restores a `Repository` object that was deleted, and the next renewal finds it.
+    async fn annotate(&self, annotations: Value) -> Result<(), cluster::Error> {
+        let patch = json!({"metadata": {"annotations": annotations}});
+        self.client.merge_patch(&repository_resource(), &self.id, &patch).await.or_absent().map(drop)
+    }
+}
+
+impl Answer {
+    /// The text keeps its end, where the errors and totals are.
+    fn shortened(&self) -> Self {
+        let mut short = self.clone();
+        if let Some(excess) = self.text.len().checked_sub(MOST_BYTES) {
+            let tail = &self.text[self.text.ceil_char_boundary(excess)..];
+            short.text =
+                format!("(earlier lines left out)\n{}", tail.split_once('\n').map_or(tail, |(_, rest)| rest));
+        }
+        let is_long = |json: &Value| json.to_string().len() > MOST_BYTES;
+        if is_long(&short.json) {
+            for release in short.json["releases"].as_array_mut().into_iter().flatten() {
+                release["steps"] = json!([]);
+            }
+            if is_long(&short.json) {
+                short.json = json!({"releases": [], "errors": []});
+            }
+            short.json["truncated"] = true.into();
+        }
+        short
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_requests_that_someone_still_waits_for_are_offered() {
+        let letter = |request: &str, expires| json!(Letter { expires, request }).to_string();
+        let (past, future) = (Utc::now() - CHECK, Utc::now() + LIFETIME);
+        let repository = Live(json!({"metadata": {"annotations": {
+            "request.moorline.dev/1": letter("open", future),
+            "request.moorline.dev/2": letter("expired", past),
+            "request.moorline.dev/3": letter("answered", future),
+            "answer.moorline.dev/3": "{}",
+            "request.moorline.dev/4": "not JSON",
+        }}}));
+        assert_eq!(requests::<String>(&repository), [(Ticket("1".to_owned()), "open".to_owned())]);
+    }
+
+    #[test]
+    fn a_long_answer_fits_an_annotation_and_keeps_its_verdict() {
+        let steps = vec![json!({"action": "delete", "name": "é"}); 20_000];
+        let answer = Answer {
+            severity: Severity::Unfinished,
+            text: "delete ConfigMap/é\n".repeat(20_000) + "20000 deleted\n",
+            json: json!({"releases": [{"name": "deploy/shop", "steps": steps}]}),
+        };
+        let short = answer.shortened();
+        assert!(json!(short).to_string().len() < 128 * 1024);
+        assert!(short.text.ends_with("20000 deleted\n") && short.severity == Severity::Unfinished);
+        assert_eq!(
+            short.json,
+            json!({"releases": [{"name": "deploy/shop", "steps": []}], "truncated": true})
+        );
+    }
+}
