@@ -253,6 +253,8 @@ mod tests {
         let archive = Some(release::Archive { url: "a.yaml".to_owned(), sha256: None });
         let read = tokio::spawn(async move {
             let source = release::Source { archive, ..Default::default() };
+            // Callers nest this deep within their own futures, on a worker's small stack.
+            assert!(size_of_val(&sources.asset(&source, &repository, None, Duration::ZERO)) < 2048);
             assert!(!sources.contains(&repository, "aaaa", "bbbb").await.unwrap());
             let asset = sources.asset(&source, &repository, None, Duration::ZERO).await.unwrap();
             [sources.fetch(&repository, None).await.unwrap().tree, asset.tree]

@@ -55,7 +55,8 @@ impl<T: Clone> Recent<T> {
             (.., Some((at, error))) if *at > asked => return Err(error.clone()),
             _ => {}
         }
-        let outcome = load(answers.success.as_ref().map(|(_, value)| value.clone())).await;
+        // Boxed, or each caller's future would grow by the size of a whole download.
+        let outcome = Box::pin(load(answers.success.as_ref().map(|(_, value)| value.clone()))).await;
         match &outcome {
             Ok(value) => *answers = Answers { success: Some((Instant::now(), value.clone())), failure: None },
             Err(error) => answers.failure = Some((Instant::now(), error.clone())),

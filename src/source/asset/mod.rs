@@ -8,6 +8,7 @@ mod unpack;
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 pub use index::Index;
 
 use self::{
@@ -128,11 +129,7 @@ impl Shelf<'_> {
     }
 
     /// Requests for one digest take turns, so that the later ones find it in the cache.
-    async fn once(
-        &self,
-        digest: Sha256,
-        load: impl Future<Output = Result<Tree, Error>>,
-    ) -> Result<Tree, Error> {
+    async fn once(&self, digest: Sha256, load: BoxFuture<'_, Result<Tree, Error>>) -> Result<Tree, Error> {
         let find_or_load = |_| async {
             match self.find(digest).await {
                 Some(tree) => Ok(tree),
@@ -150,15 +147,15 @@ impl Shelf<'_> {
         url: &Address,
         expected: Option<Sha256>,
     ) -> Result<(Tree, Sha256), Error> {
-        let download = Download::from_address(self.context, url);
+        let download = Box::pin(Download::from_address(self.context, url));
         if let Some(digest) = expected {
             let load =
                 async { self.store(digest, vec![download.await?.verified(url, digest)?], self.layout).await };
-            return Ok((self.once(digest, load).await?, digest));
+            return Ok((self.once(digest, Box::pin(load)).await?, digest));
         }
         let download = download.await?;
         let digest = download.digest;
-        Ok((self.once(digest, self.store(digest, vec![download], self.layout)).await?, digest))
+        Ok((self.once(digest, Box::pin(self.store(digest, vec![download], self.layout))).await?, digest))
     }
 
     async fn pull(&self, reference: &Reference, kept: Option<Resolved>) -> Result<Asset, Error> {
@@ -183,7 +180,7 @@ impl Shelf<'_> {
         let manifest = registry.manifest(&version).await?;
         let layout = if manifest.is_chart() { Layout::Chart } else { self.layout };
         let load = async { self.store(manifest.digest, registry.layers(&manifest).await?, layout).await };
-        let tree = self.once(manifest.digest, load).await?;
+        let tree = self.once(manifest.digest, Box::pin(load)).await?;
         Ok(Asset { tree, resolved: Resolved { version, digest: manifest.digest.to_string() } })
     }
 }
