@@ -41,7 +41,8 @@ pub struct WaitArgs {
 }
 
 impl SourceArgs {
-    /// SOURCE, or else the config's repositories. Never empty, and each has its `name`.
+    /// SOURCE, or else the config's repositories. Never empty. A `name` is there only if the user wrote it,
+    /// since that is what lets a repository take over the state of another origin; see [`name_of`].
     pub fn repositories(&self, config: &Config) -> Result<Vec<Repository>, Error> {
         match &self.source {
             Some(url) if url.trim().is_empty() => {
@@ -60,9 +61,11 @@ impl SourceArgs {
         let own = identify(&given)?;
         let mut entries = config.repositories.iter().filter_map(|entry| {
             let listed = identify(entry).ok()?;
-            let same_place =
-                self.name.is_none() && (&listed.origin, &listed.path) == (&own.origin, &own.path);
-            (same_place || listed.name == own.name).then(|| (listed.name, entry.clone()))
+            let is_it = match &self.name {
+                Some(name) => listed.name == *name,
+                None => (&listed.origin, &listed.path) == (&own.origin, &own.path),
+            };
+            is_it.then(|| (listed.name, entry.clone()))
         });
         let (name, entry) = entries.next().unwrap_or_else(|| (own.name.clone(), Repository::default()));
         if let Some((other, _)) = entries.next() {
@@ -71,7 +74,7 @@ impl SourceArgs {
             )));
         }
         Ok(Repository {
-            name: Some(name),
+            name: given.name.or(entry.name),
             url: given.url,
             path: given.path,
             reference: given.reference.or(entry.reference.filter(|_| !own.is_folder)),
@@ -99,7 +102,6 @@ impl SourceArgs {
             }
             if self.name.as_ref().is_none_or(|wanted| *wanted == name) {
                 chosen.push(Repository {
-                    name: Some(name),
                     reference: self.reference.clone().or(entry.reference.clone()),
                     namespace: entry.namespace.clone().or(self.namespace.clone()),
                     ..entry.clone()

@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::{
     Error, Global, output, progress, signals,
-    source::{SourceArgs, WaitArgs},
+    source::{SourceArgs, WaitArgs, name_of},
 };
 use crate::{
     config::Repository,
@@ -105,10 +105,12 @@ async fn pass_over(
     let passes = repositories.iter().map(|repository| sync::once(services, repository, options.clone()));
     let (mut outcomes, mut errors) = (Vec::new(), Vec::new());
     for (repository, result) in repositories.iter().zip(join_all(passes).await) {
-        match (result, &repository.name) {
-            (Ok(more), _) => outcomes.extend(more),
-            (Err(error), Some(name)) if repositories.len() > 1 => errors.push(format!("{name}: {error}")),
-            (Err(error), _) => errors.push(error.to_string()),
+        match result {
+            Ok(more) => outcomes.extend(more),
+            Err(error) => errors.push(match name_of(repository) {
+                Ok(name) if repositories.len() > 1 => format!("{name}: {error}"),
+                _ => error.to_string(),
+            }),
         }
     }
     (outcomes, errors)

@@ -6,6 +6,7 @@ mod rig;
 mod support;
 
 mod bad_input;
+mod cli;
 mod commands;
 mod converging;
 mod corpus;
