@@ -1,6 +1,6 @@
 use std::io;
 
-use crate::{cluster, config, source, state, sync};
+use crate::{cluster, config, daemon, source, state, sync};
 
 /// Each of these ends a command with exit code 2.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +20,8 @@ pub enum Error {
     Base { base: config::Reference, cause: sync::Error },
     #[error(transparent)]
     Config(#[from] config::Error),
+    #[error(transparent)]
+    Daemon(#[from] daemon::Error),
     #[error(transparent)]
     Source(#[from] source::Error),
     #[error(transparent)]

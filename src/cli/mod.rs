@@ -12,6 +12,7 @@ mod progress;
 mod render;
 mod request;
 mod rollback;
+mod run;
 mod signals;
 mod source;
 mod status;
@@ -50,6 +51,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Sync(sync::Args),
     Diff(diff::Args),
     Render(render::Args),
@@ -94,11 +96,12 @@ fn start(command: Command, global: &Global) -> Result<Severity, Error> {
 
 impl Command {
     fn is_daemon(&self) -> bool {
-        false
+        matches!(self, Self::Run(_))
     }
 
     async fn run(self, global: &Global) -> Result<Severity, Error> {
         match self {
+            Self::Run(args) => args.run(global).await,
             Self::Sync(args) => args.run(global).await,
             Self::Diff(args) => args.run(global).await,
             Self::Render(args) => args.run(global).await,

@@ -1,0 +1,90 @@
+//! `moorline run`
+
+use std::{net::SocketAddr, num::NonZeroU16, time::Duration};
+
+use clap::builder::BoolishValueParser;
+
+use super::{
+    Error, Global, signals,
+    source::{SourceArgs, WaitArgs},
+};
+use crate::{
+    config::{Config, Schedule},
+    daemon::{self, Loader, Selector, Setup},
+    release::DriftMode,
+    state::Severity,
+    sync::Options,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline run https://example.com/deploy.git --path clusters/prod
+  moorline run .                                    Deploy this folder at each save
+  moorline run --config config.yaml --selector shard=a --listen 0.0.0.0:8080";
+
+/// Keep the cluster equal to git: deploy each commit, and undo drift
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    wait: WaitArgs,
+    /// How often to look for a new commit, in repositories that set no `poll`
+    #[arg(long, env = "MOORLINE_POLL", value_name = "DURATION", default_value = "10s", value_parser = poll)]
+    poll: Duration,
+    /// Where to serve health, metrics and webhooks
+    #[arg(long, env = "MOORLINE_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+    /// What to do about drift, in releases that set no drift.mode
+    #[arg(long, env = "MOORLINE_DRIFT", value_name = "MODE", default_value = "correct")]
+    drift: DriftMode,
+    /// A crontab line for full checks, in releases that set no drift.schedule [default: hourly, spread out]
+    #[arg(long, env = "MOORLINE_DRIFT_SCHEDULE", value_name = "CRON")]
+    drift_schedule: Option<Schedule>,
+    /// Run only the repositories with these labels, such as shard=a
+    #[arg(long, env = "MOORLINE_SELECTOR", value_name = "LABELS")]
+    selector: Option<Selector>,
+    /// Requests in flight to each cluster [default: 10 per CPU, from 16 to 32]
+    #[arg(long, env = "MOORLINE_CONCURRENCY", value_name = "N")]
+    concurrency: Option<NonZeroU16>,
+    /// Log what would be done, and write nothing
+    #[arg(long, env = "MOORLINE_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+}
+
+fn poll(text: &str) -> Result<Duration, String> {
+    let pause = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if pause.is_zero() { Err("it is zero; give a time such as 10s".to_owned()) } else { Ok(pause) }
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let config = global.load_config()?;
+        let setup = Setup { repositories: self.source.repositories(&config)?, config };
+        let mut engine = global.settings()?;
+        engine.concurrency = self.concurrency.map_or(engine.concurrency, |limit| limit.get().into());
+        let options = Options {
+            preview: self.dry_run,
+            no_wait: self.wait.no_wait,
+            timeout: self.wait.timeout,
+            only: self.source.releases.clone(),
+            drift: self.drift,
+            drift_schedule: self.drift_schedule,
+            stop: signals::stop_token()?,
+            ..Options::default()
+        };
+        let choose =
+            move |config: &Config| self.source.repositories(config).map_err(|error| error.to_string());
+        let settings = daemon::Settings {
+            engine,
+            options,
+            poll: self.poll,
+            listen: self.listen,
+            selector: self.selector.unwrap_or_default(),
+            loader: global.config.clone().map(|file| Loader { file, choose: Box::new(choose) }),
+        };
+        daemon::run(settings, setup).await?;
+        Ok(Severity::Done)
+    }
+}

@@ -1,0 +1,60 @@
+//! Keeping a repository's status object up to date.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use tokio::sync::watch;
+
+use super::{Repository, backoff::Backoff};
+use crate::{config::Reference, source::Commit, state::RepositorySummary, sync::Session};
+
+#[derive(Clone, Default)]
+pub struct Headline {
+    /// The newest commit that every release has reported on, and when a fetch last gave it.
+    pub fetched: Option<(Commit, DateTime<Utc>)>,
+    /// What is wrong with that commit.
+    pub broken: Option<String>,
+    /// Why no newer one can be had.
+    pub failure: Option<String>,
+    pub was_deleted: bool,
+}
+
+/// Never ends. A headline that says nothing new costs no request.
+pub async fn publish(session: Arc<Session>, repository: Arc<Repository>, headline: watch::Sender<Headline>) {
+    let (mut changes, mut backoff) = (headline.subscribe(), Backoff::default());
+    changes.changed().await.ok();
+    loop {
+        changes.mark_unchanged();
+        let mut now = Headline::default();
+        headline.send_if_modified(|headline| {
+            now = headline.clone();
+            headline.was_deleted = false;
+            false
+        });
+        if now.was_deleted {
+            session.board.note_deleted(None);
+        }
+        let (assignment, earlier) = (repository.assignment(), session.board.repository().status);
+        let summary = RepositorySummary {
+            origin: assignment.identity.origin.clone(),
+            path: assignment.identity.path.clone(),
+            reference: assignment.policy.reference.as_ref().map(Reference::to_string),
+        };
+        let fetched = now.fetched.as_ref().map(|(commit, time)| (commit, *time));
+        let status = match (fetched, now.failure.or(now.broken)) {
+            // Nothing is known yet, but commands need the object to leave their requests on.
+            (None, None) => earlier,
+            (fetched, problem) => earlier.next(fetched, problem.as_deref()),
+        };
+        match session.board.publish_repository(summary, status).await {
+            Ok(()) => {
+                backoff.reset();
+                changes.changed().await.ok();
+            }
+            Err(error) => {
+                tracing::warn!(repository = %session.name, %error, "cannot write the Repository object");
+                tokio::time::sleep(backoff.next()).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The daemon's HTTP routes.
+
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering},
+};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::{get, post},
+};
+use tokio::net::TcpListener;
+
+use super::{Daemon, webhook};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn serve(daemon: &Arc<Daemon>, listener: TcpListener) -> io::Result<()> {
+    axum::serve(listener, open_routes().with_state(daemon.clone())).await
+}
+
+/// These need no token on any address: they show no object, and a webhook carries its own proof.
+fn open_routes() -> Router<Arc<Daemon>> {
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .route("/webhook/{repository}", post(webhook::receive))
+}
+
+/// A replica that stands by is ready, and so is one whose git server or releases fail.
+async fn readiness(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
+    if daemon.reaches_cluster.load(Ordering::Relaxed) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "cannot use the cluster that holds the state; see the log\n")
+    }
+}
+
+async fn metrics(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
+    let page = daemon.reporter.metrics.page(&daemon.overview);
+    page.map(|page| ([(header::CONTENT_TYPE, OPEN_METRICS)], page)).or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+}

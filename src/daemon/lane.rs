@@ -1,0 +1,86 @@
+//! One release's passes, one after another, whichever round they belong to.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
+
+use super::Daemon;
+use crate::{
+    config::ReleaseName,
+    state::Outcome,
+    sync::{Round, Session},
+};
+
+/// A release rests for as long as its pass took, up to this, so that a storm of events cannot take a whole CPU.
+const LONGEST_REST: Duration = Duration::from_millis(100);
+
+pub struct Lane {
+    release: ReleaseName,
+    /// A pass that is still waiting for this when its round is superseded never runs.
+    turn: tokio::sync::Mutex<()>,
+    status_was_deleted: AtomicBool,
+    /// Who waits for an outcome, and from which round on.
+    waiters: Mutex<Vec<(u64, oneshot::Sender<Outcome>)>>,
+}
+
+impl Lane {
+    pub fn new(release: &ReleaseName) -> Arc<Self> {
+        Arc::new(Self {
+            release: release.clone(),
+            turn: ().into(),
+            status_was_deleted: false.into(),
+            waiters: Mutex::default(),
+        })
+    }
+
+    /// Until the round is superseded.
+    pub async fn run(
+        self: Arc<Self>,
+        daemon: Arc<Daemon>,
+        session: Arc<Session>,
+        round: Arc<Round>,
+        count: u64,
+    ) {
+        let Some(_turn) = round.superseded.run_until_cancelled(self.turn.lock()).await else { return };
+        while !round.superseded.is_cancelled() {
+            if self.status_was_deleted.swap(false, Ordering::Relaxed) {
+                session.board.note_deleted(Some(&self.release));
+            }
+            let started = Instant::now();
+            let passed = session.pass(&round, &self.release).await;
+            let took = started.elapsed();
+            if let Some(outcome) = passed.outcome {
+                for (_, waiter) in self.waiters.lock().extract_if(.., |(from, _)| *from <= count) {
+                    waiter.send(outcome.clone()).ok();
+                }
+                daemon.reporter.finish(outcome, took);
+            }
+            let next = async { tokio::join!(passed.wake, sleep(took.min(LONGEST_REST))) };
+            round.superseded.run_until_cancelled(next).await;
+        }
+    }
+
+    /// The first outcome of round number `count` or a later one.
+    pub fn outcome_from(&self, count: u64) -> oneshot::Receiver<Outcome> {
+        let (sender, receiver) = oneshot::channel();
+        self.waiters.lock().push((count, sender));
+        receiver
+    }
+
+    /// The board is told again before the next pass, as a write under way would make it forget.
+    pub fn restore_status(&self, session: &Session) {
+        self.status_was_deleted.store(true, Ordering::Relaxed);
+        session.board.note_deleted(Some(&self.release));
+        session.nudge(&self.release);
+    }
+}

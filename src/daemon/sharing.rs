@@ -1,0 +1,127 @@
+//! Sharing repositories among replicas. The Leases show who holds what, and one that has too few asks
+//! for more. Nothing moves unless that makes the shares more even.
+
+use std::{collections::BTreeMap, ops::ControlFlow, sync::atomic::Ordering, time::Duration};
+
+use parking_lot::Mutex;
+
+use super::Daemon;
+use crate::{
+    cluster::{Change, Query, Resource},
+    config::RepositoryName,
+    manifest::Live,
+};
+
+/// Long enough for the Leases of a replica that starts or stops to settle.
+const REVIEW: Duration = Duration::from_secs(1);
+
+/// For each repository that a daemon holds, that daemon's process.
+type Holders = BTreeMap<RepositoryName, String>;
+
+/// Never ends. This watch also tells whether the cluster can be reached, as renewals keep it busy.
+pub async fn follow(daemon: &Daemon) {
+    let leases = Resource::known("coordination.k8s.io/v1", "Lease", "leases", true);
+    let query = Query::new(&leases, Some(&daemon.services.instance));
+    let holders = Mutex::new(Holders::new());
+    let sink = |change: Change<Option<(RepositoryName, Option<String>)>>| {
+        daemon.reaches_cluster.store(!matches!(change, Change::Failed(_)), Ordering::Relaxed);
+        let mut holders = holders.lock();
+        match change {
+            Change::Listed(listed, _) => {
+                *holders = listed.into_iter().flatten().filter_map(|(name, by)| Some((name, by?))).collect()
+            }
+            Change::Put(Some((name, Some(holder)))) => drop(holders.insert(name, holder)),
+            Change::Put(Some((name, None))) | Change::Gone(Some((name, _))) => drop(holders.remove(&name)),
+            Change::Put(None) | Change::Gone(None) => {}
+            Change::Failed(error) => tracing::debug!(%error, "cannot watch the Leases"),
+        }
+        ControlFlow::<()>::Continue(())
+    };
+    let review = async {
+        let own = format!("{}/{}", gethostname::gethostname().to_string_lossy(), std::process::id());
+        let mut asked = Holders::new();
+        loop {
+            tokio::time::sleep(REVIEW).await;
+            let (holders, repositories) = (holders.lock().clone(), daemon.repositories.lock().clone());
+            asked.retain(|name, holder| holders.get(name) == Some(holder) && repositories.contains_key(name));
+            if asked.is_empty() {
+                asked = choose(&holders, &own, |name| repositories.contains_key(name));
+            }
+            for (name, repository) in repositories {
+                let covets = asked.contains_key(&name);
+                repository.is_coveted.send_if_modified(|was| std::mem::replace(was, covets) != covets);
+            }
+        }
+    };
+    tokio::select! {
+        () = daemon.services.home.follow(&query, None, holder_of, sink) => {}
+        () = review => {}
+    }
+}
+
+/// A daemon's identity is `daemon/HOST/PID/RANDOM`, and only the last part differs between its Leases.
+fn holder_of(lease: Live) -> Option<(RepositoryName, Option<String>)> {
+    let name = lease.name().strip_prefix("moorline.")?.parse().ok()?;
+    let identity = lease.0["spec"]["holderIdentity"].as_str().unwrap_or_default();
+    let process = identity.strip_prefix("daemon/").and_then(|rest| rest.rsplit_once('/'));
+    Some((name, process.map(|(process, _)| process.to_owned())))
+}
+
+/// What to ask of the busiest replica that holds something this one can run.
+fn choose(holders: &Holders, own: &String, can_run: impl Fn(&RepositoryName) -> bool) -> Holders {
+    let mut shares = BTreeMap::<&String, Vec<&RepositoryName>>::new();
+    holders.iter().for_each(|(name, holder)| shares.entry(holder).or_default().push(name));
+    let ours = shares.remove(own).map_or(0, |share| share.len());
+    let replicas = shares.len() + 1;
+    let within_reach = shares.into_iter().filter(|(_, share)| share.iter().any(|name| can_run(name)));
+    let Some((holder, mut share)) = within_reach.max_by_key(|(_, share)| share.len()) else {
+        return Holders::new();
+    };
+    let count = match share.len().saturating_sub(ours) {
+        0 | 1 => 0,
+        gap => (gap / replicas).max(1),
+    };
+    // Replicas that ask at the same time should mostly ask for different ones.
+    fastrand::shuffle(&mut share);
+    let wanted = share.into_iter().filter(|name| can_run(name)).take(count);
+    wanted.map(|name| (name.clone(), holder.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Lets the replicas ask in turn until none wants more, and gives how many each then holds.
+    fn settle(
+        repositories: usize,
+        replicas: &[&str],
+        can_run: impl Fn(&str, &RepositoryName) -> bool,
+    ) -> Vec<usize> {
+        let name = |number| format!("r{number}").parse().unwrap();
+        let mut holders: Holders = (0..repositories).map(|at| (name(at), replicas[0].to_owned())).collect();
+        for _ in 0..100 {
+            let before = holders.clone();
+            for replica in replicas.iter().map(|replica| replica.to_string()) {
+                let asked = choose(&holders, &replica, |name| can_run(&replica, name));
+                holders.extend(asked.into_keys().map(|name| (name, replica.clone())));
+            }
+            if holders == before {
+                return replicas.iter().map(|it| holders.values().filter(|by| by == it).count()).collect();
+            }
+        }
+        panic!("the shares never settled");
+    }
+
+    #[test]
+    fn shares_become_even_and_then_stay() {
+        assert_eq!(settle(1, &["a", "b"], |_, _| true), [1, 0]);
+        assert_eq!(settle(3, &["a", "b"], |_, _| true), [2, 1]);
+        assert_eq!(settle(3, &["a", "b", "c"], |_, _| true), [1, 1, 1]);
+        assert_eq!(settle(100, &["a", "b", "c", "d"], |_, _| true), [25; 4]);
+    }
+
+    #[test]
+    fn a_replica_asks_only_for_what_it_can_run() {
+        assert_eq!(settle(6, &["a", "b"], |replica, name| replica == "a" || &**name == "r4"), [5, 1]);
+    }
+}
