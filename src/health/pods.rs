@@ -115,9 +115,10 @@ fn container_trouble(container: &Value) -> Option<Trouble> {
     let waiting = &container["state"]["waiting"];
     let (cause, words) = match (text(&waiting["reason"]), bad_exit(container)) {
         _ if container["ready"] == true => return None,
-        ("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName", _) => {
-            (Cause::CannotStart, with_message(&format!("cannot pull {}", text(&container["image"])), waiting))
-        }
+        (reason @ ("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"), _) => (
+            Cause::CannotStart,
+            with_message(&format!("cannot pull {} ({reason})", text(&container["image"])), waiting),
+        ),
         // The kubelet's message here holds the current delay, which keeps changing.
         ("CrashLoopBackOff", Some(exit)) => (Cause::CrashLoop, format!("keeps crashing with {exit}")),
         ("CrashLoopBackOff", None) => (Cause::CrashLoop, "keeps exiting".into()),

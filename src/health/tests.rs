@@ -297,7 +297,7 @@ fn the_most_telling_trouble_names_its_pod_and_container() {
     };
     assert_eq!(
         trouble(&[&waiting("ImagePullBackOff"), RUNNING]),
-        "Pod p0: container init cannot pull db:9: not found"
+        "Pod p0: container init cannot pull db:9 (ImagePullBackOff): not found"
     );
     assert_eq!(
         trouble(&[&waiting("CreateContainerConfigError")]),

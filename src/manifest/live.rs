@@ -10,6 +10,9 @@ use crate::config::{Namespace, ReleaseId};
 
 pub const FIELD_MANAGER: &str = "moorline";
 
+/// The annotation left on an object that a release let go of. Its Namespace and its CRD are never deleted.
+pub const KEPT_BY: &str = "moorline.dev/kept-by";
+
 /// The labels that mark an object as a release's.
 pub mod labels {
     pub const RELEASE: &str = "moorline.dev/release";

@@ -67,6 +67,8 @@ pub struct Neighbour {
     pub claim: Option<Claim>,
     /// A suspension, a pin or an error keeps it as it is, so it also wants all that it has.
     pub frozen: bool,
+    /// What it no longer wants stays in the cluster.
+    pub keeps_all: bool,
     pub inventory: Arc<Inventory>,
 }
 
@@ -81,7 +83,7 @@ impl Neighbour {
 
     /// Whether it wants, and has not written yet, what may be `place` with a misspelt kind or
     /// apiVersion, or on the same cluster under another name.
-    fn awaits_lookalike(&self, place: &Place) -> bool {
+    fn awaits_lookalike(&self, place: &Place, doubts: &Doubts) -> bool {
         self.claim.iter().any(|claim| {
             claim.objects.named(&place.id.name).iter().any(|object| {
                 let namespace = object.namespace.as_deref().unwrap_or(&claim.target.namespace);
@@ -90,14 +92,29 @@ impl Neighbour {
                         claim.target.place(ObjectId::new(object.kind.clone(), namespace, &object.name));
                     self.inventory.get(&place).is_some_and(|entry| entry.standing != Standing::Intended)
                 };
+                let misspelt = || {
+                    (object.kind.kind == place.id.kind.kind || object.kind.group == place.id.kind.group)
+                        && !(doubts.served)(&object.kind)
+                        && claim.definition(&object.kind).is_none()
+                };
+                let aliased = doubts.aliases && object.kind == place.id.kind;
                 place.id.namespace.as_deref().is_none_or(|own| own == namespace)
-                    && (object.kind.kind == place.id.kind.kind || object.kind.group == place.id.kind.group)
+                    && if claim.target.cluster == place.cluster { misspelt() } else { aliased }
                     && object.markers.hook.is_none()
                     && !written(Some(namespace))
                     && !written(None)
             })
         })
     }
+}
+
+/// What decides whether another release's new object may be a stale one in disguise.
+#[derive(Clone, Copy)]
+pub struct Doubts<'a> {
+    /// A misspelt kind is never served.
+    pub served: &'a (dyn Fn(&GroupKind) -> bool + Sync),
+    /// Two names may be one cluster. Only the other release's write shows that, so a preview assumes not.
+    pub aliases: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -113,8 +130,10 @@ impl Neighbours {
     }
 
     /// The release that is to take `place` over, or may turn out to.
-    pub fn heir<'a>(&'a self, place: &'a Place) -> Option<&'a Arc<Neighbour>> {
-        self.wanting(place).next().or_else(|| self.others.iter().find(|other| other.awaits_lookalike(place)))
+    pub fn heir<'a>(&'a self, place: &'a Place, doubts: &Doubts) -> Option<&'a Arc<Neighbour>> {
+        self.wanting(place)
+            .next()
+            .or_else(|| self.others.iter().find(|other| other.awaits_lookalike(place, doubts)))
     }
 
     pub fn claims<'a>(&'a self, cluster: &'a Option<ClusterName>) -> impl Iterator<Item = &'a Claim> {

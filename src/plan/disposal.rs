@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fmt};
 
 use super::{
-    Action, Approval, Claim, Entry, Hold, HoldReason, Holds, Neighbours, Place, Shown, Stage, Standing, Step,
-    hold::SAMPLE,
+    Action, Approval, Claim, Doubts, Entry, Hold, HoldReason, Holds, Inventory, Neighbours, Place, Shown,
+    Stage, Standing, Step, hold::SAMPLE,
 };
 use crate::{
     config::ReleaseName,
@@ -35,6 +35,8 @@ pub struct PrunePolicy<'a> {
     /// What this release wants.
     pub claim: &'a Claim,
     pub neighbours: &'a Neighbours,
+    pub inventory: &'a Inventory,
+    pub served: &'a (dyn Fn(&GroupKind) -> bool + Sync),
     pub holds: &'a Holds,
     pub approves_all: bool,
     pub keeps_all: bool,
@@ -79,6 +81,11 @@ pub fn is_mass_delete(stale: usize, total: usize) -> bool {
 pub fn holds_data(kind: &GroupKind) -> bool {
     Stage::of(kind) == Stage::Containers
         || matches!(kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"))
+}
+
+/// What is assumed where claims cannot be listed.
+pub fn may_own_claims(kind: &GroupKind) -> bool {
+    !kind.is_built_in() || kind.pair() == ("apps", "StatefulSet")
 }
 
 /// One disposal for each of `stale`, in the same order.
@@ -131,7 +138,8 @@ impl Stale {
     fn judge(&self, policy: &PrunePolicy, accompanies: Option<&HoldReason>) -> Disposal {
         let ours = |live: &&Live| live.owner().as_ref() == Some(policy.owner) && !self.aliased;
         let Some(live) = self.live.as_ref().filter(ours) else { return Disposal::Forget };
-        if let Some(heir) = policy.neighbours.heir(&self.place) {
+        let doubts = Doubts { served: policy.served, aliases: !policy.preview };
+        if let Some(heir) = policy.neighbours.heir(&self.place, &doubts) {
             return Disposal::Wait(StaleWait::HandOver(heir.name.clone()));
         }
         if live.is_terminating() {
@@ -172,8 +180,7 @@ impl Stale {
             _ if Stage::of(kind) == Stage::Containers => Some(self.contents_reason(&BTreeSet::new())),
             _ if holds_data(kind) => Some(HoldReason::Volume),
             Some(claims) => (!claims.is_empty()).then(|| HoldReason::OwnsClaims { claims: claims.clone() }),
-            None => (!kind.is_built_in() || kind.pair() == ("apps", "StatefulSet"))
-                .then_some(HoldReason::MayOwnClaims),
+            None => may_own_claims(kind).then_some(HoldReason::MayOwnClaims),
         }
     }
 
@@ -223,12 +230,29 @@ impl Stale {
             own.chain(others).filter(|(_, claim)| claim.target.cluster == self.place.cluster)
         {
             for object in claim.objects.iter() {
-                // One that names no namespace may be cluster-scoped; if not, it shows among the contents.
+                // One that names no namespace may be cluster-scoped; if not, it shows in an inventory.
                 let in_namespace = is_namespace && object.namespace.as_deref() == Some(name);
                 if in_namespace || defined == Some(object.kind.pair()) {
                     users.insert(format!("{}/{} of release {release}", object.kind.kind, object.name));
                 }
             }
+        }
+        let contains = |place: &&Place| {
+            let in_namespace = is_namespace && place.id.namespace.as_deref() == Some(name);
+            place.cluster == self.place.cluster && (in_namespace || defined == Some(place.id.kind.pair()))
+        };
+        let own = policy.inventory.keys().filter(contains).filter(|place| policy.claim.wants(place));
+        let others = policy.neighbours.others.iter().flat_map(|other| {
+            other
+                .inventory
+                .keys()
+                .filter(contains)
+                .filter(|place| other.wants(place))
+                .map(|place| (&other.name, place))
+        });
+        for (release, Place { id, .. }) in own.map(|place| (&policy.owner.release.name, place)).chain(others)
+        {
+            users.insert(format!("{}/{} of release {release}", id.kind.kind, id.name));
         }
         for (id, owner, marker) in &self.contents.objects {
             let place = self.inside(id);
@@ -237,6 +261,11 @@ impl Stale {
                     && owner != policy.owner
                     && owner.shares_repository_with(policy.owner)
                     && policy.neighbours.wanting(&place).next().is_none()
+                    && !policy
+                        .neighbours
+                        .others
+                        .iter()
+                        .any(|other| other.name == owner.release.name && other.keeps_all)
             };
             let short = format!("{}/{}", id.kind.kind, id.name);
             match owner {

@@ -15,9 +15,11 @@ mod stage;
 mod step;
 
 pub use body::{Wanted, carry};
-pub use claims::{Claim, Neighbour, Neighbours, Target};
+pub use claims::{Claim, Doubts, Neighbour, Neighbours, Target};
 pub use cure::{Unverified, crd_scope};
-pub use disposal::{Contents, Disposal, PrunePolicy, Stale, StaleWait, dispose, holds_data, is_mass_delete};
+pub use disposal::{
+    Contents, Disposal, PrunePolicy, Stale, StaleWait, dispose, holds_data, is_mass_delete, may_own_claims,
+};
 pub use fields::FieldChange;
 pub use finding::{Finding, Preparation, Probe};
 pub use hold::{Approval, Hold, HoldReason, Holds, some_of};

@@ -6,6 +6,7 @@ use super::{
     Action, Approval, Cause, Claim, Entry, FieldChange, Finding, Hold, HoldReason, Holds, Inventory,
     Neighbours, Place, Preparation, Standing, Step, Unverified, Wanted, cure::Cures, finding::Existing,
 };
+use crate::config::ReleaseName;
 use crate::manifest::{Digest, HookPhase, ObjectId, Origin, Owner, PruneMarker};
 
 pub struct Policy<'a> {
@@ -198,7 +199,10 @@ fn take_over(policy: &Policy, place: &Place, existing: Option<&Existing>) -> Res
         None => None,
     };
     let listed = policy.inventory.get(place).is_some_and(|entry| entry.standing != Standing::Leaving);
-    let rival = policy.neighbours.wanting(place).find(|other| match holder {
+    let holds_on = |holder: &&ReleaseName| {
+        *holder == ours || policy.neighbours.wanting(place).any(|other| other.name == **holder)
+    };
+    let rival = policy.neighbours.wanting(place).find(|other| match holder.filter(holds_on) {
         Some(holder) => *holder == other.name,
         // Whoever had it first keeps it; between newcomers the first by name does.
         None => policy.superseded || (other.owns(place), ours) > (listed, &other.name),

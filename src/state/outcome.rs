@@ -313,7 +313,11 @@ impl fmt::Display for Gate {
             }
             Self::Dependency { on, why } => write!(f, "waiting for {on}: {why}"),
             Self::Unfit(why) => write!(f, "skipped: {why}"),
-            Self::InUse(users) => write!(f, "not uninstalled while in use by {}", some_of(users)),
+            Self::InUse(users) => write!(
+                f,
+                "not uninstalled while in use by {}; it goes once they have, or `moorline uninstall --keep` lets go of it now",
+                some_of(users)
+            ),
         }
     }
 }

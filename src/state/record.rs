@@ -137,6 +137,9 @@ pub struct Pin {
     pub revision: u32,
     /// Why the newest revision was rolled back, if moorline did it. Such a pin ends when the content changes.
     pub after_failure: Option<String>,
+    /// By `resume`. The revision stays in force until what git says can be deployed.
+    #[serde(default)]
+    pub lifted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -226,9 +226,11 @@ impl Store {
         self.put_buckets(release, state, REVISION, members, store).await
     }
 
-    /// Costs nothing if nothing has changed.
+    /// Costs nothing if nothing has changed and nothing is left over.
     pub async fn save(&self, release: &ReleaseName, state: &mut ReleaseState) -> Result<(), Error> {
         if state.is_saved() {
+            // A crash may have left buckets that no head names.
+            self.sweep(state).await;
             return Ok(());
         }
         if state.inventory.recent().len() > MOST_RECENT {

@@ -169,10 +169,13 @@ impl Pass<'_> {
         let (client, id) = (&access.client, &write.wanted.place.id);
         let resource = resource_of(client, write, refresh).await?;
         let mut body = write.wanted.body(&self.owner);
+        let is_in_new_namespace = matches!(write.step.unverified, Some(Unverified::Namespace(_)));
         // An unverified step was planned without a sight of its object, which may have appeared since.
         if write.displaces.is_some()
             || write.preparation.needs_live()
-            || write.step.unverified == Some(Unverified::NewDefinition)
+            || (write.step.unverified.is_some()
+                && write.step.action == Action::Create
+                && !is_in_new_namespace)
         {
             match client.get(&resource, id).await? {
                 Some(old) if write.displaces == Some(Digest::of(old.uid())) => {

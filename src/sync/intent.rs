@@ -83,7 +83,8 @@ impl Pass<'_> {
             let known = state.inventory.get(&wanted.place);
             let standing = match known.map(|entry| entry.standing) {
                 _ if wanted.object.markers.hook.is_some() => Standing::Hook,
-                Some(written @ (Standing::Applied { .. } | Standing::Failed { .. })) => written,
+                // After a crash and a revert, an old digest would pass for what the cluster has.
+                Some(written) if written.digest() == Some(wanted.object.digest) => written,
                 _ => Standing::Intended,
             };
             // Until the write lands, the live object may still be the decrypted one.

@@ -24,7 +24,7 @@ use crate::{
     cluster,
     config::{ClusterName, ReleaseName, ServiceAccount},
     manifest::{Digest, Objects, Owner},
-    plan::{Claim, Finding, Neighbour, Place},
+    plan::{Claim, Finding, Place, some_of},
     release::Spec,
     render::Renderer,
     state::{self, Failure, Outcome, Part, ReleaseState, Removal},
@@ -215,7 +215,10 @@ impl<'a> Pass<'a> {
             let name = cluster
                 .as_ref()
                 .map_or("the cluster that holds the state".to_owned(), |name| format!("cluster {name}"));
-            return Err(refused(format!("{name} is not among this repository's allowedClusters")));
+            return Err(refused(format!(
+                "{name} is not among this repository's allowedClusters; set `cluster` to one of: {}",
+                some_of(allowed)
+            )));
         }
         let mut access = self.session.services.access(cluster.as_ref(), self.account.as_ref()).ok_or_else(|| {
             refused(format!(
@@ -233,10 +236,8 @@ impl<'a> Pass<'a> {
 
     /// Tells the other releases what this one wants.
     pub fn declare(&self, claim: Option<Claim>, frozen: bool, wants: Wants) {
-        let state = &self.worker.state;
-        let neighbour =
-            Neighbour { name: self.name().clone(), claim, frozen, inventory: state.inventory.clone() };
-        *self.member.slot.shared.lock() = Shared::new(&self.session.name, neighbour, state, &self.spec);
+        *self.member.slot.shared.lock() =
+            Shared::new(&self.owner.release, &self.worker.state, &self.spec, claim, frozen);
         self.member.reach(|milestones| milestones.wants = wants);
     }
 
@@ -259,6 +260,8 @@ impl<'a> Pass<'a> {
             let saved = self.session.store.save(&self.owner.release.name, state).await;
             *state_in_doubt = saved.is_err();
             saved?;
+        } else if self.role == Role::Write && !*state_in_doubt {
+            self.session.store.sweep(state).await;
         }
         self.share();
         Ok(())

@@ -9,7 +9,7 @@ use super::{index::Sight, services::Access, stale::Claims};
 use crate::{
     cluster::{Applied, Client, Discovery, Error, Query, Resource},
     manifest::{GroupKind, Live, ObjectId, Owner, Refusal},
-    plan::{Claim, Finding, Leftovers, Preparation, Probe, Wanted, carry},
+    plan::{Claim, Finding, Leftovers, Preparation, Probe, Wanted, carry, may_own_claims},
     release::Spec,
 };
 
@@ -161,7 +161,7 @@ impl<'a> Prober<'a> {
                             .volume_claims
                             .owned_by(client, self.discovery, id, &live)
                             .await?
-                            .is_some_and(|claims| !claims.is_empty());
+                            .map_or(may_own_claims(&id.kind), |claims| !claims.is_empty());
                     }
                     _ => preparation.fold = Some(leftovers),
                 }

@@ -102,7 +102,7 @@ impl Request {
                         "{id} has no earlier revision that was deployed; see `moorline history {id}`"
                     )),
                 };
-                record.roll_back(Pin { revision: revision?.number, after_failure: None });
+                record.roll_back(Pin { revision: revision?.number, after_failure: None, lifted: false });
             }
             Self::Uninstall { keep, approve, .. } => {
                 record.removal = Some(Removal::Asked { keep: *keep, approved: *approve });

@@ -155,7 +155,7 @@ impl Pass<'_> {
             .map(|good| good.number)
             .filter(|_| self.spec.on_failure == OnFailure::Rollback && !self.round.layout.foreign)
         {
-            record.roll_back(Pin { revision, after_failure: Some(why) });
+            record.roll_back(Pin { revision, after_failure: Some(why), lifted: false });
             self.save().await?;
             return Err(Stop::Replan);
         }

@@ -54,6 +54,8 @@ pub(super) struct Member {
     pub milestones: watch::Sender<Milestones>,
     /// As the round found it.
     pub inventory: Arc<Inventory>,
+    /// Deletes that were already held for a reason of their own.
+    pub held: BTreeSet<Place>,
 }
 
 pub(super) enum Declared {
@@ -176,8 +178,9 @@ impl Round {
                     member.inventory.iter().filter(|(_, entry)| entry.standing != Standing::Hook)
                 {
                     total += 1;
-                    let stays =
-                        own.keeps_all || entry.prune == PruneMarker::Never || own.held.contains(place);
+                    let stays = own.neighbour.keeps_all
+                        || entry.prune == PruneMarker::Never
+                        || member.held.contains(place);
                     stale += usize::from(!stays && !wanted(place));
                 }
             }

@@ -12,19 +12,19 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Error, Options, Services,
+    Error, Options, Services, dependencies,
     pass::{Pass, Worker},
     round::{Declared, Layout, Member, Round},
 };
 use crate::{
     cluster::Fence,
     config::{self, Reference, ReleaseId, ReleaseName, RepositoryName},
-    plan::{Neighbour, Place},
-    release::{Finder, Found},
+    plan::{Claim, HoldReason, Neighbour, Place},
+    release::{Finder, Found, Prune, Spec},
     source::{self, Identity, Resolved, Snapshot},
     state::{
-        Board, Follows, Outcome, Record, ReleaseState, RepositoryRecord, RepositoryState, RepositorySummary,
-        Store,
+        Board, Follows, Outcome, Record, ReleaseState, Removal, RepositoryRecord, RepositoryState,
+        RepositorySummary, Store,
     },
 };
 
@@ -55,9 +55,7 @@ pub(super) struct Slot {
 pub(super) struct Shared {
     pub neighbour: Arc<Neighbour>,
     pub record: Option<Arc<Record>>,
-    /// Deletes that are held for a reason of their own.
-    pub held: Arc<BTreeSet<Place>>,
-    pub keeps_all: bool,
+
     pub depends_on: Vec<ReleaseName>,
 }
 
@@ -70,33 +68,36 @@ pub struct Passed {
 
 impl Slot {
     fn new(repository: &RepositoryName, name: &ReleaseName, state: ReleaseState) -> Arc<Self> {
-        let neighbour =
-            Neighbour { name: name.clone(), claim: None, frozen: true, inventory: state.inventory.clone() };
-        let shared = Shared::new(repository, neighbour, &state, &state.record.spec);
+        let id = ReleaseId { repository: repository.clone(), name: name.clone() };
+        let shared = Shared::new(&id, &state, &state.record.spec, None, true);
         Arc::new(Self { worker: Worker::new(state).into(), halt: Mutex::default(), shared: shared.into() })
     }
 }
 
 impl Shared {
     pub fn new(
-        repository: &RepositoryName,
-        neighbour: Neighbour,
+        id: &ReleaseId,
         state: &ReleaseState,
-        spec: &crate::release::Spec,
+        spec: &Spec,
+        claim: Option<Claim>,
+        frozen: bool,
     ) -> Self {
-        let own_reason = state
-            .record
-            .holds
-            .iter()
-            .filter(|(_, hold)| !matches!(hold.reason, crate::plan::HoldReason::MassDelete { .. }));
-        let local = super::dependencies::releases(repository, spec).filter(|id| id.repository == *repository);
+        let local =
+            dependencies::releases(&id.repository, spec).filter(|other| other.repository == id.repository);
+        let keeps_all = spec.prune == Prune::Never
+            || matches!(state.record.removal, Some(Removal::Asked { keep: true, .. }));
+        let inventory = state.inventory.clone();
         Self {
-            neighbour: Arc::new(neighbour),
+            neighbour: Arc::new(Neighbour { name: id.name.clone(), claim, frozen, keeps_all, inventory }),
             record: state.exists().then(|| Arc::new(state.record.clone())),
-            held: Arc::new(own_reason.map(|(place, _)| place.clone()).collect()),
-            keeps_all: spec.prune == crate::release::Prune::Never,
-            depends_on: local.map(|id| id.name).collect(),
+            depends_on: local.map(|other| other.name).collect(),
         }
+    }
+
+    fn held(&self) -> BTreeSet<Place> {
+        let holds = self.record.iter().flat_map(|record| &record.holds);
+        let own_reason = holds.filter(|(_, hold)| !matches!(hold.reason, HoldReason::MassDelete { .. }));
+        own_reason.map(|(place, _)| place.clone()).collect()
     }
 }
 
@@ -190,8 +191,9 @@ impl Session {
                 .entry(name.clone())
                 .or_insert_with(|| Slot::new(&self.name, &name, ReleaseState::default()))
                 .clone();
-            let inventory = slot.shared.lock().neighbour.inventory.clone();
-            (name, Member { declared, slot, milestones: watch::Sender::default(), inventory })
+            let shared = slot.shared.lock().clone();
+            let (inventory, held) = (shared.neighbour.inventory.clone(), shared.held());
+            (name, Member { declared, slot, milestones: watch::Sender::default(), inventory, held })
         };
         let members = declared.into_iter().map(member).collect();
         let mut current = self.current.lock();

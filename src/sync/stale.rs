@@ -4,11 +4,16 @@ use std::{collections::HashMap, sync::Arc};
 
 use tokio::sync::Mutex;
 
-use super::concurrently;
+use super::{
+    concurrently,
+    pass::Pass,
+    prune::{Ground, is_container},
+};
 use crate::{
-    cluster::{Client, Discovery, Error, Query, Resource},
-    manifest::{GroupKind, Live, ObjectId},
-    plan::Contents,
+    cluster::{Client, Discovery, Error, Query, Resource, Unserved},
+    manifest::{GroupKind, KEPT_BY, Live, ObjectId, PruneMarker},
+    plan::{Contents, Place, Stale},
+    state::{Failure, Part},
 };
 
 /// A database owns a StatefulSet, which owns the claims; real chains are no longer than this.
@@ -16,11 +21,74 @@ const LONGEST_CHAIN: usize = 4;
 
 /// For each namespace: its volume claims, each with the UIDs of all that owns it. `None` if forbidden.
 #[derive(Default)]
-pub(super) struct Claims(Mutex<HashMap<Option<Arc<str>>, Option<Vec<OwnedClaim>>>>);
+pub(super) struct Claims(Mutex<HashMap<Option<Arc<str>>, Listed>>);
+
+type Listed = Option<Vec<OwnedClaim>>;
 
 struct OwnedClaim {
     name: String,
     owners: Vec<String>,
+}
+
+impl Pass<'_> {
+    pub async fn read_stale(
+        &self,
+        ground: &Ground<'_>,
+        place: &Place,
+        with_contents: bool,
+    ) -> Result<Option<Stale>, Failure> {
+        let (client, discovery, id) = (&ground.access.client, &ground.discovery, &place.id);
+        let failed = |error: Error| {
+            Failure::new(Part::Prune, &error, error.is_passing() || error.has_code(404)).at(place, None)
+        };
+        let Some(entry) = self.worker.state.inventory.get(place).cloned() else { return Ok(None) };
+        let mut stale = Stale {
+            place: place.clone(),
+            entry,
+            live: None,
+            claims: Some(Vec::new()),
+            contents: Contents::default(),
+            aliased: false,
+        };
+        let resource = match discovery.preferred(&id.kind) {
+            Some(resource) => resource,
+            None if discovery.is_unavailable(&id.kind) => {
+                return Err(Failure::new(Part::Prune, Unserved::Unavailable(id.kind.group.clone()), true)
+                    .at(place, None));
+            }
+            // Its CRD is gone, and took it along.
+            None => return Ok(Some(stale)),
+        };
+        stale.live = match client.get(resource, id).await {
+            Err(error)
+                if error.has_code(404)
+                    && client.discovery_since(Some(self.started)).await.is_ok_and(|now| {
+                        now.preferred(&id.kind).is_none() && !now.is_unavailable(&id.kind)
+                    }) =>
+            {
+                None
+            }
+            read => read.map_err(failed)?,
+        };
+        let Some(live) = stale
+            .live
+            .as_ref()
+            .filter(|live| live.owner().as_ref() == Some(&self.owner) && !self.keeps_all())
+        else {
+            return Ok(Some(stale));
+        };
+        let target = &ground.goal.claim.target;
+        if target.cluster != place.cluster && ground.goal.claim.wants(&target.place(id.clone())) {
+            let there = self.access(&target.cluster)?.client.get(resource, id).await.map_err(failed)?;
+            stale.aliased = there.is_some_and(|there| there.uid() == live.uid());
+        }
+        if is_container(place) && with_contents {
+            stale.contents = contents(client, discovery, id, live).await.map_err(failed)?;
+        } else if !is_container(place) {
+            stale.claims = ground.claims.owned_by(client, discovery, id, live).await.map_err(failed)?;
+        }
+        Ok(Some(stale))
+    }
 }
 
 impl Claims {
@@ -88,7 +156,7 @@ async fn list_claims(
 }
 
 /// What would go with a Namespace or a CRD.
-pub(super) async fn contents(
+async fn contents(
     client: &Client,
     discovery: &Discovery,
     id: &ObjectId,
@@ -127,8 +195,10 @@ pub(super) async fn contents(
             let incidental = id.kind.is_namespace()
                 && ((furniture && item.owner().is_none())
                     || (derived && &*inner.kind.kind != "PersistentVolumeClaim"));
+            let was_kept = item.owner().is_none() && !derived && item.annotation(KEPT_BY).is_some();
+            let marker = if was_kept { PruneMarker::Never } else { item.prune_marker() };
             (!incidental && !item.is_terminating())
-                .then(|| (inner, item.owner().filter(|_| !derived), item.prune_marker()))
+                .then(|| (inner, item.owner().filter(|_| !derived), marker))
         })
     };
     let mut contents = Contents { incomplete: queries.is_empty(), ..Contents::default() };

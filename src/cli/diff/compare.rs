@@ -219,6 +219,8 @@ impl<'a> Comparison<'a> {
             is_mass_delete(all_stale, total).then_some(HoldReason::MassDelete { stale: all_stale, total })
         };
         let policy = PrunePolicy {
+            inventory: &Default::default(),
+            served: &|_| true,
             owner: &owner,
             claim: &new.and_then(claim).unwrap_or_default(),
             neighbours: &self.neighbours(&old.id.name),
@@ -283,6 +285,7 @@ impl<'a> Comparison<'a> {
                 name: release.id.name.clone(),
                 claim: claim(release),
                 frozen: false,
+                keeps_all: release.spec.prune == Prune::Never,
                 inventory,
             })
         };

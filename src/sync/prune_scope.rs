@@ -1,0 +1,84 @@
+//! How far a pass may go in pruning: what counts as stale, what is approved, and what holds it all.
+
+use tokio::time::Instant;
+
+use super::{
+    pass::{Goal, Pass, Stop},
+    round::{Declared, GRACE, Wants},
+};
+use crate::{
+    plan::{HoldReason, Place, Standing},
+    release::Prune,
+    state::Removal,
+};
+
+impl Pass<'_> {
+    /// Without git's word, only what a person approved goes, and what a rollback or an uninstall leaves behind.
+    pub fn is_stale(&self, goal: &Goal, place: &Place) -> bool {
+        if goal.claim.wants(place) {
+            return false;
+        }
+        let (state, git) = (&self.worker.state, self.worker.candidate.iter().flatten().next());
+        let left_by_rollback = state.record.pin.is_some()
+            && state.inventory.get(place).is_some_and(|entry| entry.standing != Standing::Leaving);
+        let approved = state.record.holds.get(place).is_some_and(|hold| hold.approval.is_some());
+        match (&self.member.declared, git) {
+            _ if !goal.superseded || left_by_rollback => true,
+            (Declared::Present(_), Some(git)) => {
+                !git.claim.wants(place) && (approved || self.outcome.errors.is_empty())
+            }
+            (Declared::Present(_) | Declared::Broken(_), _) => false,
+            (Declared::Removed | Declared::Unknown, _) => approved,
+        }
+    }
+
+    pub fn approves_all(&self) -> bool {
+        self.round.options.approve
+            || matches!(self.worker.state.record.removal, Some(Removal::Asked { approved: true, .. }))
+    }
+
+    pub fn forgets(&self) -> bool {
+        matches!(self.worker.state.record.removal, Some(Removal::Asked { keep: true, .. }))
+    }
+
+    pub fn keeps_all(&self) -> bool {
+        self.spec.prune == Prune::Never || self.forgets()
+    }
+
+    /// A reason, known without the other releases, to hold every delete of this pass.
+    pub fn wholesale_hold(&self, goal: &Goal) -> Option<HoldReason> {
+        let (layout, state) = (&self.round.layout, &self.worker.state);
+        let record = &state.record;
+        if self.round.snapshot.is_none()
+            || goal.superseded
+            || matches!(record.removal, Some(Removal::Asked { .. }))
+        {
+            None
+        } else if layout.foreign {
+            Some(HoldReason::Override)
+        } else if !record.origin.is_empty() && record.origin != layout.origin {
+            Some(HoldReason::OriginChanged)
+        } else if !record.origin.is_empty() && record.declared != layout.declared {
+            Some(HoldReason::LayoutChanged)
+        } else {
+            let is_empty = goal.claim.objects.iter().all(|object| object.markers.hook.is_some());
+            (is_empty && matches!(self.member.declared, Declared::Present(_)))
+                .then_some(HoldReason::RendersNothing)
+        }
+    }
+
+    pub async fn any_wholesale_hold(&mut self, goal: &Goal) -> Result<Option<HoldReason>, Stop> {
+        let round = self.round;
+        if round.snapshot.is_none() || matches!(self.worker.state.record.removal, Some(Removal::Asked { .. }))
+        {
+            return Ok(None);
+        }
+        let everyone = async {
+            for member in round.members.values() {
+                member.reached(|milestones| milestones.wants != Wants::Pending).await;
+            }
+        };
+        self.wait(Some(Instant::now() + GRACE), everyone).await?;
+        Ok(self.wholesale_hold(goal).or_else(|| round.mass_delete()))
+    }
+}
