@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FieldChange, Leftovers, Shown, Wanted, fields, ownership, scrub, shown::content};
+use super::{FieldChange, Leftovers, Shown, Wanted, fields, ownership, scrub, scrub_values, shown::content};
 use crate::manifest::{Digest, Fingerprint, Live, Owner, Refusal};
 
 /// The raw answers. They are large, so each is reduced as soon as it is complete.
@@ -99,14 +99,22 @@ impl Finding {
         let live = probe.live.as_ref();
         let starts_anew = probe.recreatable || live.is_some_and(Live::is_terminating);
         let (compared, refusal) = match probe.answer {
+            Ok(after) if live.is_none() => {
+                (Self::compare(wanted, None, &without_allocations(after, body)), None)
+            }
             Ok(after) if !starts_anew => (Self::compare(wanted, live, &after), None),
             answer => {
                 let base = live.filter(|_| !starts_anew);
                 (Self { equal: false, ..Self::compare(wanted, live, &guess(base, body)) }, answer.err())
             }
         };
+        let is_secret = wanted.object.kind.is_secret() || wanted.object.decrypted;
+        let hide = |message: &str| {
+            let message = scrub(message, &wanted.object);
+            live.filter(|_| is_secret).map(|live| scrub_values(&message, &live.0)).unwrap_or(message)
+        };
         let clean = |mut refusal: Refusal| {
-            refusal.message = scrub(&refusal.message, &wanted.object);
+            refusal.message = hide(&refusal.message);
             refusal
         };
         Self {
@@ -114,7 +122,7 @@ impl Finding {
             recreatable: probe.recreatable,
             owns_claims: probe.owns_claims,
             preparation: probe.preparation,
-            warnings: probe.warnings.iter().map(|warning| scrub(warning, &wanted.object)).collect(),
+            warnings: probe.warnings.iter().map(|warning| hide(warning)).collect(),
             ..compared
         }
     }
@@ -148,6 +156,33 @@ impl Finding {
             Shown::pair(&object.kind, object.decrypted, live.map(|live| &live.0), Some(&after.0));
         finding
     }
+}
+
+/// A dry run makes up a UID, addresses and ports for a new object. The real ones will differ.
+fn without_allocations(Live(mut after): Live, body: &Value) -> Live {
+    const ALLOCATED: [(&str, &str); 9] = [
+        ("/spec", "clusterIP"),
+        ("/spec", "clusterIPs"),
+        ("/spec", "healthCheckNodePort"),
+        ("/metadata/labels", "controller-uid"),
+        ("/metadata/labels", "batch.kubernetes.io/controller-uid"),
+        ("/spec/selector/matchLabels", "controller-uid"),
+        ("/spec/selector/matchLabels", "batch.kubernetes.io/controller-uid"),
+        ("/spec/template/metadata/labels", "controller-uid"),
+        ("/spec/template/metadata/labels", "batch.kubernetes.io/controller-uid"),
+    ];
+    let ports = (0..after["spec"]["ports"].as_array().map_or(0, Vec::len))
+        .map(|at| (format!("/spec/ports/{at}"), "nodePort"));
+    for (parent, field) in
+        ALLOCATED.into_iter().map(|(parent, field)| (parent.to_owned(), field)).chain(ports)
+    {
+        if let Some(Value::Object(fields)) = after.pointer_mut(&parent)
+            && body.pointer(&parent).and_then(|written| written.get(field)).is_none()
+        {
+            fields.remove(field);
+        }
+    }
+    Live(after)
 }
 
 /// The likely result where the server would not say: the body laid over the live object.

@@ -100,11 +100,17 @@ fn mask_all(value: &mut Value, other: &Value, changed: &str) {
 
 /// A server's or a webhook's message about `object`, with its secret values taken out.
 pub fn scrub(message: &str, object: &Object) -> String {
-    if !object.kind.is_secret() && !object.decrypted {
-        return message.to_owned();
+    if object.kind.is_secret() || object.decrypted {
+        scrub_values(message, &object.to_value())
+    } else {
+        message.to_owned()
     }
+}
+
+/// Takes every value of `object` out of `message`. An admission policy may quote the live object too.
+pub fn scrub_values(message: &str, object: &Value) -> String {
     let mut values = Vec::new();
-    for (key, value) in object.to_value().as_object().into_iter().flatten() {
+    for (key, value) in object.as_object().into_iter().flatten() {
         if !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "type" | "immutable") {
             collect_texts(value, &mut values);
         }

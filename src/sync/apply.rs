@@ -14,7 +14,10 @@ use super::{
 use crate::{
     cluster::{self, Client, Resource},
     manifest::{Digest, Fingerprint, Live, Owner},
-    plan::{Action, Cause, Entry, Stage, Standing, Step, Unverified, Write, carry, scrub},
+    plan::{
+        Action, Cause, Entry, Preparation, Stage, Standing, Step, Unverified, Wanted, Write, carry, scrub,
+        scrub_values,
+    },
     state::{Ailing, Failure, Health, Part},
 };
 
@@ -194,7 +197,7 @@ impl Pass<'_> {
                 None => {}
             }
         }
-        let live = client.apply(&resource, id, &body).await?.live;
+        let live = send(client, &resource, write, &mut body).await?;
         if live.is_terminating() {
             return Err(Setback::Terminating(live.finalizers()));
         }
@@ -237,6 +240,33 @@ pub(super) async fn resource_of(
         .resource(&object.kind, &object.api_version)
         .cloned()
         .map_err(|why| Setback::Unserved(why.to_string()))
+}
+
+/// The apply itself, with what may have to be done about its refusal.
+async fn send(
+    client: &Client,
+    resource: &Resource,
+    write: &Write,
+    body: &mut Value,
+) -> Result<Live, Setback> {
+    let Wanted { object, place } = &write.wanted;
+    let mut refusal = match client.apply(resource, &place.id, body).await {
+        Err(cluster::Error::Refused(refusal)) => refusal,
+        other => return Ok(other?.live),
+    };
+    let is_secret = object.kind.is_secret() || object.decrypted;
+    if let Some(live) =
+        if refusal.is_dropped_version() || is_secret { client.get(resource, &place.id).await? } else { None }
+    {
+        // An earlier step of this very change dropped the version from the CRD.
+        if refusal.is_dropped_version() {
+            let preparation = Preparation { migrate_versions: true, ..write.preparation.clone() };
+            prepare(client, resource, &Write { preparation, ..write.clone() }, live, body).await?;
+            return Ok(client.apply(resource, &place.id, body).await?.live);
+        }
+        refusal.message = scrub_values(&refusal.message, &live.0);
+    }
+    Err(cluster::Error::Refused(refusal).into())
 }
 
 /// Clears the way, and takes carried fields as they are now. Their resourceVersion guards the apply.

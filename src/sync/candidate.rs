@@ -62,7 +62,7 @@ impl Pass<'_> {
             Some(known) => known,
             None => {
                 self.worker.refused.clear();
-                let rendering = self.round.superseded.run_until_cancelled(self.render(release));
+                let rendering = self.round.superseded.run_until_cancelled(Box::pin(self.render(release)));
                 self.unless_halted(rendering).await?.ok_or(Stop::Interrupted)?
             }
         };

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     config::{self, ReleaseId, ReleaseName},
+    manifest::Digest,
     plan::Target,
     release::{Finder, Release, Spec},
     render::{Job, Rendered, Renderer},
@@ -26,6 +27,8 @@ pub struct OfflineRelease {
     pub spec: Spec,
     pub target: Target,
     pub rendered: Result<Rendered, String>,
+    /// Equal inputs are the same revision, whatever random values a render makes.
+    pub inputs: Option<Digest>,
 }
 
 /// With names in `only`, just those releases are rendered.
@@ -43,7 +46,9 @@ pub async fn render_offline(
     let renders = found.releases.iter().filter(|release| is_chosen(&release.name)).map(|release| async {
         let target = target(repository, release);
         let rendered = render(sources, repository, &snapshot, release, &target).await;
-        OfflineRelease { id: id(&release.name), spec: release.spec.clone(), target, rendered }
+        let (inputs, rendered) =
+            (rendered.as_ref().ok().map(|(inputs, _)| *inputs), rendered.map(|(_, rendered)| rendered));
+        OfflineRelease { id: id(&release.name), spec: release.spec.clone(), target, rendered, inputs }
     });
     let mut releases = join_all(renders).await;
     for broken in found.broken.into_iter().filter(|broken| broken.name.as_ref().is_none_or(is_chosen)) {
@@ -53,6 +58,7 @@ pub async fn render_offline(
             spec: Spec::default(),
             target: Target::default(),
             rendered: Err(broken.error),
+            inputs: None,
         });
     }
     let all_read = releases.iter().all(|release| release.rendered.is_ok());
@@ -68,7 +74,7 @@ async fn render(
     snapshot: &Snapshot,
     release: &Release,
     target: &Target,
-) -> Result<Rendered, String> {
+) -> Result<(Digest, Rendered), String> {
     let asset = match &release.spec.source {
         Some(source) => Some(
             sources
@@ -89,5 +95,6 @@ async fn render(
         age_key: None,
         context: &context,
     };
-    async { renderer.prepare(job).await?.render().await }.await.map_err(|error| error.to_string())
+    let prepared = renderer.prepare(job).await.map_err(|error| error.to_string())?;
+    Ok((prepared.inputs(), prepared.render().await.map_err(|error| error.to_string())?))
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     manifest::{KEPT_BY, Live, labels},
-    plan::{Disposal, Stale, dispose, removal_order},
+    plan::{Disposal, Stale, dispose, removal_order, scrub_values},
     state::{Failure, Part, Wait},
 };
 
