@@ -64,11 +64,8 @@ impl Args {
         let repositories = self.pass.source.repositories(&config)?;
         let (services, display) = progress::services(global, &config)?;
         let options = Options { stop: signals::stop_token()?, ..options };
-        let (outcomes, mut errors) = pass_over(&services, &repositories, &options).await;
+        let (outcomes, errors) = pass_over(&services, &repositories, &options).await;
         display.clear();
-        if options.stop.is_cancelled() {
-            errors.push(format!("{}; the next sync carries on from here", Error::Interrupted));
-        }
         output::report(global.output, Report { kind: Kind::Deploy, outcomes: &outcomes, errors: &errors })
     }
 }

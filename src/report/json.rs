@@ -53,7 +53,7 @@ impl Report<'_> {
         if let Some(origin) = &step.origin {
             json["origin"] = json!(origin);
         }
-        if let Some(why) = &step.unverified {
+        if let Some(why) = step.unverified.as_ref().filter(|_| self.is_preview()) {
             json["unverified"] = why.to_string().into();
         }
         if !step.drifted.is_empty() {

@@ -161,7 +161,7 @@ fn folded((outcome, step): Entry) -> String {
     let (action, place, release) = (step.action.name(), html(&step.place.to_string()), &outcome.release);
     let mut text =
         format!("<details><summary>{action} <code>{place}</code> in <code>{release}</code></summary>\n\n");
-    for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step)) {
+    for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, true)) {
         text += &format!("- {}\n", code(&note));
     }
     let (hunks, mut shown) = (unified(step), String::new());

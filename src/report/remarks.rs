@@ -63,7 +63,7 @@ pub fn on_release(outcome: &Outcome) -> Vec<(Tone, String)> {
 }
 
 /// What there is to say about a step besides its action and object.
-pub fn on_step(step: &Step) -> Vec<String> {
+pub fn on_step(step: &Step, is_preview: bool) -> Vec<String> {
     let action = match &step.action {
         Action::Move { from } => Some(format!("from release {from}")),
         Action::Hold(reason) => Some(reason.to_string()),
@@ -80,7 +80,7 @@ pub fn on_step(step: &Step) -> Vec<String> {
         (Cause::Drift, fields) => Some(format!("drift: {}", some_of(fields))),
     };
     let restarts = step.restarts.then(|| "restarts its Pods".to_owned());
-    let unverified = step.unverified.as_ref().map(|why| format!("unverified: {why}"));
+    let unverified = step.unverified.as_ref().filter(|_| is_preview).map(|why| format!("unverified: {why}"));
     [action, restarts, drift, unverified].into_iter().flatten().collect()
 }
 

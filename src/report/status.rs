@@ -226,7 +226,11 @@ impl ReleaseView {
         }
         if let Some(Suspension { reason, since }) = &self.suspension {
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-            say(wary, "suspended", format!("for {}{reason}, until `moorline resume {id}`", age(*since, now)));
+            say(
+                wary,
+                "suspended",
+                format!("{} ago{reason}; `moorline resume {id}` lifts that", age(*since, now)),
+            );
         }
         status
             .unhealthy

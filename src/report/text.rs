@@ -24,7 +24,11 @@ impl Report<'_> {
                 page.line(style::FAINT, &format!("Compared with {base}; no cluster was asked."));
             }
         }
-        page.line(style::STRONG, &self.totals());
+        // After `suspend`, say, there is nothing to total.
+        let counts = |it: &Outcome| it.unchanged + it.steps.len() + it.errors.len() > 0;
+        if self.is_preview() || self.outcomes.is_empty() || self.outcomes.iter().any(counts) {
+            page.line(style::STRONG, &self.totals());
+        }
         page
     }
 
@@ -38,7 +42,12 @@ impl Report<'_> {
     fn list(&self, page: &mut Page) {
         let row = |(outcome, step): (&Outcome, &Step)| {
             let action = (action_style(&step.action), step.action.name().to_owned());
-            [cell(&outcome.release), action, cell(&step.place), cell(remarks::on_step(step).join("; "))]
+            [
+                cell(&outcome.release),
+                action,
+                cell(&step.place),
+                cell(remarks::on_step(step, self.is_preview()).join("; ")),
+            ]
         };
         page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.steps().map(row));
         for outcome in self.outcomes {
@@ -91,7 +100,7 @@ fn diff(page: &mut Page, outcome: &Outcome, step: &Step) {
     page.span(style::STRONG, &format!(" {}", step.place));
     let origin = step.origin.as_ref().map(|origin| format!(", {origin}")).unwrap_or_default();
     page.line(style::FAINT, &format!("  ({}{origin})", outcome.release));
-    remarks::on_step(step).iter().for_each(|remark| page.line(style::WARY, &format!("# {remark}")));
+    remarks::on_step(step, true).iter().for_each(|remark| page.line(style::WARY, &format!("# {remark}")));
     for line in hunks.lines() {
         let style = match line.bytes().next() {
             Some(b'+') => style::GOOD,
