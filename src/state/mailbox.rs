@@ -81,6 +81,12 @@ impl Mailbox {
         Self { client: client.unfenced(), id: repository_resource().id(namespace, repository) }
     }
 
+    /// Whether the sender still waits. A watch that lags shows requests that were withdrawn since.
+    pub async fn is_awaited(&self, ticket: &Ticket) -> Result<bool, Error> {
+        let live = self.client.get(&repository_resource(), &self.id).await?;
+        Ok(live.is_some_and(|live| ticket.request::<Value>(&live).is_some()))
+    }
+
     /// Also clears away what senders that were killed have left.
     pub async fn answer(&self, ticket: &Ticket, answer: &Answer) -> Result<(), Error> {
         let Some(live) = self.client.get(&repository_resource(), &self.id).await? else { return Ok(()) };

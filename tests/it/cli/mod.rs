@@ -2,6 +2,7 @@
 
 mod base;
 mod config;
+mod mailbox;
 mod markdown;
 mod output;
 mod pipelines;
