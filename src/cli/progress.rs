@@ -55,7 +55,7 @@ impl Lines {
                 if self.waits.lock().insert(release.clone(), (*what).to_owned()).as_deref() == Some(what) {
                     return;
                 }
-                waiting(what)
+                format!("waiting {what}")
             }
             Progress::Finished(outcome) => outcome.phase().to_string(),
             Progress::Planned { .. } | Progress::News(..) => return,
@@ -80,7 +80,9 @@ impl Lines {
                 bar.set_length(bar.length().unwrap_or_default().max(bar.position()));
                 bar.set_message(printable(&step.to_string()).into_owned());
             }
-            Progress::Waiting(what) => bar(&mut bars, release).set_message(waiting(&printable(what))),
+            Progress::Waiting(what) => {
+                bar(&mut bars, release).set_message(format!("waiting {}", printable(what)))
+            }
             Progress::Finished(_) => {
                 if let Some(bar) = bars.remove(release) {
                     bar.finish_and_clear();
@@ -89,10 +91,6 @@ impl Lines {
             }
         }
     }
-}
-
-fn waiting(what: &str) -> String {
-    if what.starts_with("waiting") { what.to_owned() } else { format!("waiting: {what}") }
 }
 
 fn bar<'a>(bars: &'a mut HashMap<ReleaseId, ProgressBar>, release: &ReleaseId) -> &'a ProgressBar {

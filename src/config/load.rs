@@ -16,6 +16,15 @@ pub enum Error {
     Invalid { path: PathBuf, line: Option<usize>, message: String },
 }
 
+/// What pasting from a page leaves on a line, and the parser has no words for.
+fn pasting_slip(line: &str) -> Option<&'static str> {
+    match line.trim_start_matches(' ') {
+        rest if rest.starts_with('\t') => Some("a tab indents this line; use spaces"),
+        rest if rest.starts_with("```") => Some("a Markdown code fence; remove it"),
+        rest => rest.contains('\u{a0}').then_some("a no-break space; replace it with an ordinary one"),
+    }
+}
+
 impl Config {
     /// Relative paths in the file start from its folder.
     pub fn load(path: &Path) -> Result<Self, Error> {
@@ -26,8 +35,12 @@ impl Config {
         if is_malformed {
             return Err(invalid(None, "this is not Unicode text: save it as UTF-8".to_owned()));
         }
-        let mut config: Self = serde_yaml::from_str(&text)
-            .map_err(|error| invalid(error.location().map(|place| place.line()), explain(&error)))?;
+        let mut config: Self = serde_yaml::from_str(&text).map_err(|error| {
+            let line = error.location().map(|place| place.line());
+            let pasted =
+                line.and_then(|line| text.lines().nth(line.saturating_sub(1))).and_then(pasting_slip);
+            invalid(line, pasted.map_or_else(|| explain(&error), str::to_owned))
+        })?;
         config.check().map_err(|message| invalid(None, message))?;
         // Not canonical: a mounted ConfigMap's real folder is replaced at each update.
         config.anchor(&std::path::absolute(path).map_err(unreadable)?.with_file_name(""));

@@ -33,7 +33,7 @@ impl Reporter {
         match progress {
             Progress::Done(step) => self.done(release, step),
             Progress::Waiting(why) => {
-                tracing::info!(%release, "waiting: {why}");
+                tracing::info!(%release, "waiting {why}");
                 self.overview.tick();
             }
             Progress::News(news, outcome) => self.notify(news, outcome),

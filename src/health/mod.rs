@@ -71,7 +71,11 @@ pub fn needs_status(kind: &GroupKind) -> bool {
 
 /// Judges an object by the built-in rules.
 pub fn assess(kind: &GroupKind, live: &Live) -> Verdict {
-    terminating(live).or_else(|| rule(kind).map(|rule| rule(live))).unwrap_or(Verdict::Ready)
+    match rule(kind).map(|rule| rule(live)) {
+        // A TTL removes a failed Job through a terminating state, in which it has still failed.
+        Some(failed @ Verdict::Failed(_)) if kind.is_job() => failed,
+        own => terminating(live).or(own).unwrap_or(Verdict::Ready),
+    }
 }
 
 /// Judges a whole object by a Release's own expressions.

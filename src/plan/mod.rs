@@ -24,7 +24,7 @@ pub use fields::FieldChange;
 pub use finding::{Finding, Preparation, Probe};
 pub use hold::{Approval, Hold, HoldReason, Holds, some_of};
 pub use inventory::{Entry, Inventory, Place, Standing};
-pub use ownership::{Leftovers, is_owned_by_us};
+pub use ownership::Leftovers;
 pub use rollout::{Drift, Plan, Policy, Rejection, Write, plan};
 pub use shown::{Shown, scrub, scrub_values};
 pub use stage::{Stage, removal_order};

@@ -23,6 +23,10 @@ pub enum Leftovers {
 }
 
 impl Leftovers {
+    pub fn on(live: &Live) -> Self {
+        if live.owner().is_some() { Self::Manual } else { Self::Inherited }
+    }
+
     fn covers(self, entry: &Value) -> bool {
         let manager = entry["manager"].as_str().unwrap_or_default();
         // Our own Update entries come from unlabelling and the like.
@@ -87,12 +91,6 @@ impl Leftovers {
 
 fn is_our_apply(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply" && entry["subresource"].is_null()
-}
-
-/// Whether our applies have a say in `spec.<field>`.
-pub fn is_owned_by_us(live: &Live, field: &str) -> bool {
-    let owns = |entry: &Value| !entry["fieldsV1"]["f:spec"][format!("f:{field}")].is_null();
-    live.managed_fields().iter().any(|entry| is_our_apply(entry) && owns(entry))
 }
 
 /// The tool that may still think the object is its own.

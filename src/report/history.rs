@@ -23,8 +23,8 @@ pub fn text(record: &Record) -> Page {
             RevisionOutcome::Superseded => (style::FAINT, "superseded"),
         };
         let number = match (is_in_force(record, revision), &record.pin) {
-            (true, Some(_)) => (style::STRONG, format!("{} (pinned)", revision.number)),
-            (true, None) => (style::STRONG, format!("{} (in force)", revision.number)),
+            (true, Some(pin)) if !pin.lifted => (style::STRONG, format!("{} (pinned)", revision.number)),
+            (true, _) => (style::STRONG, format!("{} (in force)", revision.number)),
             (false, _) => cell(revision.number),
         };
         [

@@ -115,7 +115,7 @@ impl<'a> Prober<'a> {
             warnings,
         };
         let Some(live) = live else { return Ok(probe) };
-        let as_written = body.clone();
+        let (as_written, leftovers) = (body.clone(), Leftovers::on(&live));
         let preparation = &mut probe.preparation;
         preparation.carried = self.carried(wanted, &live, &body, probe.answer.as_ref().ok()).await?;
         carry(&mut body, &live, &preparation.carried);
@@ -132,7 +132,7 @@ impl<'a> Prober<'a> {
             probe.answer.iter_mut().for_each(|after| after.0["spec"][field] = body["spec"][field].clone());
             preparation.strategy = Some(field);
         }
-        let leftovers = if live.owner().is_some() { Leftovers::Manual } else { Leftovers::Inherited };
+
         match &probe.answer {
             Ok(after) => {
                 if let Some(stripped) = leftovers.strip(after) {
@@ -146,6 +146,9 @@ impl<'a> Prober<'a> {
                         }
                         defaulted => (probe.answer, preparation.fold) = (defaulted, Some(leftovers)),
                     }
+                } else if leftovers == Leftovers::Inherited && leftovers.exist_on(&live) {
+                    // While the old tool shares our fields, one that leaves git would stay.
+                    preparation.fold = Some(leftovers);
                 }
             }
             Err(refusal) if refusal.is_dropped_version() => preparation.migrate_versions = true,
@@ -218,6 +221,8 @@ impl<'a> Prober<'a> {
         let mut carried: Vec<String> = rules.flat_map(|rule| rule.paths.clone()).collect();
         let (count, written) =
             (live.0.pointer(REPLICAS), body.pointer(REPLICAS).filter(|count| !count.is_null()));
+        let stripped = after.and_then(|after| Leftovers::on(live).strip(after));
+        let after = stripped.as_ref().or(after);
         let would_change = count.is_some()
             && after
                 .map_or(written.is_some() && written != count, |after| after.0.pointer(REPLICAS) != count);

@@ -97,8 +97,9 @@ impl Pass<'_> {
                 }
                 Err(error) => {
                     let is_secret = place.id.kind.is_secret() || stale.entry.decrypted;
-    let message = if is_secret { scrub_values(&error.to_string(), &live.0) } else { error.to_string() };
-    return Err(Failure::new(Part::Prune, message, error.is_passing()).at(place, None));
+                    let message =
+                        if is_secret { scrub_values(&error.to_string(), &live.0) } else { error.to_string() };
+                    return Err(Failure::new(Part::Prune, message, error.is_passing()).at(place, None));
                 }
             }
             match dispose(&self.policy(ground), read_again.as_slice()).pop() {

@@ -39,8 +39,11 @@ pub struct Settings {
 }
 
 pub enum Progress<'a> {
-    Planned { steps: usize },
+    Planned {
+        steps: usize,
+    },
     Done(&'a Step),
+    /// Completes the sentence "waiting ...".
     Waiting(&'a str),
     News(&'a News, &'a Outcome),
     Finished(&'a Outcome),
