@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{
-    config::{ReleaseName, RepositoryName},
+    config::{self, ReleaseName, RepositoryName},
     plan::Step,
     source::{Commit, Identity},
     state::Outcome,
-    sync::Session,
+    sync::{Round, Session},
 };
 
 const MOST_REPAIRS: usize = 50;
@@ -32,6 +32,8 @@ pub struct RepositoryView {
     pub is_held: bool,
     /// Present while this replica runs it.
     pub session: Option<Arc<Session>>,
+    /// The round in force, with the settings that it began with.
+    pub round: Option<(Arc<Round>, Arc<config::Repository>)>,
     /// The commit in force, and the last fetch that gave it.
     pub fetched: Option<(Commit, DateTime<Utc>)>,
     /// What keeps it from being read or run.
@@ -70,6 +72,7 @@ impl Overview {
             identity: identity.clone(),
             is_held: false,
             session: None,
+            round: None,
             fetched: None,
             problem: None,
             outcomes: BTreeMap::new(),
@@ -114,7 +117,7 @@ impl Overview {
     /// This replica has stopped running it.
     pub(super) fn vacate(&self, name: &RepositoryName) {
         self.update(name, |view| {
-            (view.is_held, view.session, view.fetched) = (false, None, None);
+            (view.is_held, view.session, view.round, view.fetched) = (false, None, None, None);
             view.outcomes.clear();
         });
     }

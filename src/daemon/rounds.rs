@@ -257,6 +257,7 @@ impl Rounds {
         }
         daemon.overview.update(name, |view| {
             view.session = Some(session.clone());
+            view.round = Some((round.clone(), Arc::new(assignment.policy.clone())));
             view.outcomes.retain(|release, _| self.lanes.contains_key(release));
         });
         let watched = round.clone();
