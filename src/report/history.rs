@@ -62,5 +62,5 @@ pub fn json(release: &ReleaseId, record: &Record) -> Value {
         })
     };
     let revisions: Value = record.revisions.iter().map(revision).collect();
-    json!({"releases": [{"name": release, "pin": record.pin, "revisions": revisions}], "errors": []})
+    json!({"releases": [{"name": release, "pin": record.pin.as_ref().and_then(super::json::pin), "revisions": revisions}], "errors": []})
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Report, unified};
 use crate::{
     plan::{Action, Place, Step},
-    state::{Failure, Health, Outcome},
+    state::{Failure, Health, Outcome, Pin},
 };
 
 impl Report<'_> {
@@ -64,6 +64,11 @@ impl Report<'_> {
         }
         json
     }
+}
+
+/// One that `resume` has lifted only says which revision is in force, and pins nothing.
+pub(super) fn pin(pin: &Pin) -> Option<Value> {
+    (!pin.lifted).then(|| json!({"revision": pin.revision, "afterFailure": pin.after_failure}))
 }
 
 pub(super) fn errors(messages: &[String]) -> Value {

@@ -191,11 +191,12 @@ impl ReleaseView {
         [
             cell(&self.id),
             (phase_style(status.phase), status.phase.to_string()),
-            optional(
-                status
-                    .revision
-                    .map(|number| format!("{number}{}", if self.pin.is_some() { " (pinned)" } else { "" })),
-            ),
+            optional(status.revision.map(|number| {
+                format!(
+                    "{number}{}",
+                    if self.pin.as_ref().is_some_and(|pin| !pin.lifted) { " (pinned)" } else { "" }
+                )
+            })),
             cell(short(status.commit.as_deref().unwrap_or_default())),
             optional(status.revision_time.map(|time| age(time, now))),
             cell(status.objects),
@@ -249,7 +250,7 @@ impl ReleaseView {
         json["name"] = json!(self.id);
         json["cluster"] = json!(self.summary.cluster);
         json["suspension"] = json!(self.suspension);
-        json["pin"] = json!(self.pin);
+        json["pin"] = self.pin.as_ref().and_then(json::pin).into();
         json["nextDriftCheck"] = json!(self.next_drift_check(now));
         json["window"] = self.window(now).map(|(open, until)| json!({"open": open, "until": until})).into();
         json

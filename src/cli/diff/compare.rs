@@ -39,7 +39,14 @@ struct Comparison<'a> {
     after: Placed<'a>,
 }
 
-pub fn compare(base: &Offline, head: &Offline, instance: &Namespace) -> Vec<Outcome> {
+pub fn compare(base: &Offline, mut head: Offline, instance: &Namespace) -> Vec<Outcome> {
+    // As in a deploy, equal inputs keep their revision, and so a chart's random password.
+    for new in head.releases.iter_mut().filter(|new| new.inputs.is_some()) {
+        if let Some(old) = base.releases.iter().find(|old| (&old.id, old.inputs) == (&new.id, new.inputs)) {
+            new.rendered = old.rendered.clone();
+        }
+    }
+    let head = &head;
     let all = || base.releases.iter().chain(&head.releases);
     let crds = all().flat_map(objects).filter(|object| object.kind.is_crd() && !crd_scope(object));
     let defined = |crd: &Arc<Object>| {

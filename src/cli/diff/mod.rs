@@ -48,7 +48,7 @@ impl Args {
                 render_offline(&sources, &repository, &[])
             );
             let (new, old) = (new?, old.map_err(|cause| Error::Base { base: base.clone(), cause })?);
-            outcomes.extend(compare::compare(&old, &new, &global.state_namespace));
+            outcomes.extend(compare::compare(&old, new, &global.state_namespace));
         }
         if let Some(unknown) = only.iter().find(|name| outcomes.iter().all(|it| it.release.name != **name)) {
             return Err(Error::usage(format!("there is no release {unknown} on either side")));

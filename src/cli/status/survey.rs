@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 
 use crate::{
     cluster::Client,
@@ -33,11 +33,16 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
         stored_names(client, instance)
     )?;
     let load = |name: RepositoryName| async {
-        let state = Store::new(client.clone(), instance.clone(), name.clone()).load().await?;
-        Ok::<_, Error>((name, state))
+        let state = Store::new(client.clone(), instance.clone(), name.clone()).load().await;
+        (name, state)
     };
-    let mut records = BTreeMap::new();
-    for (name, (repository, states)) in try_join_all(stored.into_iter().map(load)).await? {
+    let (mut records, mut errors) = (BTreeMap::new(), Vec::new());
+    for (name, loaded) in join_all(stored.into_iter().map(load)).await {
+        // State that cannot be read hides no other repository.
+        let Ok((repository, states)) = loaded.inspect_err(|error| errors.push(format!("{name}: {error}")))
+        else {
+            continue;
+        };
         let summary = &mut repositories.entry(name.clone()).or_default().summary;
         if summary.origin.is_empty() {
             (summary.origin, summary.path) = (repository.record.origin, repository.record.path);
@@ -61,7 +66,8 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
     Ok(Overview {
         repositories: repositories.into_iter().map(repository).collect(),
         releases: releases.into_iter().map(release).collect(),
-        ..Overview::default()
+        objects: None,
+        errors,
     })
 }
 
@@ -82,10 +88,10 @@ fn recalled(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseSta
     let gate = match (&record.suspension, &record.pin) {
         (Some(suspension), _) => Some(Gate::Suspended { reason: suspension.reason.clone() }),
         _ if record.spec.suspend => Some(Gate::SuspendedInGit),
-        (_, Some(pin)) => {
+        (_, Some(pin)) if !pin.lifted => {
             Some(Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() })
         }
-        (None, None) => None,
+        _ => None,
     };
     let failed = record.rollout.state == RolloutState::Failed;
     let outcome = Outcome {

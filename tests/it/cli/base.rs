@@ -62,6 +62,19 @@ fn equal_renders_are_no_change_however_the_files_are_laid_out() {
 }
 
 #[test]
+fn a_charts_random_values_are_no_change() {
+    let (_folder, repo) = checkout();
+    repo.copy_in(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/repository"), ".")
+        .commit("First");
+    let diff = against_head(&repo, "json").args(&["--path", "clusters/staging"]);
+    diff.run().exits(0).has_steps(&[]);
+
+    repo.edit("apps/shop/staging/kustomization.yaml", "1.27.4", "1.27.5");
+
+    diff.run().exits(1).has_steps(&["update Deployment/shop", "hook Job/migrate"]);
+}
+
+#[test]
 fn a_new_default_namespace_moves_nothing_that_is_cluster_scoped() {
     let (_folder, repo) = checkout();
     let widgets = CustomKind { group: "example.com".to_owned(), kind: "Widget".to_owned() };

@@ -22,6 +22,17 @@ fn status_works_from_the_stored_state_when_the_status_objects_are_gone() {
 }
 
 #[test]
+fn damaged_state_is_an_error_that_hides_no_release() {
+    let world = world_with_revisions(&["one"]);
+    let head = world.api.get("Secret", &world.state_namespace, "moorline.deploy.shop").unwrap();
+    let torn: serde_json::Map<_, _> =
+        head["data"].as_object().unwrap().keys().map(|key| (key.clone(), json!("dG9ybg=="))).collect();
+    world.api.patch("test", "Secret", &world.state_namespace, "moorline.deploy.shop", &json!({"data": torn}));
+
+    world.run(&["status"]).exits(2).mentions(&["damaged", "deploy/shop", "Ready"]);
+}
+
+#[test]
 fn a_reader_of_the_status_objects_needs_no_right_to_secrets() {
     let mut world = world_with_revisions(&["one"]);
     let (reader, role) = (world.plane.new_user(), world.unique("reader"));
