@@ -18,6 +18,8 @@ fn a_rollback_goes_to_the_last_good_revision_or_a_named_one_and_stays_until_resu
     let history = world.run(&["history", "shop", "-o", "json"]).json();
     assert_eq!(history["releases"][0]["revisions"][0]["inForce"], true, "{history}");
     world.run(&["resume", "shop"]).exits(0);
+    world.run(&["status"]).never_mentions(&["pinned"]);
+    world.sync().exits(0);
     assert_eq!(world.setting("a"), "three");
 }
 
