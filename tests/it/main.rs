@@ -18,6 +18,7 @@ mod holds;
 mod ownership;
 mod polling;
 mod previewing;
+mod releases;
 mod renderers;
 mod rendering;
 mod repositories;
