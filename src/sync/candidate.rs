@@ -34,6 +34,8 @@ pub(super) struct Candidate {
     pub source: Option<Resolved>,
     pub occasion: Occasion,
     pub warnings: Vec<String>,
+    /// Its chart calls `lookup`, so equal inputs may render otherwise once the cluster has changed.
+    looks_up: bool,
 }
 
 /// What a renderer may ask of the world.
@@ -45,6 +47,7 @@ pub(super) struct Surroundings<'a> {
     access: Option<Access>,
     upgrades: AtomicBool,
     kubeconfig: OnceLock<String>,
+    looks_up: AtomicBool,
     /// Set if the cluster, and not the release, is what failed.
     unreachable: OnceLock<cluster::Error>,
 }
@@ -101,25 +104,47 @@ impl Pass<'_> {
         };
         let prepared = self.worker.renderer.prepare(job).await.map_err(failed)?;
         let inputs = prepared.inputs();
-        // Rendering equal inputs again would give a chart's random password a new value.
-        let in_memory = self.worker.candidate.iter().flatten().find(|known| known.inputs == inputs);
-        let stored = record.revisions.iter().rfind(|revision| revision.inputs == inputs);
-        let (objects, warnings) = match (in_memory, stored) {
-            (Some(known), _) if prepared.runs_programs() => {
-                surroundings.upgrades.fetch_or(known.occasion == Occasion::Upgrade, Ordering::Relaxed);
-                (known.claim.objects.clone(), Vec::new())
-            }
-            (_, Some(revision)) if prepared.runs_programs() => (self.objects_of(revision).await?, Vec::new()),
-            _ => prepared
-                .render()
-                .await
-                .map(|rendered| (rendered.objects, rendered.warnings))
-                .map_err(failed)?,
-        };
-        let occasion =
-            if surroundings.upgrades.load(Ordering::Relaxed) { Occasion::Upgrade } else { Occasion::Install };
         let source = asset.as_ref().map(|asset| asset.resolved.clone());
-        Ok(Candidate { claim: Claim { target: target.clone(), objects }, inputs, source, occasion, warnings })
+        let known = if prepared.runs_programs() { self.rendered_before(inputs).await? } else { None };
+        let (objects, occasion, warnings) = match known {
+            Some((objects, occasion)) => (objects, occasion, Vec::new()),
+            None => {
+                let rendered = prepared.render().await.map_err(failed)?;
+                let upgrades = surroundings.upgrades.load(Ordering::Relaxed);
+                (
+                    rendered.objects,
+                    if upgrades { Occasion::Upgrade } else { Occasion::Install },
+                    rendered.warnings,
+                )
+            }
+        };
+        let (claim, looks_up) =
+            (Claim { target: target.clone(), objects }, surroundings.looks_up.load(Ordering::Relaxed));
+        Ok(Candidate { claim, inputs, source, occasion, warnings, looks_up })
+    }
+
+    /// Rendering equal inputs again would give a chart's random password a new value.
+    async fn rendered_before(&self, inputs: Digest) -> Result<Option<(Objects, Occasion)>, Failure> {
+        let record = &self.worker.state.record;
+        let occasion = record.occasion();
+        // What a chart rendered for its first install does not serve a later revert.
+        let is_live = |revision: &Revision| {
+            [record.in_force(), record.revisions.last()]
+                .iter()
+                .flatten()
+                .any(|live| live.number == revision.number)
+        };
+        let serves = |revision: &&Revision| {
+            revision.inputs == inputs && (revision.occasion == occasion || is_live(revision))
+        };
+        if let Some(revision) = record.revisions.iter().rfind(serves) {
+            return Ok(Some((self.objects_of(revision).await?, occasion)));
+        }
+        let unrecorded = self.worker.candidate.iter().flatten().find(|known| {
+            let is_outdated = known.occasion == Occasion::Install && occasion == Occasion::Upgrade;
+            known.inputs == inputs && !known.looks_up && !is_outdated
+        });
+        Ok(unrecorded.map(|known| (known.claim.objects.clone(), known.occasion)))
     }
 
     pub async fn objects_of(&self, revision: &Revision) -> Result<Objects, Failure> {
@@ -148,6 +173,7 @@ impl<'a> Surroundings<'a> {
             access,
             upgrades: false.into(),
             kubeconfig: OnceLock::new(),
+            looks_up: false.into(),
             unreachable: OnceLock::new(),
         }
     }
@@ -212,6 +238,7 @@ impl Context for Surroundings<'_> {
     }
 
     fn kubeconfig(&self) -> Option<String> {
+        self.looks_up.store(true, Ordering::Relaxed);
         self.kubeconfig.get().cloned()
     }
 

@@ -34,6 +34,10 @@ pub(super) fn releases<'a>(
     })
 }
 
+fn gate(on: String, why: &str) -> Gate {
+    Gate::Dependency { on, why: format!("{why}; `sync --override` does not wait") }
+}
+
 #[derive(Clone)]
 struct Awaited {
     services: Arc<Services>,
@@ -61,9 +65,12 @@ impl Pass<'_> {
             else {
                 continue;
             };
-            let gate = Gate::Dependency {
-                on: format!("release {}", id.name),
-                why: "it is not Ready at its current revision".into(),
+            let on = format!("release {}", id.name);
+            let gate = match self.role {
+                Role::Write => {
+                    gate(on, &format!("it is not Ready at its current revision (see `moorline status {id}`)"))
+                }
+                _ => Gate::Dependency { on, why: "it must be Ready first".to_owned() },
             };
             // A command's passes each end by their own deadline.
             let deadline = self.is_daemon().then(|| Instant::now() + GLANCE);
@@ -78,7 +85,7 @@ impl Pass<'_> {
         for dependency in &spec.depends_on {
             let Some((on, awaited)) = self.awaited(release, dependency)? else { continue };
             let Some(why) = awaited.lacking().await? else { continue };
-            self.outcome.gate = Some(Gate::Dependency { on, why });
+            self.outcome.gate = Some(gate(on, &why));
             let deadline = Instant::now() + self.timeout();
             let arrived = patient && self.wait(Some(deadline), awaited.clone().arrival()).await?.is_some();
             let gate = self.outcome.gate.take();

@@ -87,6 +87,12 @@ impl Pass<'_> {
             }
         }
         self.outcome.gate = self.suspension().or_else(|| self.pin(None));
+        if let Some(pin) = self.worker.state.record.pin.as_ref().filter(|pin| pin.lifted) {
+            let revision = pin.revision;
+            self.outcome
+                .warnings
+                .push(format!("revision {revision} stays until the next sync deploys what git says"));
+        }
         if self.worker.state.record.removal.is_some() {
             self.tear_down().await?;
             return Err(Stop::Explained);
@@ -172,9 +178,9 @@ impl Pass<'_> {
         let is_newest = record.revisions.last().is_some_and(|newest| newest.is(&claim));
         if let Some(newest) = record.revisions.last_mut().filter(|_| is_newest && self.role == Role::Write) {
             (newest.inputs, newest.source) = (candidate.inputs, candidate.source.clone());
-            if record.pin.take().is_some() {
-                record.restart_rollout();
-            }
+        }
+        if is_newest && record.pin.take_if(|pin| pin.lifted || self.role == Role::Write).is_some() {
+            record.restart_rollout();
         }
         Ok(Goal { claim, fresh: (!is_newest).then_some(candidate), superseded: false, awaits_dependencies })
     }
@@ -228,7 +234,8 @@ impl Pass<'_> {
         let record = &self.worker.state.record;
         let moved_on =
             candidate.zip(record.revisions.last()).is_some_and(|(new, failed)| !failed.is(&new.claim));
-        let pin = record.pin.as_ref().filter(|pin| pin.after_failure.is_none() || !moved_on)?;
+        let pin =
+            record.pin.as_ref().filter(|pin| !pin.lifted && (pin.after_failure.is_none() || !moved_on))?;
         Some(Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() })
     }
 

@@ -1,6 +1,6 @@
 //! Running hooks: one at a time, and once per revision.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -12,9 +12,9 @@ use super::{
     services::Access,
 };
 use crate::{
-    cluster::Resource,
+    cluster::{Client, Resource},
     health::{self, Verdict},
-    manifest::{HookCleanup, HookPhase, Live, PruneMarker},
+    manifest::{HookCleanup, HookPhase, Live, ObjectId, PruneMarker},
     plan::{Action, Stage, Wanted, Write, scrub},
     state::{Ailing, Failure, Health, Part},
 };
@@ -116,9 +116,8 @@ impl Pass<'_> {
             }
             Some(Err((why, last))) => {
                 let log = log_of(access, &resource, &last).await;
-                let way_out =
-                    format!("push a fix, or run it again with `moorline resume {}`", self.owner.release);
-                let message = scrub(&format!("the {phase} hook failed: {why}; {way_out}{log}"), object);
+                let message = format!("the {phase} hook failed: {why}; {}{log}", self.way_out(phase));
+                let message = scrub(&message, object);
                 self.worker.state.record.hooks.failed.push((phase, place.clone(), message.clone()));
                 self.save().await?;
                 if matches!(cleanup(&hook.wanted), HookCleanup::Policy { on_failure: true, .. }) {
@@ -128,29 +127,26 @@ impl Pass<'_> {
             }
             // It is left running, and counts if it still succeeds.
             None => {
-                let (client, resource_, id) = (access.client.clone(), resource.clone(), place.id.clone());
-                self.wake_on(async move {
-                    let ended = |now: Option<&Live>| {
-                        now.is_none_or(|now| {
-                            has_succeeded(now) || matches!(health::assess(&id.kind, now), Verdict::Failed(_))
-                        })
-                        .then_some(())
-                    };
-                    if client.wait_for(&resource_, &id, ended).await.is_err() {
-                        sleep(Duration::from_secs(60)).await;
-                    }
-                });
-                let trouble = health::pod_trouble(&pods_of(access, &resource, &live).await)
-                    .map(|trouble| format!("; {trouble}"));
-                format!(
-                    "the {phase} hook has not finished after {}{}",
-                    humantime::format_duration(self.timeout()),
-                    trouble.unwrap_or_default()
-                )
+                self.wake_on(end_of(access.client.clone(), resource.clone(), place.id.clone()));
+                let trouble = health::pod_trouble(&pods_of(access, &resource, &live).await);
+                let trouble = trouble.map(|trouble| format!("; {trouble}")).unwrap_or_default();
+                let timeout = humantime::format_duration(self.timeout());
+                scrub(&format!("the {phase} hook has not finished after {timeout}{trouble}"), object)
             }
         };
         self.outcome.health = Health::Failed(ailing(message));
         Err(Stop::Explained)
+    }
+
+    /// Delete hooks come from the stored revision, so no commit mends them.
+    fn way_out(&self, phase: HookPhase) -> String {
+        let release = &self.owner.release;
+        match phase {
+            HookPhase::PreDelete | HookPhase::PostDelete => format!(
+                "run it again with `moorline uninstall {release}`, or add --keep to skip it and delete nothing more"
+            ),
+            _ => format!("push a fix, or run it again with `moorline resume {release}`"),
+        }
     }
 
     /// Gives the hook's object, and whether it was made just now.
@@ -159,7 +155,7 @@ impl Pass<'_> {
         access: &Access,
         phase: HookPhase,
         hook: &Write,
-    ) -> Result<(std::sync::Arc<Resource>, Live, bool), Stop> {
+    ) -> Result<(Arc<Resource>, Live, bool), Stop> {
         let (started, deadline, mut refresh) = (Instant::now(), Instant::now() + self.timeout(), None);
         loop {
             if self.is_interrupted() {
@@ -190,7 +186,7 @@ impl Pass<'_> {
         phase: HookPhase,
         hook: &Write,
         refresh: Option<Instant>,
-    ) -> Result<(std::sync::Arc<Resource>, Live, bool), Setback> {
+    ) -> Result<(Arc<Resource>, Live, bool), Setback> {
         let (client, id) = (&access.client, &hook.wanted.place.id);
         let resource = resource_of(client, hook, refresh).await?;
         let run = format!("{:08x}-{phase}", self.worker.state.record.hooks.run);
@@ -277,6 +273,14 @@ impl Pass<'_> {
 
 fn cleanup(wanted: &Wanted) -> HookCleanup {
     wanted.object.markers.hook.as_ref().map_or(HookCleanup::Unset, |hook| hook.cleanup)
+}
+
+async fn end_of(client: Client, resource: Arc<Resource>, id: ObjectId) {
+    let has_ended =
+        |now: &Live| has_succeeded(now) || matches!(health::assess(&id.kind, now), Verdict::Failed(_));
+    if client.wait_for(&resource, &id, |now| now.is_none_or(has_ended).then_some(())).await.is_err() {
+        sleep(Duration::from_secs(60)).await;
+    }
 }
 
 fn has_succeeded(live: &Live) -> bool {

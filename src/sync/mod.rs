@@ -29,6 +29,7 @@ mod services;
 mod session;
 mod stale;
 mod teardown;
+mod users;
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Waiting for objects to be healthy, and finding out why they are not.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -15,7 +15,7 @@ use crate::{
     cluster::{Discovery, Query, Resource},
     health::{self, Verdict},
     manifest::Live,
-    plan::{Entry, Standing, Wanted},
+    plan::{Action, Entry, Place, Standing, Wanted},
     release::DriftMode,
     state::{Ailing, Health},
 };
@@ -34,13 +34,14 @@ impl Pass<'_> {
     /// `Stop::Explained` if something failed or the time ran out; the outcome's health then says what.
     pub async fn await_health(&mut self, access: &Access, mut pending: Vec<&Wanted>) -> Result<(), Stop> {
         let discovery = self.cover_new_kinds(access, &pending).await?;
+        let newcomers = self.newcomers(&pending);
         let (deadline, mut bell, mut next_inquiry) =
             (self.deadline(), self.bell.clone(), Instant::now() + FIRST_INQUIRY);
         loop {
             bell.mark_unchanged();
             let judged: Vec<_> = pending
                 .iter()
-                .map(|wanted| (*wanted, self.verdict(&discovery, wanted)))
+                .map(|wanted| (*wanted, self.verdict(&discovery, wanted, &newcomers)))
                 .filter(|(_, verdict)| *verdict != Some(Verdict::Ready))
                 .collect();
             if judged.is_empty() {
@@ -140,8 +141,24 @@ impl Pass<'_> {
         concurrently(wanted.len(), access.client.window(), read).await.into_iter().collect()
     }
 
+    /// What this pass has just made, and a controller may not have seen yet. Earlier waves have had their time.
+    fn newcomers(&self, pending: &[&Wanted]) -> BTreeSet<Place> {
+        let steps =
+            self.outcome.steps.iter().filter(|step| matches!(step.action, Action::Create | Action::Replace));
+        let made: BTreeSet<_> = steps.map(|step| &step.place).collect();
+        let last_wave = pending.iter().map(|wanted| wanted.object.markers.wave).max();
+        let is_new =
+            |wanted: &&&Wanted| Some(wanted.object.markers.wave) == last_wave && made.contains(&wanted.place);
+        pending.iter().filter(is_new).map(|wanted| wanted.place.clone()).collect()
+    }
+
     /// `None` if it should be there and is not.
-    fn verdict(&self, discovery: &Discovery, wanted: &Wanted) -> Option<Verdict> {
+    fn verdict(
+        &self,
+        discovery: &Discovery,
+        wanted: &Wanted,
+        newcomers: &BTreeSet<Place>,
+    ) -> Option<Verdict> {
         let Wanted { object, place } = wanted;
         let Some(seen) = self.worker.sight.get(&place.id) else {
             let standing = self.worker.state.inventory.get(place).map(|entry| entry.standing);
@@ -167,7 +184,7 @@ impl Pass<'_> {
                     .worker
                     .last_write
                     .is_some_and(|written| written.elapsed() < FIRST_STATUS.min(self.timeout() / 2));
-                if expects_status && is_new && self.outcome.rolling {
+                if expects_status && is_new && newcomers.contains(place) && self.outcome.rolling {
                     Verdict::Unreported
                 } else {
                     Verdict::Ready

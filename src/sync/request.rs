@@ -77,18 +77,7 @@ impl Request {
             Self::Suspend { reason, .. } => {
                 record.suspension = Some(Suspension { reason: reason.clone(), since: Utc::now() })
             }
-            Self::Resume { .. } => {
-                record.suspension = None;
-                if record.removal.take_if(|removal| *removal != Removal::LeftGit).is_some() {
-                    record.hooks.forget_removal();
-                }
-                if !std::mem::take(&mut record.hooks.failed).is_empty() {
-                    record.hooks.run = record.hooks.run.wrapping_add(1);
-                }
-                if record.pin.take().is_some() || record.rollout.state != RolloutState::Done {
-                    record.restart_rollout();
-                }
-            }
+            Self::Resume { .. } => resume(record),
             Self::Rollback { revision, .. } => {
                 let kept = some_of(
                     &record.revisions.iter().rev().map(|revision| revision.number).collect::<Vec<_>>(),
@@ -106,11 +95,33 @@ impl Request {
             }
             Self::Uninstall { keep, approve, .. } => {
                 record.removal = Some(Removal::Asked { keep: *keep, approved: *approve });
+                retry_failed_hooks(record);
                 // The person has seen the list, which is all that these were waiting for.
                 record.holds.retain(|_, hold| !hold.reason.is_wholesale() && !hold.reason.holds_write());
             }
         }
         Ok(())
+    }
+}
+
+fn resume(record: &mut Record) {
+    record.suspension = None;
+    retry_failed_hooks(record);
+    if record.removal.take_if(|removal| *removal != Removal::LeftGit).is_some() {
+        record.hooks.forget_removal();
+    }
+    // Dropping the pin would bring back the revision that was rolled back, whatever git says by now.
+    if let Some(pin) = &mut record.pin {
+        pin.lifted = true;
+    }
+    if record.rollout.state != RolloutState::Done {
+        record.restart_rollout();
+    }
+}
+
+fn retry_failed_hooks(record: &mut Record) {
+    if !std::mem::take(&mut record.hooks.failed).is_empty() {
+        record.hooks.run = record.hooks.run.wrapping_add(1);
     }
 }
 
@@ -168,7 +179,7 @@ impl Session {
                     all.iter().filter(|(_, slot)| depends(slot)).map(|(name, _)| name).collect();
                 if !dependants.is_empty() {
                     return Err(Error::Declined(format!(
-                        "{} is not uninstalled while {} depends on it",
+                        "{} is not uninstalled while {} depends on it; uninstall that first, or pass --keep",
                         self.id(release),
                         some_of(&dependants)
                     )));

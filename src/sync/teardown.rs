@@ -1,19 +1,17 @@
 //! Uninstalling a release, because it left git or because someone asked.
 
-use std::{collections::BTreeSet, ops::ControlFlow, time::Duration};
+use std::collections::BTreeSet;
 
 use chrono::Utc;
-use tokio::time::{Instant, sleep};
 
 use super::{
     pass::{Goal, Pass, Role, Stop},
-    round::{Declared, GRACE, Wants},
+    round::{Declared, Wants},
 };
 use crate::{
-    cluster::{Change, Query},
-    manifest::{GroupKind, HookPhase, Live},
-    plan::{Approval, Claim, Place, Stage, Standing},
-    state::{Board, Gate, Record, Removal, Suspension},
+    manifest::{HookPhase, Object},
+    plan::{Action, Approval, Claim, Place, Stage, Standing},
+    state::{Gate, Record, Removal, Suspension},
 };
 
 impl Pass<'_> {
@@ -67,7 +65,7 @@ impl Pass<'_> {
         if self.keeps_all() || inherited == inventory.len() {
             return self.prune(&nothing, |_| true).await;
         }
-        let users = self.users(&nothing).await?;
+        let users = self.users(&nothing.claim.target.cluster).await?;
         if !users.is_empty() {
             self.outcome.gate = Some(Gate::InUse(users));
             if self.role == Role::Write {
@@ -89,7 +87,13 @@ impl Pass<'_> {
                 let claim =
                     Claim { target: revision.target.clone(), objects: self.objects_of(revision).await? };
                 self.worker.stored_objects = Some(claim.objects.clone());
-                self.prune_between_hooks(&nothing, &Goal { claim, superseded: true, ..nothing.clone() }).await
+                let last = Goal { claim, superseded: true, ..nothing.clone() };
+                let result = self.prune_between_hooks(&nothing, &last).await;
+                // Clearing away the delete hooks is part of running them, and no step that a preview could show.
+                self.outcome
+                    .steps
+                    .retain(|step| step.action != Action::Delete || inventory.contains_key(&step.place));
+                result
             }
             None => self.prune(&nothing, |_| true).await,
         }
@@ -101,14 +105,6 @@ impl Pass<'_> {
         if writes {
             self.worker.state.record.hooks.finished.insert(HookPhase::PreDelete);
         }
-        let is_post_delete = |object: &crate::manifest::Object| {
-            object
-                .markers
-                .hook
-                .iter()
-                .flat_map(|hook| &hook.phases)
-                .any(|(phase, _)| *phase == HookPhase::PostDelete)
-        };
         let finished = self.worker.state.record.hooks.finished.contains(&HookPhase::PostDelete);
         if finished || !last.claim.objects.iter().any(|object| is_post_delete(object)) {
             return self.prune(nothing, |_| true).await;
@@ -135,87 +131,6 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Releases that depend on this one, and objects that `usedBy` matches.
-    async fn users(&mut self, nothing: &Goal) -> Result<Vec<String>, Stop> {
-        let (round, services, mut users) = (self.round, &self.session.services, Vec::new());
-        for (name, member) in &round.members {
-            let shared = member.slot.shared.lock().clone();
-            if !shared.depends_on.contains(self.name()) {
-                continue;
-            }
-            let is_leaving = !shared.neighbour.frozen && shared.neighbour.claim.is_none();
-            if is_leaving && self.role == Role::Write {
-                self.outcome.gate = Some(Gate::InUse(vec![format!("release {name}")]));
-                self.wait(
-                    self.is_daemon().then(|| Instant::now() + GRACE),
-                    member.reached(|milestones| milestones.idle),
-                )
-                .await?;
-                self.outcome.gate = None;
-            }
-            let mut changes = member.milestones.subscribe();
-            if !(is_leaving && self.role == Role::Preview)
-                && !member.slot.shared.lock().neighbour.inventory.is_empty()
-            {
-                users.push(format!("release {name}"));
-                self.wake_on(async move { drop(changes.changed().await) });
-            }
-        }
-        for (id, listing) in Board::read_releases(&services.home, &services.instance, None).await? {
-            if id.repository != self.session.name
-                && listing.summary.depends_on.contains(&self.owner.release)
-                && listing.status.objects > 0
-            {
-                users.push(format!("release {id}"));
-                self.wake_on(sleep(Duration::from_secs(30)));
-            }
-        }
-        for used_by in &self.spec.used_by {
-            let client = self.access(&nothing.claim.target.cluster)?.client;
-            let (kind, discovery) = (
-                GroupKind::of(&used_by.api_version, &used_by.kind),
-                client.discovery_since(Some(self.started)).await?,
-            );
-            let resource = match (
-                discovery.resource(&kind, &used_by.api_version.as_str().into()),
-                discovery.preferred(&kind),
-            ) {
-                (Ok(resource), _) | (_, Some(resource)) => resource,
-                (Err(why), None) if discovery.is_unavailable(&kind) => {
-                    return Ok(vec![format!("what cannot be listed: {why}")]);
-                }
-                _ => continue,
-            };
-            // An expression that cannot be evaluated is no proof that the object has let go.
-            let matches = |live: &Live| {
-                used_by.filter.as_ref().is_none_or(|filter| {
-                    filter.test(&live.0).unwrap_or_else(|error| !error.is_absent_field())
-                })
-            };
-            let user = |live: Live| {
-                (live.owner().as_ref() != Some(&self.owner) && matches(&live))
-                    .then(|| live.id(&kind).to_string())
-            };
-            let query = Query::new(resource, None);
-            let (found, version) = client.list_reduced(&query, user).await?;
-            if found.iter().any(Option::is_some) {
-                users.extend(found.into_iter().flatten());
-                self.wake_on(async move {
-                    let any = |change: Change<()>| {
-                        if matches!(change, Change::Failed(_)) {
-                            ControlFlow::Continue(())
-                        } else {
-                            ControlFlow::Break(())
-                        }
-                    };
-                    client.follow(&query, Some(version), drop, any).await;
-                    sleep(Duration::from_millis(200)).await;
-                });
-            }
-        }
-        Ok(users)
-    }
-
     /// One that may still be in git is left suspended, or the next pass would install it again.
     async fn close_record(&mut self, asked: bool) -> Result<(), Stop> {
         let worker = &mut *self.worker;
@@ -238,4 +153,8 @@ impl Pass<'_> {
         self.outcome.removed = true;
         Ok(())
     }
+}
+
+fn is_post_delete(object: &Object) -> bool {
+    object.markers.hook.iter().flat_map(|hook| &hook.phases).any(|(phase, _)| *phase == HookPhase::PostDelete)
 }
