@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Error, Session};
 use crate::{
     config::{ReleaseId, ReleaseName},
-    manifest::{Digest, Hasher},
+    manifest::{Digest, Hasher, HookPhase},
     plan::{Approval, HoldReason, Holds, Place, some_of},
     state::{Health, Outcome, Pin, Record, Removal, RolloutState, Severity, Suspension},
 };
@@ -119,9 +119,13 @@ fn resume(record: &mut Record) {
     }
 }
 
+/// If the new try fails too, its `sync-failed` hooks run again.
 fn retry_failed_hooks(record: &mut Record) {
-    if !std::mem::take(&mut record.hooks.failed).is_empty() {
-        record.hooks.run = record.hooks.run.wrapping_add(1);
+    let hooks = &mut record.hooks;
+    let had_failed = !std::mem::take(&mut hooks.failed).is_empty();
+    if hooks.finished.remove(&HookPhase::SyncFailed) || had_failed {
+        hooks.done.retain(|(phase, _)| *phase != HookPhase::SyncFailed);
+        hooks.run = hooks.run.wrapping_add(1);
     }
 }
 

@@ -159,7 +159,7 @@ data: {key: {{ lookup "v1" "ConfigMap" .Release.Namespace "host" | dig "data" "k
 
     assert_eq!([world.setting("found"), world.setting("port")], ["db", "five-four"]);
     world.edit("Secret", "values", json!({"stringData": {"values.yaml": "{port: changed}"}}));
-    world.sync().exits(0).has_steps(&["update ConfigMap/port"]);
+    world.sync_with(&["--release", "reads"]).exits(0).has_steps(&["update ConfigMap/port"]);
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn one_commit_reaches_the_cluster_that_is_up_and_the_other_once_it_is_back() {
 
     proxy.server.stop();
     version("2");
-    sync(&world, clusters.clone()).exits(2).mentions(&["cluster edge"]);
+    sync(&world, clusters.clone()).exits(2).mentions(&["deploy/far: cannot reach the cluster"]);
     assert_eq!([phase(&world, "near"), phase(&world, "far")], ["Ready", "Failed"]);
     assert_eq!(world.managed("ConfigMap"), ["only-2", "shop"]);
 

@@ -83,13 +83,19 @@ fn the_daemon_rolls_back_and_keeps_the_old_revision_up_with_git_unreachable() {
     let world = World::new();
     let spec = json!({"onFailure": "rollback"});
     declare(&world, "shop", spec.clone(), &[config_map("shop", "good")]);
-    world.deploy();
-    let daemon = world.daemon();
-    let check = job("check", "registry.invalid/gated:check").with("/spec/activeDeadlineSeconds", 2);
+    world.repo.push("First");
+    let mut git = GitServer::start(&world.repo, Scheme::Http, None);
+    let run = world.moorline(&["run", &git.url(&world.repo), "-n", &world.namespace, "--poll", "200ms"]);
+    let daemon = run.clone().daemon();
+    daemon.eventually("the first revision", || world.is_ready("shop"));
+    let check = job("check", image::GATED);
     declare(&world, "shop", spec, &[config_map("shop", "bad"), check]);
     world.repo.push("Break it");
     eventually_eq(|| world.setting("shop"), "bad");
-    std::fs::remove_dir_all(&world.repo.remote).unwrap();
+    git.server.stop();
+    eventually("the Job", || world.exists("Job", "check"));
+    let deadline = json!({"spec": {"activeDeadlineSeconds": 1}});
+    world.patch_as("supervisor", "Job", "check", deadline);
 
     daemon.eventually("the rollback", || {
         phase(&world, "shop") == "RolledBack" && !world.exists("Job", "check")
@@ -98,7 +104,7 @@ fn the_daemon_rolls_back_and_keeps_the_old_revision_up_with_git_unreachable() {
     daemon.terminate();
     world.clear_cache();
     world.delete("ConfigMap", "shop");
-    let _daemon = world.daemon();
+    let _daemon = run.daemon();
     eventually_eq(|| world.setting("shop"), "good");
 }
 
@@ -171,4 +177,25 @@ fn ten_revisions_are_kept_and_always_one_that_worked() {
 
     world.run(&["rollback", "shop"]).exits(0);
     assert_eq!(world.setting("shop"), "good");
+}
+
+#[test]
+fn resume_tries_a_revision_again_that_was_rolled_back_for_its_hook() {
+    let (world, spec) = (World::new(), json!({"onFailure": "rollback"}));
+    declare(&world, "shop", spec.clone(), &[config_map("shop", "1")]);
+    world.deploy();
+    let check = job("check", image::EXIT_1).annotated(HOOK, "post-sync").logging("it does not answer");
+    let alarm = job("alarm", image::GOOD).annotated(HOOK, "sync-failed");
+    declare(&world, "shop", spec, &[config_map("shop", "2"), check, alarm]);
+    world.repo.push("Break it");
+
+    for _ in 0..2 {
+        let mark = world.mark();
+        world.sync().exits(1).mentions(&["rolled back to revision 1", "it does not answer"]);
+        assert_eq!(written(&world, mark, "patch"), ["shop", "check", "alarm", "shop"]);
+        assert_eq!(world.setting("shop"), "1");
+        world.run(&["resume", "shop"]).exits(0).mentions(&["until the next sync"]);
+        let preview = world.diff().exits(1);
+        preview.has_steps(&["update ConfigMap/shop", "hook Job/check"]);
+    }
 }

@@ -140,3 +140,26 @@ fn a_failed_delete_hook_deletes_nothing_and_both_ways_out_work() {
     uninstall.arg("--keep").run().exits(0);
     assert_eq!(world.owner("ConfigMap", "shop"), Value::Null);
 }
+
+#[test]
+fn prune_first_makes_way_for_a_replacement_and_prune_never_only_unlabels() {
+    let world = World::new();
+    world.apply(&object("v1", "ResourceQuota", "one").with("/spec/hard/services", "1"));
+    eventually("the quota to count", || !world.field("ResourceQuota", "one", "/status/used").is_null());
+    declare(&world, "first", json!({"prune": "first"}), &[service("old")]);
+    declare(&world, "never", json!({"prune": "never"}), &[config_map("a", "1"), config_map("b", "1")]);
+    world.deploy();
+
+    world
+        .repo
+        .put("first/objects.yaml", &[service("new")])
+        .put("never/objects.yaml", &[config_map("a", "1")]);
+    world.repo.push("Replace one, drop another");
+    let steps = ["delete Service/old", "create Service/new", "keep ConfigMap/b"];
+    world.diff().exits(1).has_steps(&steps);
+    world.sync().exits(0).has_steps(&steps);
+
+    world.repo.remove("never");
+    world.deploy().has_steps(&["keep ConfigMap/a"]);
+    assert_eq!([world.owner("ConfigMap", "a"), world.owner("ConfigMap", "b")], [Value::Null, Value::Null]);
+}
