@@ -17,7 +17,7 @@ pub enum Error {
     #[error("stopped waiting for the daemon, which may have begun the work; see `moorline status`")]
     Unanswered,
     #[error("cannot render the base {base}: {cause}")]
-    Base { base: config::Reference, cause: sync::Error },
+    Base { base: String, cause: Box<sync::Error> },
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]

@@ -47,7 +47,8 @@ impl Args {
                 render_offline(&sources, &earlier, &[]),
                 render_offline(&sources, &repository, &[])
             );
-            let (new, old) = (new?, old.map_err(|cause| Error::Base { base: base.clone(), cause })?);
+            let (new, old) =
+                (new?, old.map_err(|cause| Error::Base { base: base.to_string(), cause: cause.into() })?);
             outcomes.extend(compare::compare(&old, new, &global.state_namespace));
         }
         if let Some(unknown) = only.iter().find(|name| outcomes.iter().all(|it| it.release.name != **name)) {

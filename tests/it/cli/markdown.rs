@@ -69,6 +69,7 @@ fn text_from_a_manifest_makes_no_markup_link_or_mention() {
         against_head(&repo, "markdown").run().exits(2)
     }];
 
+    let ours = regex::Regex::new("</?(details|summary)>|<code>[^<>]*</code>").unwrap();
     for diff in parts {
         let (mut in_block, mut seen) = (false, 0);
         for event in Parser::new_ext(&diff.stdout, Options::all()) {
@@ -78,7 +79,6 @@ fn text_from_a_manifest_makes_no_markup_link_or_mention() {
                 Event::Code(text) => seen += text.matches(markup).count(),
                 Event::Text(text) => assert!(in_block || !text.contains("PAYLOAD"), "{text}\n{diff}"),
                 Event::Html(html) => {
-                    let ours = regex::Regex::new("</?(details|summary)>|<code>[^<>]*</code>").unwrap();
                     let rest = ours.replace_all(&html, "");
                     assert!(!rest.contains('<') && !rest.contains("PAYLOAD"), "{html}\n{diff}");
                 }
