@@ -39,15 +39,20 @@ impl Rounds {
         let known =
             std::mem::replace(&mut self.tickets, open.iter().map(|(ticket, _)| ticket.clone()).collect());
         for (ticket, request) in open.into_iter().filter(|(ticket, _)| !known.contains(ticket)) {
-            tracing::info!(repository = %self.session.name, request = %serde_json::json!(request), "took a request");
-            let (session, taken) = (self.session.clone(), self.taken.clone());
+            let (session, taken, mailbox) = (self.session.clone(), self.taken.clone(), self.mailbox());
             let left_out = request.release().filter(|release| !self.writes(release)).cloned();
             self.tasks.spawn(async move {
-                let releases = match left_out {
-                    Some(release) => {
+                let releases = match (mailbox.is_awaited(&ticket).await, left_out) {
+                    (Ok(false), _) => return,
+                    (Err(error), _) => Err(error.to_string()),
+                    (_, Some(release)) => {
                         Err(format!("the daemon's --release leaves out {release}; stop it first"))
                     }
-                    None => session.take(&request, false).await.map_err(|error| error.to_string()),
+                    (Ok(true), None) => {
+                        let asked = serde_json::json!(request);
+                        tracing::info!(repository = %session.name, request = %asked, "took a request");
+                        session.take(&request, false).await.map_err(|error| error.to_string())
+                    }
                 };
                 taken.send(Taken { ticket, request, releases }).ok();
             });
@@ -59,8 +64,7 @@ impl Rounds {
         let awaited = releases.map(|releases| self.await_outcomes(releases));
         self.begin_again().await;
         let round = self.current.as_ref().map(|current| current.round.clone());
-        let services = &self.daemon.services;
-        let mailbox = Mailbox::new(&services.home, &services.instance, &self.session.name);
+        let mailbox = self.mailbox();
         self.spawn_until_stop(async move {
             let answer = match awaited {
                 Ok(awaited) => report::answer(&request, Ok(&outcomes(&request, awaited, round).await)),
@@ -68,6 +72,10 @@ impl Rounds {
             };
             deliver(&mailbox, &ticket, &answer).await;
         });
+    }
+
+    fn mailbox(&self) -> Mailbox {
+        Mailbox::new(&self.daemon.services.home, &self.daemon.services.instance, &self.session.name)
     }
 
     fn writes(&self, release: &ReleaseName) -> bool {

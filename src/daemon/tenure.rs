@@ -66,7 +66,7 @@ async fn serve(
         tokio::select! {
             held = lease.acquire(Patience::Endless) => held,
             held = borrow_when_coveted(&lease, &repository) => Ok(held),
-            never = stand_by(&daemon, &repository) => never,
+            never = stand_by(&daemon, &repository, &lease) => never,
         }
     };
     let Some(held) = stop.run_until_cancelled(contend).await.transpose()? else { return Ok(()) };
@@ -106,8 +106,12 @@ async fn borrow_when_coveted(lease: &Arc<Lease>, repository: &Repository) -> Hel
 }
 
 /// A webhook can land on any replica, so this passes it on to the one that holds the Lease.
-async fn stand_by<Never>(daemon: &Daemon, repository: &Repository) -> Never {
+async fn stand_by<Never>(daemon: &Daemon, repository: &Repository, lease: &Lease) -> Never {
     sleep(STANDING_BY).await;
+    // A cluster that is slow to answer is not a Lease that is taken.
+    while !lease.has_daemon().await.unwrap_or(false) {
+        sleep(5 * STANDING_BY).await;
+    }
     daemon.reporter.set_problem(&repository.name, None);
     tracing::info!(repository = %repository.name, "standing by for the Lease");
     loop {

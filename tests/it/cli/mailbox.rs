@@ -78,3 +78,19 @@ fn status_gives_the_next_drift_check_and_the_age_of_the_last_good_fetch() {
     daemon.eventually("the failure to show", || status()["repositories"][0]["problem"].is_string());
     world.run(&["status"]).exits(1).mentions(&["The last good fetch was", "DRIFT CHECK", "Ready"]);
 }
+
+#[test]
+fn a_request_that_was_withdrawn_is_not_carried_out_by_a_daemon_that_lags() {
+    let (world, daemon) = world_with_daemon();
+    daemon.freeze();
+    let mut rollback = world.moorline(&["rollback", "shop"]).spawn();
+    eventually_eq(|| letters(&world).len(), 1);
+    rollback.process.signal(Signal::INT);
+    rollback.finish().exits(2).mentions(&["stopped waiting"]);
+    assert!(letters(&world).is_empty());
+
+    daemon.thaw();
+
+    world.run(&["suspend", "shop"]).exits(0);
+    assert_eq!(world.run(&["history", "shop", "-o", "json"]).json()["releases"][0]["pin"], Value::Null);
+}
