@@ -11,6 +11,7 @@ mod commands;
 mod converging;
 mod corpus;
 mod cost;
+mod daemon;
 mod deleting;
 mod example;
 mod harness;

@@ -1,0 +1,107 @@
+//! From a change of state to a request at a receiver.
+
+use super::*;
+
+/// A daemon, and the receiver of its notices.
+struct Notified {
+    world: World,
+    receiver: FileServer,
+    daemon: Daemon,
+}
+
+impl Notified {
+    fn start(spec: Value, objects: &[Value]) -> Notified {
+        let (world, receiver) = (World::new(), FileServer::start(Scheme::Http));
+        world.repo.put_release("shop", objects).put("shop/moorline.yaml", &[release("shop", spec)]);
+        let url = world.file("url", receiver.answer_with("/hook", 200));
+        let config = json!({
+            "repositories": [{"url": world.repo.url(), "namespace": world.namespace}],
+            "notifications": [{"type": "webhook", "url": {"file": url}}],
+        });
+        let daemon = run_config(&world, &write_config(&world, config)).daemon();
+        Notified { world, receiver, daemon }
+    }
+
+    fn notices(&self) -> Vec<Value> {
+        let visits = self.receiver.visits.to("/hook");
+        visits.iter().map(|visit| serde_json::from_slice(&visit.body).unwrap()).collect()
+    }
+
+    /// All that has come so far, in order.
+    #[track_caller]
+    fn expect(&self, events: &[&str]) -> Value {
+        eventually_eq(
+            || self.notices().iter().map(|notice| notice["event"].clone()).collect::<Vec<_>>(),
+            events,
+        );
+        self.notices().pop().unwrap()
+    }
+}
+
+#[test]
+fn each_change_of_state_is_told_once() {
+    let notified = Notified::start(json!({}), &[config_map("a", "1"), volume_claim("data")]);
+    let Notified { world, daemon, .. } = &notified;
+
+    let commit = deploy(world, daemon);
+    let notice = notified.expect(&["deployed"]);
+    assert_eq!(
+        json!([notice["release"], notice["commit"], notice["revision"]]),
+        json!(["deploy/shop", commit, 1])
+    );
+
+    deploy(world, daemon);
+    expect_repair(world, daemon, "a");
+    assert!(notified.expect(&["deployed", "drifted"])["message"].to_string().contains("kubectl-edit"));
+
+    world.repo.write("shop/broken.yaml", "a: [");
+    let commit = push(world, daemon);
+    assert_eq!(notified.expect(&["deployed", "drifted", "failed"])["commit"], commit);
+
+    push(world, daemon);
+    set(&world.repo, "2").remove("shop/broken.yaml");
+    deploy(world, daemon);
+    let events = ["deployed", "drifted", "failed", "deployed", "held"];
+    assert!(notified.expect(&events)["message"].to_string().contains("moorline approve"));
+
+    daemon.terminate().exits(0);
+    let restarted = run_config(world, world.path("config/config.yaml").to_str().unwrap()).daemon();
+    deploy(world, &restarted);
+    restarted.terminate().exits(0);
+    notified.expect(&events);
+}
+
+#[test]
+fn a_rollback_names_the_commit_that_was_given_up() {
+    let notified = Notified::start(json!({"onFailure": "rollback"}), &[config_map("a", "1")]);
+    let Notified { world, daemon, .. } = &notified;
+    deploy(world, daemon);
+
+    world.repo.put("shop/job.yaml", &[job("migrate", image::EXIT_1)]);
+    let bad = push(world, daemon);
+
+    let notice =
+        eventually_some("a notice", || notified.notices().into_iter().find(|it| it["event"] == "rolledBack"));
+    assert_eq!(json!([notice["commit"], notice["revision"]]), json!([bad, 1]));
+}
+
+#[test]
+fn a_receiver_that_stalls_delays_no_deploy_and_hears_of_each_later() {
+    let notified = Notified::start(json!({}), &[config_map("a", "1")]);
+    let Notified { world, daemon, receiver } = &notified;
+    receiver.stall.set(true);
+
+    for value in ["1", "2", "3"] {
+        set(&world.repo, value);
+        deploy(world, daemon);
+    }
+    receiver.stall.set(false);
+
+    let revisions = || {
+        let mut revisions: Vec<_> =
+            notified.notices().iter().map(|notice| notice["revision"].clone()).collect();
+        revisions.dedup();
+        revisions
+    };
+    eventually_eq(revisions, [1, 2, 3]);
+}
