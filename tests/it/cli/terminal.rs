@@ -48,5 +48,5 @@ fn sync_redraws_a_line_that_says_what_it_waits_for() {
 
     let sync = on_terminal(world.on_repo("sync").args(&["--timeout", "2s"]), "");
 
-    sync.exits(1).mentions(&["1/1", "waiting: Job/", "\u{1b}[2K", "1 created"]);
+    sync.exits(1).mentions(&["1/1", "waiting on Job/", "\u{1b}[2K", "1 created"]);
 }
