@@ -1,6 +1,6 @@
 //! `moorline run`
 
-use std::{net::SocketAddr, num::NonZeroU16, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use clap::builder::BoolishValueParser;
 
@@ -9,7 +9,7 @@ use super::{
     source::{SourceArgs, WaitArgs},
 };
 use crate::{
-    config::{Config, Schedule},
+    config::{Config, Schedule, Secret},
     daemon::{self, Loader, Selector, Setup},
     release::DriftMode,
     state::Severity,
@@ -33,9 +33,12 @@ pub struct Args {
     /// How often to look for a new commit, in repositories that set no `poll`
     #[arg(long, env = "MOORLINE_POLL", value_name = "DURATION", default_value = "10s", value_parser = poll)]
     poll: Duration,
-    /// Where to serve health, metrics and webhooks
+    /// Where to serve the dashboard, health, metrics and webhooks
     #[arg(long, env = "MOORLINE_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// A file with the dashboard's token, which it needs beyond loopback [default: MOORLINE_DASHBOARD_TOKEN]
+    #[arg(long, env = "MOORLINE_DASHBOARD_TOKEN_FILE", value_name = "FILE")]
+    dashboard_token_file: Option<PathBuf>,
     /// What to do about drift, in releases that set no drift.mode
     #[arg(long, env = "MOORLINE_DRIFT", value_name = "MODE", default_value = "correct")]
     drift: DriftMode,
@@ -56,6 +59,17 @@ pub struct Args {
 fn poll(text: &str) -> Result<Duration, String> {
     let pause = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     if pause.is_zero() { Err("it is zero; give a time such as 10s".to_owned()) } else { Ok(pause) }
+}
+
+/// No flag takes the token itself, which would show in the list of processes.
+fn dashboard_token(file: Option<PathBuf>) -> Result<Option<Secret>, Error> {
+    const VARIABLE: &str = "MOORLINE_DASHBOARD_TOKEN";
+    match (file, std::env::var_os(VARIABLE)) {
+        (Some(_), Some(_)) => {
+            Err(Error::usage(format!("both {VARIABLE} and --dashboard-token-file are set: keep one")))
+        }
+        (file, value) => Ok(file.map(Secret::File).or(value.map(|_| Secret::Env(VARIABLE.to_owned())))),
+    }
 }
 
 impl Args {
@@ -81,6 +95,7 @@ impl Args {
             options,
             poll: self.poll,
             listen: self.listen,
+            dashboard_token: dashboard_token(self.dashboard_token_file)?,
             selector: self.selector.unwrap_or_default(),
             loader: global.config.clone().map(|file| Loader { file, choose: Box::new(choose) }),
         };

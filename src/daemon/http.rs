@@ -14,12 +14,12 @@ use axum::{
 };
 use tokio::net::TcpListener;
 
-use super::{Daemon, webhook};
+use super::{Daemon, dashboard, webhook};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: TcpListener) -> io::Result<()> {
-    axum::serve(listener, open_routes().with_state(daemon.clone())).await
+    axum::serve(listener, open_routes().with_state(daemon.clone()).merge(dashboard::routes(daemon))).await
 }
 
 /// These need no token on any address: they show no object, and a webhook carries its own proof.

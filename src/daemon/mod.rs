@@ -4,6 +4,7 @@
 //! source (`feed`) and starts a round for each change (`rounds`), in which every release has a `lane`.
 
 mod backoff;
+mod dashboard;
 mod feed;
 mod files;
 mod folder;
@@ -39,7 +40,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{notify::Notifier, reporter::Reporter, sightings::Sightings};
+use self::{dashboard::Dashboard, notify::Notifier, reporter::Reporter, sightings::Sightings};
 pub use self::{
     overview::Overview,
     reload::{Loader, Setup},
@@ -62,6 +63,7 @@ pub struct Settings {
     /// For repositories that name none.
     pub poll: Duration,
     pub listen: SocketAddr,
+    pub dashboard_token: Option<config::Secret>,
     pub selector: Selector,
     pub loader: Option<Loader>,
 }
@@ -82,6 +84,7 @@ struct Daemon {
     poll: Duration,
     selector: Selector,
     overview: Arc<Overview>,
+    dashboard: Dashboard,
     reporter: Arc<Reporter>,
     sightings: Sightings,
     repositories: Mutex<BTreeMap<RepositoryName, Arc<Repository>>>,
@@ -110,7 +113,7 @@ struct Assignment {
 
 /// Runs until `settings.options.stop` is cancelled.
 pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
-    let Settings { engine, options, poll, listen, selector, loader } = settings;
+    let Settings { engine, options, poll, listen, dashboard_token, selector, loader } = settings;
     let listener =
         TcpListener::bind(listen).await.map_err(|cause| Error::Listen { address: listen, cause })?;
     let overview = Arc::new(Overview::default());
@@ -122,6 +125,7 @@ pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
         ..engine
     };
     let daemon = Arc::new(Daemon {
+        dashboard: Dashboard::new(&engine, listen, dashboard_token),
         services: Services::new(engine, &setup.config),
         options,
         poll,
@@ -165,6 +169,7 @@ impl Daemon {
         }
         let config = &setup.config;
         self.services.reconfigure(config);
+        self.dashboard.reconfigure(config);
         if !self.options.preview {
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }

@@ -122,7 +122,7 @@ fn cache() -> PathBuf {
 }
 
 /// A conda prefix cannot be moved, so a marker written last, not a rename, makes the install atomic.
-fn install_once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
+pub fn install_once(name: &str, install: impl FnOnce(&Path)) -> PathBuf {
     let prefix = cache().join(name);
     let marker = prefix.join(".installed");
     if !marker.exists() {

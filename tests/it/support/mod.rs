@@ -1,6 +1,7 @@
 //! Everything a test needs: `use crate::support::*;`.
 #![allow(dead_code, unused_imports, reason = "a toolbox, of which each test uses a part")]
 
+mod browser;
 mod fault_proxy;
 mod file_server;
 mod forward_proxy;
@@ -30,6 +31,7 @@ pub use crate::rig::repo::{Repo, git};
 pub use crate::rig::runner::{Invocation, Running};
 pub use crate::rig::tools;
 pub use crate::rig::wait::{eventually, eventually_eq, eventually_some, throughout};
+pub use browser::Browser;
 pub use fault_proxy::{Fault, FaultProxy, Passing};
 pub use file_server::{FileServer, sha256, tar_gz};
 pub use forward_proxy::ForwardProxy;

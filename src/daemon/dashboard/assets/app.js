@@ -1,0 +1,134 @@
+// Routing, the keyboard, and keeping the page up to date.
+
+import { byId, notice, show, updateAges } from "./dom.js";
+import { showOverview } from "./overview.js";
+import { openRelease, showDetail, showListed, showPending } from "./release.js";
+import { linkTo } from "./state.js";
+
+const SECOND = 1000;
+// The listing is answered from memory. The other two ask the cluster, and are also read when the listing changes.
+const PERIODS = { listing: SECOND, detail: 5 * SECOND, diff: 60 * SECOND };
+const DEADLINES = { listing: 15 * SECOND, detail: 40 * SECOND, diff: 130 * SECOND };
+const NOTHING_PENDING = ["Ready", "Degraded", "Installing", "Upgrading", "Skipped", "Uninstalled"];
+
+let listing = null;
+let listingTag = null;
+let isPolling = false;
+// The release on show, and when each of its parts was last asked for.
+let page = null;
+
+async function request(path, deadline, headers = {}) {
+  // Relative, for a proxy that adds a prefix; and without a login, which fetch would refuse.
+  const url = new URL(`api/v1/releases${path}`, location.origin + location.pathname);
+  const response = await fetch(url, { headers, signal: AbortSignal.timeout(deadline) });
+  if (response.ok || response.status === 304) return response;
+  const body = await response.json().catch(() => null);
+  throw new Error(body?.errors?.[0]?.message ?? `the server answered ${response.status}`);
+}
+
+function showLink(problem) {
+  byId("link").className = `link ${problem ? "bad" : "good"}`;
+  show(byId("link"), !problem, () => (problem ? "Not live" : "Live"));
+  const messages = problem ? [`What is shown may be out of date: ${problem}`] : listing.errors.map((it) => it.message);
+  show(byId("errors"), messages, () => messages.map((message) => notice("bad", message)));
+}
+
+async function poll() {
+  if (isPolling || document.hidden) return;
+  isPolling = true;
+  try {
+    const response = await request("", DEADLINES.listing, listingTag ? { "If-None-Match": listingTag } : {});
+    if (response.ok) {
+      listing = await response.json();
+      listingTag = response.headers.get("ETag");
+      draw();
+    }
+    showLink(null);
+    refreshPage();
+  } catch (error) {
+    showLink(error instanceof TypeError ? "the daemon cannot be reached" : error.message);
+  }
+  updateAges();
+  isPolling = false;
+}
+
+function draw() {
+  if (!listing) return;
+  byId("dry-run").hidden = !listing.dryRun;
+  byId("overview").hidden = page !== null;
+  if (page) showListed(page.name, listing.releases);
+  else showOverview(listing);
+}
+
+function refreshPage() {
+  const release = page && listing?.releases.find(({ name }) => name === page.name);
+  if (!release) return;
+  const repository = listing.repositories.find(({ name }) => release.name.startsWith(`${name}/`));
+  const version = JSON.stringify([release, repository?.commit]);
+  const failed = (error) => ({ errors: [{ message: error.message }] });
+  const blank = { inventory: [], revisions: [], holds: [], drift: [], repairs: [] };
+  refreshPart("detail", "", version, showDetail, (error) => ({ ...blank, ...failed(error) }));
+  if (NOTHING_PENDING.includes(release.phase) && !release.held && !release.drifted && !listing.dryRun) {
+    delete page.diff;
+    showPending(null);
+  } else {
+    if (!page.diff) showPending({});
+    refreshPart("diff", "/diff", version, showPending, (error) => ({ releases: [], ...failed(error) }));
+  }
+}
+
+async function refreshPart(part, suffix, version, present, explain) {
+  const last = page[part];
+  if (last && (last.isBusy || (last.version === version && Date.now() - last.time < PERIODS[part]))) return;
+  const asked = (page[part] = { version, isBusy: true });
+  const answer = await request(`/${page.name}${suffix}`, DEADLINES[part]).then((it) => it.json()).catch(explain);
+  Object.assign(asked, { isBusy: false, time: Date.now() });
+  if (page?.[part] === asked) present(answer);
+}
+
+function navigate() {
+  const left = page?.name;
+  const name = location.hash.match(/^#\/releases\/([a-z0-9-]+\/[a-z0-9-]+)$/)?.[1];
+  page = name ? { name } : null;
+  document.title = name ? `${name} · moorline` : "moorline";
+  byId("release").hidden = !name;
+  if (name) {
+    byId("overview").hidden = true;
+    openRelease(name);
+    scrollTo(0, 0);
+  }
+  draw();
+  refreshPage();
+  if (left && !name) byId("rows").querySelector(`a[href="${linkTo(left)}"]`)?.focus();
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (page) {
+    if (event.key === "Escape") location.hash = "#/";
+    return;
+  }
+  const [filter, focused] = [byId("filter"), document.activeElement];
+  const isInTable = focused === filter || byId("rows").contains(focused);
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  const links = () => [...byId("rows").querySelectorAll("tr:not([hidden]) a")];
+  if (event.key === "/" && focused !== filter) {
+    filter.focus();
+    filter.select();
+  } else if (event.key === "Enter" && focused === filter) {
+    links()[0]?.click();
+  } else if (step && isInTable) {
+    const visible = links();
+    (visible[visible.indexOf(focused) + step] ?? (step < 0 ? filter : focused)).focus();
+  } else {
+    return;
+  }
+  event.preventDefault();
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("keydown", onKey);
+document.addEventListener("visibilitychange", poll);
+setInterval(poll, PERIODS.listing);
+navigate();
+poll();

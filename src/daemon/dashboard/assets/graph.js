@@ -1,0 +1,122 @@
+// Releases in columns, each to the right of all that it depends on.
+
+import { svg } from "./dom.js";
+import { linkTo, toneOf, words } from "./state.js";
+
+const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP, MARGIN] = [168, 44, 64, 12, 4];
+// An edge that skips a column gets a lane through it, so that it passes behind no release.
+const [LANE_HEIGHT, MOST_LANES] = [4, 500];
+// Beyond this the table is the quicker way for a keyboard.
+const MOST_TAB_STOPS = 30;
+
+// The releases of `wanted` that have an edge, and their direct neighbours.
+export function neighbourhood(releases, wanted) {
+  const known = new Map(releases.map((release) => [release.name, release]));
+  const edges = releases
+    .flatMap(({ name, dependsOn }) => dependsOn.map((needed) => [needed, name]))
+    .filter((edge) => edge.some(wanted));
+  const nodes = [...new Set(edges.flat())].sort().map((name) => {
+    const release = known.get(name) ?? { phase: "Missing" };
+    return { name, phase: release.phase, tone: toneOf(release) };
+  });
+  return { nodes, edges };
+}
+
+// Whatever a cycle keeps from its turn stays in the column that it has reached.
+function assignColumns(nodes, edges) {
+  const dependants = new Map(nodes.map((node) => [node, []]));
+  for (const [from, to] of edges) {
+    dependants.get(from).push(to);
+    to.unmet += 1;
+  }
+  const placed = nodes.filter((node) => node.unmet === 0);
+  for (const node of placed) {
+    for (const next of dependants.get(node)) {
+      next.column = Math.max(next.column, node.column + 1);
+      if (--next.unmet === 0) placed.push(next);
+    }
+  }
+}
+
+function route(edges) {
+  let lanes = 0;
+  return edges.map(([from, to]) => {
+    const stops = [from];
+    for (let column = from.column + 1; column < to.column && lanes < MOST_LANES; column++, lanes++) {
+      stops.push({ column, height: LANE_HEIGHT, before: [stops.at(-1)] });
+    }
+    to.before.push(stops.at(-1));
+    return [...stops, to];
+  });
+}
+
+// Each stop lies as near as it can to the middle of what leads to it.
+function assignRows(stops) {
+  const columns = [];
+  for (const stop of stops) (columns[stop.column] ??= []).push(stop);
+  columns.forEach((column) => {
+    for (const stop of column) {
+      stop.wish = stop.before.reduce((sum, other) => sum + (other.y ?? 0), 0) / (stop.before.length || 1);
+    }
+    column.sort((a, b) => a.wish - b.wish);
+    let free = MARGIN;
+    for (const stop of column) {
+      stop.x = MARGIN + stop.column * (WIDTH + COLUMN_GAP);
+      stop.y = Math.max(free + stop.height / 2, stop.wish);
+      free = stop.y + stop.height / 2 + ROW_GAP;
+    }
+  });
+}
+
+function drawEdge(stops) {
+  const legs = stops.slice(1).map((to, at) => {
+    const [from, bend] = [stops[at], COLUMN_GAP / 2];
+    return `H${from.x + WIDTH} C${from.x + WIDTH + bend},${from.y} ${to.x - bend},${to.y} ${to.x - 6},${to.y}`;
+  });
+  const d = `M${stops[0].x + WIDTH},${stops[0].y} ${legs.join(" ")}`;
+  return svg("path", { class: "edge", d, "marker-end": "url(#arrow)" });
+}
+
+const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+
+function drawNode({ name, phase, tone, x, y }, isCurrent, tabindex) {
+  const [repository, release] = name.split("/");
+  return svg(
+    "a",
+    { href: linkTo(name), class: `node ${tone}`, tabindex, "aria-current": isCurrent ? "page" : null },
+    svg(
+      "g",
+      { transform: `translate(${x},${y - HEIGHT / 2})` },
+      svg("rect", { width: WIDTH, height: HEIGHT, rx: 9 }),
+      svg("circle", { cx: 16, cy: HEIGHT / 2, r: 4.5 }),
+      svg("text", { x: 30, y: 19 }, clip(release, 17)),
+      svg("text", { x: 30, y: 34, class: "small" }, clip(`${words(phase)} · ${repository}`, 23)),
+    ),
+    svg("title", {}, `${name}: ${words(phase)}`),
+  );
+}
+
+export function drawGraph(graph, current) {
+  const nodes = graph.nodes.map((node) => ({ ...node, column: 0, unmet: 0, height: HEIGHT, before: [] }));
+  const named = new Map(nodes.map((node) => [node.name, node]));
+  const edges = graph.edges.map((edge) => edge.map((name) => named.get(name)));
+  assignColumns(nodes, edges);
+  const routes = route(edges);
+  const stops = [...new Set([...nodes, ...routes.flat()])];
+  assignRows(stops);
+  const extent = (reach) => stops.reduce((most, stop) => Math.max(most, reach(stop)), 0) + MARGIN;
+  const tabindex = nodes.length > MOST_TAB_STOPS ? -1 : null;
+  const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 3, refY: 4, markerWidth: 5.5, markerHeight: 5.5, orient: "auto" };
+  return svg(
+    "svg",
+    {
+      width: extent((stop) => stop.x + WIDTH),
+      height: extent((stop) => stop.y + stop.height / 2),
+      role: "group",
+      "aria-label": "Dependency graph",
+    },
+    svg("marker", arrow, svg("path", { d: "M0,0 8,4 0,8z" })),
+    routes.map(drawEdge),
+    nodes.map((node) => drawNode(node, node.name === current, tabindex)),
+  );
+}

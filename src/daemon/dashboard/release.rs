@@ -1,0 +1,85 @@
+//! One release: its objects, drift and history.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use chrono::{SubsecRound, Utc};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{Daemon, Refusal, listing::Survey};
+use crate::{
+    config::ReleaseId,
+    plan::Drift,
+    report,
+    state::{Record, Store},
+    sync,
+};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+
+pub(super) async fn serve(
+    State(daemon): State<Arc<Daemon>>,
+    Path(route): Path<(String, String)>,
+) -> Result<Json<Value>, Refusal> {
+    let survey = Survey::of(&daemon).await;
+    let id = survey.find(&route)?;
+    let (listing, record) = &survey.releases[&id];
+    let both = async {
+        tokio::join!(self::record(&daemon, &id, record.clone()), sync::inspect(&daemon.services, &id))
+    };
+    let (record, objects) = timeout(DEADLINE, both)
+        .await
+        .map_err(|_| Refusal::unavailable("the cluster did not answer in time"))?;
+    let record = record.map_err(Refusal::unavailable)?;
+    let errors: Value =
+        objects.as_ref().err().iter().map(|error| json!({"message": error.to_string()})).collect();
+
+    let view = report::ReleaseView {
+        id: id.clone(),
+        summary: listing.summary.clone(),
+        status: listing.status.clone(),
+        suspension: None,
+        pin: None,
+    };
+    let status = report::Overview {
+        releases: vec![view],
+        objects: Some(objects.unwrap_or_default()),
+        ..Default::default()
+    };
+    let mut body = json!(survey.entry(&id, listing, Some(&record)));
+    body["inventory"] = status.json(Utc::now())["releases"][0]["inventory"].take();
+    body["holds"] = json!(listing.status.holds);
+    body["drift"] = json!(listing.status.drift);
+    body["repairs"] = repairs(&daemon, &id);
+    body["revisions"] = report::history::json(&id, &record)["releases"][0]["revisions"].take();
+    body["errors"] = errors;
+    Ok(Json(body))
+}
+
+async fn record(
+    daemon: &Daemon,
+    id: &ReleaseId,
+    known: Option<Arc<Record>>,
+) -> Result<Arc<Record>, sync::Error> {
+    if let Some(record) = known {
+        return Ok(record);
+    }
+    let services = &daemon.services;
+    let store = Store::new(services.home.clone(), services.instance.clone(), id.repository.clone());
+    Ok(Arc::new(store.load_release(&id.name).await?.record))
+}
+
+fn repairs(daemon: &Daemon, id: &ReleaseId) -> Value {
+    let repairs = daemon.overview.read(|views| views.get(&id.repository).map(|view| view.repairs.clone()));
+    let own = repairs.iter().flatten().filter(|repair| repair.release == id.name);
+    own.map(|repair| {
+        let mut json = json!(Drift { place: repair.step.place.clone(), fields: repair.step.drifted.clone() });
+        json["time"] = json!(repair.time.trunc_subsecs(0));
+        json
+    })
+    .collect()
+}
