@@ -5,6 +5,7 @@ mod diff;
 mod error;
 mod global;
 mod history;
+mod install;
 mod logging;
 mod names;
 mod output;
@@ -62,6 +63,7 @@ enum Command {
     History(history::Args),
     Rollback(rollback::Args),
     Uninstall(uninstall::Args),
+    Install(install::Args),
     /// Print the JSON Schema of moorline.yaml, for editors
     #[command(after_help = "Example:\n  moorline schema > moorline.schema.json")]
     Schema,
@@ -112,6 +114,7 @@ impl Command {
             Self::History(args) => args.run(global).await,
             Self::Rollback(args) => args.run(global).await,
             Self::Uninstall(args) => args.run(global).await,
+            Self::Install(args) => args.run(global),
             Self::Schema => output::json(&crate::release::schema()).map(|()| Severity::Done),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,0 +1,166 @@
+//! The config file as the Pod will read it.
+//!
+//! It is written from the parsed settings, so comments stay behind, whatever they hold. Each struct is
+//! taken apart whole, so that a new setting does not compile until it is written here too.
+
+use serde_json::{Value, json};
+
+use super::{Error, SecretKeys};
+use crate::config::{
+    Cluster, CommitStatus, Config, Credential, Destination, Forge, Notification, Repository, is_local_path,
+};
+
+pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let Config { repositories, credentials, clusters, notifications } = config;
+    Ok(without_defaults(json!({
+        "repositories": each(repositories, keys, repository)?,
+        "credentials": each(credentials, keys, credential)?,
+        "clusters": each(clusters, keys, cluster)?,
+        "notifications": each(notifications, keys, notification)?,
+    })))
+}
+
+/// Refuses what a Pod cannot reach, and what a ConfigMap must not hold.
+pub fn check_url(url: &str) -> Result<(), Error> {
+    if is_local_path(url) || url.starts_with("file:") {
+        return Err(Error::usage(format!(
+            "{url:?} is on this machine, where a Pod cannot read it: push it to a git server and give that URL"
+        )));
+    }
+    let (scheme, rest) = url.split_once("://").unwrap_or(("ssh", url));
+    // Over HTTP a name alone may be a token.
+    let is_secret = |(login, _): (&str, &str)| login.contains(':') || !scheme.contains("ssh");
+    if rest.split_once('@').is_some_and(is_secret) || rest.contains('?') {
+        return Err(Error::usage(
+            "a URL holds a login or a query, which would be printed into a ConfigMap: take it out, and give \
+             the login under `credentials` in a --config file, with `password: {env: NAME}`",
+        ));
+    }
+    Ok(())
+}
+
+fn each<T>(
+    entries: &[T],
+    keys: &mut SecretKeys,
+    write: fn(&T, &mut SecretKeys) -> Result<Value, Error>,
+) -> Result<Value, Error> {
+    entries.iter().map(|entry| write(entry, keys).map(without_defaults)).collect()
+}
+
+fn without_defaults(mut entry: Value) -> Value {
+    // An empty list of what is allowed means "nothing", and its absence "anything".
+    let is_default = |key: &str, value: &Value| {
+        value.is_null() || *value == json!({}) || (*value == json!([]) && !key.starts_with("allowed"))
+    };
+    if let Some(fields) = entry.as_object_mut() {
+        fields.retain(|key, value| !is_default(key, value));
+    }
+    entry
+}
+
+fn repository(repository: &Repository, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let Repository {
+        name,
+        url,
+        reference,
+        path,
+        namespace,
+        poll,
+        labels,
+        webhook_secret,
+        trusted_keys,
+        sops_age_key,
+        cluster,
+        allowed_clusters,
+        allowed_urls,
+        service_account,
+    } = repository;
+    allowed_urls.iter().flatten().try_for_each(|url| check_url(url))?;
+    Ok(json!({
+        "name": name,
+        "url": url,
+        "ref": reference,
+        "path": path,
+        "namespace": namespace,
+        "poll": poll.map(|poll| humantime::format_duration(poll).to_string()),
+        "labels": labels,
+        "webhookSecret": keys.secret(webhook_secret.as_ref())?,
+        "trustedKeys": each(trusted_keys, keys, |path, keys| keys.file(Some(path)))?,
+        "sopsAgeKey": keys.secret(sops_age_key.as_ref())?,
+        "cluster": cluster,
+        "allowedClusters": allowed_clusters,
+        "allowedUrls": allowed_urls,
+        "serviceAccount": service_account,
+    }))
+}
+
+fn credential(credential: &Credential, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let Credential { prefix, username, password, token, ssh_key, known_hosts, ca_file } = credential;
+    check_url(prefix)?;
+    Ok(json!({
+        "prefix": prefix,
+        "username": username,
+        "password": keys.secret(password.as_ref())?,
+        "token": keys.secret(token.as_ref())?,
+        "sshKey": keys.secret(ssh_key.as_ref())?,
+        "knownHosts": keys.file(known_hosts.as_deref())?,
+        "caFile": keys.file(ca_file.as_deref())?,
+    }))
+}
+
+fn cluster(cluster: &Cluster, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let Cluster { name, kubeconfig, context, labels } = cluster;
+    Ok(
+        json!({"name": name, "kubeconfig": keys.file(Some(kubeconfig))?, "context": context, "labels": labels}),
+    )
+}
+
+fn notification(notification: &Notification, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let Notification { destination, events, repositories } = notification;
+    let mut entry = match destination {
+        Destination::Slack { url } => json!({"type": "slack", "url": keys.secret(Some(url))?}),
+        Destination::Webhook { url, secret } => {
+            json!({"type": "webhook", "url": keys.secret(Some(url))?, "secret": keys.secret(secret.as_ref())?})
+        }
+        Destination::CommitStatus(CommitStatus { forge, token, api, project, context }) => {
+            let forge = match forge {
+                Forge::GitHub => "github",
+                Forge::GitLab => "gitlab",
+                Forge::Gitea => "gitea",
+            };
+            let token = keys.secret(Some(token))?;
+            json!({"type": forge, "token": token, "api": api, "project": project, "context": context})
+        }
+    };
+    (entry["events"], entry["repositories"]) = (json!(events), json!(repositories));
+    Ok(entry)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::to_yaml;
+
+    #[test]
+    fn every_setting_reads_back_as_it_was() {
+        let text = "
+repositories:
+  - {name: a, url: 'https://example.com/a.git', ref: 1.10, path: 010, namespace: 'no', poll: 90s, labels: {n: 1e3},
+     webhookSecret: {file: /secrets/hook}, trustedKeys: [/secrets/a.pub], sopsAgeKey: {file: /secrets/age},
+     cluster: eu, allowedClusters: [eu], allowedUrls: [], serviceAccount: team/deployer}
+  - {url: 'git@example.com:b.git', ref: 'semver:>=1.2 <2'}
+credentials:
+  - {prefix: 'https://example.com/', username: me, password: {file: /secrets/password}, caFile: /secrets/ca}
+  - {prefix: 'oci://example.com/', token: {file: /secrets/token}}
+  - {prefix: 'ssh://git@example.com/', sshKey: {file: /secrets/id}, knownHosts: /secrets/hosts}
+clusters: [{name: eu, kubeconfig: /secrets/eu, context: admin, labels: {provider: aws}}]
+notifications:
+  - {type: slack, url: {file: /secrets/slack}, events: [failed, rolledBack]}
+  - {type: webhook, url: {file: /secrets/url}, secret: {file: /secrets/hook}}
+  - {type: gitea, token: {file: /secrets/token}, api: 'https://example.com/api/v1', project: a/b, repositories: [a]}
+";
+        let config: Config = serde_yaml::from_str(text).unwrap();
+        let written = to_yaml(&write(&config, &mut SecretKeys::default()).unwrap());
+        assert_eq!(serde_yaml::from_str::<Config>(&written).unwrap(), config, "{written}");
+    }
+}
