@@ -15,7 +15,9 @@ fn the_page_follows_releases_as_they_deploy_fail_drift_and_wait() {
     let world = World::new();
     let server = GitServer::public(&world.repo);
     let declare = |name: &str, needs: &[&str], objects: &[Value]| {
-        let spec = json!({"dependsOn": needs, "drift": {"mode": if name == "ingress" { "report" } else { "correct" }}});
+        let drift = if name == "ingress" { "report" } else { "correct" };
+        let spec =
+            json!({"dependsOn": needs, "drift": {"mode": drift}, "health": {"wait": name != "database"}});
         declare(&world, name, spec, objects);
     };
     declare("certificates", &[], &[config_map("certificates", "1")]);
@@ -165,7 +167,12 @@ fn a_thousand_releases_cost_one_list_and_a_change_redraws_one_row() {
     browser.open(&daemon.url());
     eventually_eq(|| names(&browser).len(), 1001);
     assert_eq!(browser.texts("#graph .node").len(), 1001);
-    browser.screenshot("thousand");
+    let columns =
+        "new Set([...document.querySelectorAll('#graph rect')].map(it => it.getBoundingClientRect().left))";
+    assert!(
+        browser.eval(&format!("{columns}.size")).as_u64() >= Some(4),
+        "a cycle must not flatten the graph"
+    );
     browser.eval("document.querySelectorAll('#rows td').forEach(cell => cell.seen = true)");
     let failed = json!({"status": {"phase": "Failed", "message": "out of luck"}});
     world.api.patch("test", "Release", &world.state_namespace, "big.r777/status", &failed);

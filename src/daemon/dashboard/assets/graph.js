@@ -22,18 +22,22 @@ export function neighbourhood(releases, wanted) {
   return { nodes, edges };
 }
 
-// Whatever a cycle keeps from its turn stays in the column that it has reached.
+// A walk back from each release through all that it needs. An edge that closes a cycle does not count.
 function assignColumns(nodes, edges) {
-  const dependants = new Map(nodes.map((node) => [node, []]));
-  for (const [from, to] of edges) {
-    dependants.get(from).push(to);
-    to.unmet += 1;
-  }
-  const placed = nodes.filter((node) => node.unmet === 0);
-  for (const node of placed) {
-    for (const next of dependants.get(node)) {
-      next.column = Math.max(next.column, node.column + 1);
-      if (--next.unmet === 0) placed.push(next);
+  const needs = new Map(nodes.map((node) => [node, []]));
+  for (const [from, to] of edges) needs.get(to).push(from);
+  const [entered, placed] = [new Set(), new Set()];
+  const stack = nodes.toReversed();
+  while (stack.length > 0) {
+    const node = stack.at(-1);
+    if (entered.has(node)) {
+      stack.pop();
+      if (placed.has(node)) continue;
+      node.column = Math.max(0, ...needs.get(node).filter((it) => placed.has(it)).map((it) => it.column + 1));
+      placed.add(node);
+    } else {
+      entered.add(node);
+      stack.push(...needs.get(node).filter((it) => !entered.has(it)));
     }
   }
 }
@@ -97,7 +101,7 @@ function drawNode({ name, phase, tone, x, y }, isCurrent, tabindex) {
 }
 
 export function drawGraph(graph, current) {
-  const nodes = graph.nodes.map((node) => ({ ...node, column: 0, unmet: 0, height: HEIGHT, before: [] }));
+  const nodes = graph.nodes.map((node) => ({ ...node, height: HEIGHT, before: [] }));
   const named = new Map(nodes.map((node) => [node.name, node]));
   const edges = graph.edges.map((edge) => edge.map((name) => named.get(name)));
   assignColumns(nodes, edges);

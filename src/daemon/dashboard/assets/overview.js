@@ -104,7 +104,7 @@ function drawRepositories(repositories) {
 
 function drawRepository({ name, origin, path, ref, commit, problem }) {
   const place = [origin, path].filter(Boolean).join(" · ");
-  const byline = commit?.id && faint(` ${commit.author}`, commit.time && [", ", age(commit.time), " ago"]);
+  const byline = commit?.id && faint(` · ${commit.author}`, commit.time && [", ", age(commit.time), " ago"]);
   return el(
     "article",
     { class: "repository" },
