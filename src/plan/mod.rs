@@ -13,6 +13,8 @@ mod rollout;
 mod shown;
 mod stage;
 mod step;
+#[cfg(test)]
+mod tests;
 
 pub use body::{Wanted, carry};
 pub use claims::{Claim, Doubts, Neighbour, Neighbours, Target};

@@ -1,0 +1,81 @@
+use serde_json::{Value, json};
+
+use crate::{manifest::Live, plan::Leftovers};
+
+fn entry(manager: &str, fields: Value) -> Value {
+    let operation = if manager == "moorline" { "Apply" } else { "Update" };
+    json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+}
+
+fn owns_key(manager: &str, key: &str) -> Value {
+    entry(manager, json!({"f:data": {format!("f:{key}"): {}}}))
+}
+
+fn live(entries: &[Value]) -> Live {
+    Live(json!({"metadata": {"managedFields": entries}, "data": {"git": "1", "other": "2"}}))
+}
+
+#[test]
+fn only_kubectl_and_on_adoption_the_previous_tool_leave_fields_over() {
+    for (manager, manual, inherited) in [
+        ("kubectl-edit", true, true),
+        ("kubectl-client-side-apply", true, true),
+        ("helm", false, true),
+        ("kustomize-controller", false, true),
+        ("kubectl-rollout", false, false),
+        ("cert-manager-cainjector", false, false),
+    ] {
+        let live = live(&[owns_key("moorline", "git"), owns_key(manager, "other")]);
+        for (leftovers, goes) in [(Leftovers::Manual, manual), (Leftovers::Inherited, inherited)] {
+            let data = leftovers.strip(&live).map(|stripped| stripped.0["data"].clone());
+            assert_eq!(data, goes.then(|| json!({"git": "1"})), "{manager}, {leftovers:?}");
+        }
+    }
+}
+
+#[test]
+fn a_field_stays_if_another_manager_shares_it_or_a_subresource_set_it() {
+    let shared = live(&[owns_key("kubectl-edit", "other"), owns_key("operator", "other")]);
+    assert_eq!(Leftovers::Manual.strip(&shared), None);
+    let mut scaled = owns_key("kubectl", "other");
+    scaled["subresource"] = "scale".into();
+    assert_eq!(Leftovers::Manual.strip(&live(&[scaled])), None);
+}
+
+#[test]
+fn folding_takes_what_was_added_and_leaves_finalizers_and_keep_markers_with_their_owner() {
+    let protected = json!({
+        "f:finalizers": {"v:\"example.com/hold\"": {}},
+        "f:annotations": {"f:moorline.dev/prune": {}},
+    });
+    let edited = entry("kubectl-edit", json!({"f:data": {"f:other": {}}, "f:metadata": protected}));
+    let live = live(&[owns_key("moorline", "git"), edited, owns_key("operator", "theirs")]);
+
+    let expected = [
+        entry("kubectl-edit", json!({"f:metadata": protected})),
+        owns_key("operator", "theirs"),
+        entry("moorline", json!({"f:data": {"f:git": {}, "f:other": {}}})),
+    ];
+    assert_eq!(Leftovers::Manual.fold(&live, "v1"), expected);
+}
+
+#[test]
+fn a_keep_marker_outlasts_the_annotations_that_came_with_it() {
+    let fields =
+        json!({"f:metadata": {"f:annotations": {".": {}, "f:moorline.dev/prune": {}, "f:note": {}}}});
+    let mut live = live(&[entry("kubectl-annotate", fields)]);
+    live.0["metadata"]["annotations"] = json!({"moorline.dev/prune": "never", "note": "x"});
+
+    let stripped = Leftovers::Manual.strip(&live).unwrap();
+
+    assert_eq!(stripped.metadata()["annotations"], json!({"moorline.dev/prune": "never"}));
+}
+
+#[test]
+fn an_added_list_item_goes_by_its_key() {
+    let item = |name: &str| json!({"f:env": {format!("k:{{\"name\":\"{name}\"}}"): {".": {}, "f:name": {}}}});
+    let mut live = live(&[entry("moorline", item("GIT")), entry("kubectl-set", item("DEBUG"))]);
+    live.0["env"] = json!([{"name": "DEBUG"}, {"name": "GIT"}]);
+
+    assert_eq!(Leftovers::Manual.strip(&live).unwrap().0["env"], json!([{"name": "GIT"}]));
+}

@@ -1,0 +1,4 @@
+mod carrying;
+mod disposal;
+mod leftovers;
+mod masking;
