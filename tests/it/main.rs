@@ -22,6 +22,7 @@ mod install;
 mod ownership;
 mod polling;
 mod previewing;
+mod promises;
 mod releases;
 mod renderers;
 mod rendering;
