@@ -1,5 +1,4 @@
 //! moorline keeps Kubernetes clusters equal to what git says.
-#![allow(dead_code, unused_imports)]
 
 mod cli;
 mod cluster;
@@ -7,6 +6,8 @@ mod config;
 mod daemon;
 mod health;
 mod manifest;
+#[cfg(test)]
+mod manual;
 mod plan;
 mod release;
 mod render;

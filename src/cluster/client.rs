@@ -167,7 +167,9 @@ impl Client {
         connection: &Connection,
         request: &Request,
     ) -> Result<http::Response<Body>, Error> {
-        if request.writes && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+        if let Some(fence) = self.fence.as_ref().filter(|_| request.writes)
+            && !fence.admits().await
+        {
             return Err(Error::Fenced);
         }
         let mut builder = http::Request::builder()

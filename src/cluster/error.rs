@@ -14,7 +14,9 @@ pub enum Error {
     Refused(Box<Refusal>),
     #[error("the API server's answer is not the JSON that was expected")]
     Malformed,
-    #[error("this process does not hold the repository's Lease, so it does not write")]
+    #[error(
+        "this process has lost the repository's Lease, or could not renew it in time, so it does not write"
+    )]
     Fenced,
 }
 

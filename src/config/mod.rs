@@ -36,4 +36,4 @@ pub use reference::Reference;
 pub use schedule::{Schedule, TimeZone};
 pub use secret::{Secret, SecretError};
 pub use settings::*;
-pub use window::{Closed, Window};
+pub use window::Window;

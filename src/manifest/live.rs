@@ -1,6 +1,6 @@
 //! An object as the cluster holds it, and the fingerprint that tells whether anyone changed it.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

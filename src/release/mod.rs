@@ -10,7 +10,7 @@ mod tests;
 mod validate;
 
 pub use document::{is_release_file, schema, unknown};
-pub use expression::{EvalError, Expression};
+pub use expression::Expression;
 pub use finder::{Broken, Error, Finder, Found};
 pub use spec::*;
 pub use validate::{exclusions, has_credentials};

@@ -47,7 +47,7 @@ fn definition(kind: &str, plural: &str, columns: &[Value]) -> Value {
                 "additionalPrinterColumns": columns,
                 "schema": {"openAPIV3Schema": {
                     "type": "object",
-                    "description": "Written by moorline to show its state. Editing or deleting it changes nothing.",
+                    "description": "Written by moorline to show its state. Deleting it loses nothing.",
                     "properties": {"spec": open, "status": open},
                 }},
             }],

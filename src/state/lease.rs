@@ -202,7 +202,7 @@ impl Lease {
         loop {
             sleep(pause).await;
             pause = RENEWAL / 4;
-            match timeout(RENEWAL, self.write(Some(&live), &self.identity, false)).await {
+            match timeout(TRUSTED - RENEWAL, self.write(Some(&live), &self.identity, false)).await {
                 Ok(Ok((renewed, asked))) if renewed.uid() == live.uid() => {
                     fence.open_until(asked + TRUSTED);
                     (live, pause) = (renewed, RENEWAL);

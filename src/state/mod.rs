@@ -18,10 +18,9 @@ pub use lease::{Held, Holder, Lease, Patience};
 pub use news::News;
 pub use outcome::{Ailing, Failure, Gate, Health, Outcome, Part, Phase, Severity, Wait};
 pub use record::{
-    Follows, HookLedger, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, Rollout,
-    RolloutState, Suspension,
+    Follows, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, RolloutState, Suspension,
 };
-pub use status::{Condition, HeldObject, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
+pub use status::{ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
 pub use store::{ReleaseState, RepositoryState, Store};
 
 use crate::{cluster, config::Namespace};

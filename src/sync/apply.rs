@@ -127,12 +127,20 @@ impl Pass<'_> {
                 .iter()
                 .any(|(name, member)| name != self.name() && !member.milestones.borrow().applied)
         };
+        let wrote_definition = || {
+            self.outcome
+                .steps
+                .iter()
+                .any(|step| step.place.id.kind.is_crd() && !matches!(step.action, Action::Hold(_)))
+        };
         let until_deadline = matches!(setback, Setback::Terminating(_))
             || setback.is_webhook()
             || refusal.is_some_and(|refusal| refusal.is_terminating_namespace());
         match &write.step.unverified {
             _ if until_deadline => deadline.max(started + HICCUP),
-            Some(_) if lacks_container && others_at_work() => deadline.max(started + SETTLING),
+            Some(_) if lacks_container && (others_at_work() || wrote_definition()) => {
+                deadline.max(started + SETTLING)
+            }
             Some(_) if lacks_container || refusal.is_some_and(|refusal| refusal.code == 403) => {
                 started + SETTLING
             }
@@ -236,10 +244,12 @@ pub(super) async fn resource_of(
     if refresh.is_some() && discovery.resource(&object.kind, &object.api_version).is_err() {
         discovery = client.discovery_since(refresh).await?;
     }
-    discovery
-        .resource(&object.kind, &object.api_version)
-        .cloned()
-        .map_err(|why| Setback::Unserved(why.to_string()))
+    discovery.resource(&object.kind, &object.api_version).cloned().map_err(|why| {
+        match write.step.unverified {
+            Some(Unverified::NewDefinition) => Setback::Unserved("its CRD is not served yet".to_owned()),
+            _ => Setback::Unserved(why.to_string()),
+        }
+    })
 }
 
 /// The apply itself, with what may have to be done about its refusal.
