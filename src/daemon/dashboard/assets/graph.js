@@ -72,13 +72,13 @@ function assignRows(stops) {
   });
 }
 
-function drawEdge(stops) {
+function drawEdge(stops, marker) {
   const legs = stops.slice(1).map((to, at) => {
     const [from, bend] = [stops[at], COLUMN_GAP / 2];
     return `H${from.x + WIDTH} C${from.x + WIDTH + bend},${from.y} ${to.x - bend},${to.y} ${to.x - 6},${to.y}`;
   });
   const d = `M${stops[0].x + WIDTH},${stops[0].y} ${legs.join(" ")}`;
-  return svg("path", { class: "edge", d, "marker-end": "url(#arrow)" });
+  return svg("path", { class: "edge", d, "marker-end": `url(#${marker})` });
 }
 
 const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
@@ -110,7 +110,9 @@ export function drawGraph(graph, current) {
   assignRows(stops);
   const extent = (reach) => stops.reduce((most, stop) => Math.max(most, reach(stop)), 0) + MARGIN;
   const tabindex = nodes.length > MOST_TAB_STOPS ? -1 : null;
-  const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 3, refY: 4, markerWidth: 5.5, markerHeight: 5.5, orient: "auto" };
+  // A marker in the other, hidden graph would not be drawn.
+  const id = current ? "release-arrow" : "overview-arrow";
+  const arrow = { id, viewBox: "0 0 8 8", refX: 3, refY: 4, markerWidth: 5.5, markerHeight: 5.5, orient: "auto" };
   return svg(
     "svg",
     {
@@ -120,7 +122,7 @@ export function drawGraph(graph, current) {
       "aria-label": "Dependency graph",
     },
     svg("marker", arrow, svg("path", { d: "M0,0 8,4 0,8z" })),
-    routes.map(drawEdge),
+    routes.map((stops) => drawEdge(stops, id)),
     nodes.map((node) => drawNode(node, node.name === current, tabindex)),
   );
 }
