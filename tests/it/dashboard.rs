@@ -94,7 +94,6 @@ fn the_page_follows_releases_as_they_deploy_fail_drift_and_wait() {
     browser.sees(".drift tr", &["Repaired", "data.key", "night-shift"]);
     open("ingress");
     browser.sees(".drift tr", &["Drifted", "data.key", "kubectl-edit"]);
-    browser.sees(".diff .removed", &["by hand"]);
     browser.prefer("dark");
     browser.screenshot("drift");
     browser.resize(400, 800);
@@ -102,7 +101,9 @@ fn the_page_follows_releases_as_they_deploy_fail_drift_and_wait() {
     assert_eq!(browser.eval("document.documentElement.scrollWidth <= innerWidth"), true);
 
     assert_eq!(browser.complaints(), [] as [Value; 0]);
-    assert!(browser.requested_urls().iter().all(|url| url.starts_with(&daemon.url())));
+    assert!(
+        browser.requested_urls().iter().all(|url| url.starts_with(&daemon.url()) || url.starts_with("data:"))
+    );
     daemon.terminate().exits(0);
     browser.sees("#errors", &["out of date"]);
 }

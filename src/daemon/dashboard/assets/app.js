@@ -68,7 +68,7 @@ function refreshPage() {
   const failed = (error) => ({ errors: [{ message: error.message }] });
   const blank = { inventory: [], revisions: [], holds: [], drift: [], repairs: [] };
   refreshPart("detail", "", version, showDetail, (error) => ({ ...blank, ...failed(error) }));
-  if (NOTHING_PENDING.includes(release.phase) && !release.held && !release.drifted && !listing.dryRun) {
+  if (NOTHING_PENDING.includes(release.phase) && !release.held && !listing.dryRun) {
     delete page.diff;
     showPending(null);
   } else {

@@ -81,7 +81,7 @@ function drawDiff({ releases, errors }) {
   if (!releases) return el("p", { class: "empty" }, "Asking the cluster…");
   const steps = releases.flatMap((release) => release.steps);
   const problems = [...errors, ...releases.flatMap((release) => release.errors)];
-  if (steps.length + problems.length === 0) return el("p", { class: "empty" }, "The cluster equals git.");
+  if (steps.length + problems.length === 0) return el("p", { class: "empty" }, "A sync would change nothing.");
   return [problems.map(drawError), steps.map((step) => drawStep(step, steps.length <= MOST_OPEN_STEPS))];
 }
 
