@@ -1,9 +1,6 @@
 //! The daemon's HTTP routes.
 
-use std::{
-    io,
-    sync::{Arc, atomic::Ordering},
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use axum::{
     Router,
@@ -14,12 +11,12 @@ use axum::{
 };
 use tokio::net::TcpListener;
 
-use super::{Daemon, dashboard, webhook};
+use super::{Daemon, dashboard, server, webhook};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn serve(daemon: &Arc<Daemon>, listener: TcpListener) -> io::Result<()> {
-    axum::serve(listener, open_routes().with_state(daemon.clone()).merge(dashboard::routes(daemon))).await
+pub async fn serve(daemon: &Arc<Daemon>, listener: TcpListener) {
+    server::serve(listener, open_routes().with_state(daemon.clone()).merge(dashboard::routes(daemon))).await
 }
 
 /// These need no token on any address: they show no object, and a webhook carries its own proof.

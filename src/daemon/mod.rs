@@ -19,6 +19,7 @@ mod reporter;
 mod requests;
 mod rounds;
 mod selector;
+mod server;
 mod sharing;
 mod sightings;
 mod tenure;
@@ -72,8 +73,6 @@ pub struct Settings {
 pub enum Error {
     #[error("cannot listen on {address}: {cause}; pass another address with --listen")]
     Listen { address: SocketAddr, cause: io::Error },
-    #[error("cannot serve HTTP: {0}")]
-    Serve(io::Error),
     #[error(transparent)]
     Source(#[from] source::Error),
 }
@@ -142,18 +141,19 @@ pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
     let (address, dry_run) = (listener.local_addr().unwrap_or(listen), daemon.options.preview);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, dry_run, "started");
 
-    let chores = async { tokio::join!(reload::follow(&daemon, loader, setup), daemon.follow_cluster()) };
-    let failure = tokio::select! {
-        () = daemon.options.stop.cancelled() => None,
-        served = http::serve(&daemon, listener) => served.err(),
-        _ = async { (chores.await, std::future::pending::<()>().await) } => None,
+    let chores = async {
+        tokio::join!(
+            http::serve(&daemon, listener),
+            reload::follow(&daemon, loader, setup),
+            daemon.follow_cluster()
+        )
     };
-    daemon.options.stop.cancel();
+    daemon.options.stop.run_until_cancelled(chores).await;
     daemon.tenures.close();
     daemon.tenures.wait().await;
     daemon.reporter.notifier.flush(LAST_NOTICES).await;
     tracing::info!("stopped");
-    failure.map_or(Ok(()), |cause| Err(Error::Serve(cause)))
+    Ok(())
 }
 
 impl Daemon {

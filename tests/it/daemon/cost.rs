@@ -59,7 +59,7 @@ fn with_a_thousand_objects_idling_is_free_and_a_commit_or_a_repair_costs_at_most
     let mark = world.mark();
     (0..50).for_each(|number| report(number, "second"));
     settled(&world, mark).assert_none();
-    world.patch_as("controller", "Deployment", "app-0/status", json!({"status": {"observedGeneration": 0}}));
+    world.patch_as("controller", "Deployment", "app-0/status", json!({"status": {"conditions": null}}));
     wait_for_phase(&world, &daemon, "shop", "Degraded");
     report(0, "third");
     wait_for_phase(&world, &daemon, "shop", "Ready");

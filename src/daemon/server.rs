@@ -1,0 +1,44 @@
+//! Accepting connections. axum's own loop would keep one that never sends a request for ever.
+
+use std::time::Duration;
+
+use axum::{Router, serve::Listener};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, task::JoinSet};
+
+/// For a request's head, and for the silence between two requests.
+const HEAD_DEADLINE: Duration = Duration::from_secs(75);
+
+/// Never ends. Dropping it closes every connection.
+pub async fn serve(mut listener: TcpListener, routes: Router) {
+    let mut connections = JoinSet::new();
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
+    loop {
+        let (stream, _) = Listener::accept(&mut listener).await;
+        while connections.try_join_next().is_some() {}
+        connections
+            .spawn(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{io::AsyncReadExt, net::TcpStream};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_that_says_nothing_is_closed() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut silent = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        tokio::spawn(serve(listener, Router::new()));
+        let mut answer = Vec::new();
+        let closed = tokio::time::timeout(100 * HEAD_DEADLINE, silent.read_to_end(&mut answer)).await;
+        assert!(closed.is_ok());
+    }
+}
