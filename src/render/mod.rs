@@ -82,17 +82,11 @@ pub trait Context: Send + Sync {
     fn kubeconfig(&self) -> Option<String>;
 
     /// Chart dependencies, remote bases and resources given by URL. Enforces `allowedUrls`.
-    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Fetched, String>>;
+    /// A chart has `Chart.yaml` at its root; a single file is the only entry.
+    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Tree, String>>;
 
     /// If not, encrypted objects keep their `ENC[...]` values, and no key is needed.
     fn decrypts(&self) -> bool;
-}
-
-#[derive(Clone)]
-pub struct Fetched {
-    /// A chart has `Chart.yaml` at its root; a single file is the only entry.
-    pub tree: Tree,
-    pub digest: Digest,
 }
 
 #[derive(Clone, Debug)]
@@ -149,9 +143,7 @@ impl Renderer {
             }
             let downloads = gather.lacking.iter().map(|(key, (source, wanted_at))| async move {
                 let result = job.context.fetch(source).await;
-                result
-                    .map(|fetched| (*key, fetched.tree))
-                    .map_err(|why| Error::Outside(format!("{wanted_at}: {why}")))
+                result.map(|tree| (*key, tree)).map_err(|why| Error::Outside(format!("{wanted_at}: {why}")))
             });
             fetched.extend(try_join_all(downloads).await?);
         }

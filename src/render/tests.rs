@@ -35,10 +35,9 @@ impl Context for Outside {
         None
     }
 
-    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Fetched, String>> {
+    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Tree, String>> {
         self.fetched.lock().push(source.clone());
-        async { Ok(Fetched { tree: self.remote.clone().ok_or("not allowed")?, digest: Digest::of("") }) }
-            .boxed()
+        async { Ok(self.remote.clone().ok_or("not allowed")?) }.boxed()
     }
 
     fn decrypts(&self) -> bool {

@@ -19,10 +19,10 @@ use super::{
 use crate::{
     cluster::{self, Query, Resource},
     config::{self, Namespace},
-    manifest::{Digest, Objects, Occasion},
+    manifest::{Digest, Objects, Occasion, Tree},
     plan::{Claim, Target},
     release::{Release, Source},
-    render::{Capabilities, Context, Fetched, Job},
+    render::{Capabilities, Context, Job},
     source::{Resolved, Sources},
     state::{Failure, Part, Revision},
 };
@@ -242,11 +242,10 @@ impl Context for Surroundings<'_> {
         self.kubeconfig.get().cloned()
     }
 
-    fn fetch<'b>(&'b self, source: &'b Source) -> BoxFuture<'b, Result<Fetched, String>> {
+    fn fetch<'b>(&'b self, source: &'b Source) -> BoxFuture<'b, Result<Tree, String>> {
         Box::pin(async move {
             let asset = self.sources.asset(source, self.policy, None, Duration::from_secs(3600)).await;
-            let asset = asset.map_err(|error| error.to_string())?;
-            Ok(Fetched { tree: asset.tree, digest: Digest::of(asset.resolved.digest) })
+            asset.map(|asset| asset.tree).map_err(|error| error.to_string())
         })
     }
 

@@ -139,7 +139,7 @@ impl Pass<'_> {
         let inventory = self.worker.state.inventory.clone();
         let stale: Vec<_> = inventory.iter().filter(|(place, _)| !goal.claim.wants(place)).collect();
         let (round, mut reason) = (self.round, self.wholesale_hold(goal));
-        if reason.is_none() && stale.len() > 10 {
+        if reason.is_none() && stale.len() > 10 && self.follows_git() {
             let clusters = stale.iter().map(|(place, _)| place.cluster.clone()).collect();
             self.wait(Some(Instant::now() + GRACE), round.rendered(&clusters)).await?;
             reason = round

@@ -45,14 +45,17 @@ impl Pass<'_> {
         self.spec.prune == Prune::Never || self.forgets()
     }
 
+    /// Whether it is a commit that makes objects stale. A person who uninstalls has seen the list.
+    pub fn follows_git(&self) -> bool {
+        self.round.snapshot.is_some()
+            && !matches!(self.worker.state.record.removal, Some(Removal::Asked { .. }))
+    }
+
     /// A reason, known without the other releases, to hold every delete of this pass.
     pub fn wholesale_hold(&self, goal: &Goal) -> Option<HoldReason> {
         let (layout, state) = (&self.round.layout, &self.worker.state);
         let record = &state.record;
-        if self.round.snapshot.is_none()
-            || goal.superseded
-            || matches!(record.removal, Some(Removal::Asked { .. }))
-        {
+        if !self.follows_git() || goal.superseded {
             None
         } else if layout.foreign {
             Some(HoldReason::Override)
@@ -69,8 +72,7 @@ impl Pass<'_> {
 
     pub async fn any_wholesale_hold(&mut self, goal: &Goal) -> Result<Option<HoldReason>, Stop> {
         let round = self.round;
-        if round.snapshot.is_none() || matches!(self.worker.state.record.removal, Some(Removal::Asked { .. }))
-        {
+        if !self.follows_git() {
             return Ok(None);
         }
         let everyone = async {

@@ -142,3 +142,15 @@ fn a_whole_repository_is_uninstalled_with_its_source_gone() {
 
     assert!(world.managed("ConfigMap").is_empty());
 }
+
+#[test]
+fn uninstalling_many_objects_is_no_mass_delete() {
+    let world = World::new();
+    let many: Vec<_> = (0..12).map(|n| config_map(&format!("page-{n}"), "1")).collect();
+    world.repo.put("pages.yaml", &many);
+    world.deploy();
+
+    world.run(&["uninstall", "deploy", "--yes"]).exits(0);
+
+    assert!((0..12).all(|n| !world.exists("ConfigMap", &format!("page-{n}"))));
+}
