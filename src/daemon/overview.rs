@@ -7,7 +7,6 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use crate::{
     config::{self, ReleaseName, RepositoryName},
@@ -22,7 +21,6 @@ const MOST_REPAIRS: usize = 50;
 #[derive(Default)]
 pub struct Overview {
     repositories: Mutex<BTreeMap<RepositoryName, RepositoryView>>,
-    changes: watch::Sender<u64>,
 }
 
 #[derive(Clone)]
@@ -58,15 +56,6 @@ impl Overview {
         look(&self.repositories.lock())
     }
 
-    /// Ticks whenever a view, or a session's board, may have changed.
-    pub fn changes(&self) -> watch::Receiver<u64> {
-        self.changes.subscribe()
-    }
-
-    pub(super) fn tick(&self) {
-        self.changes.send_modify(|count| *count += 1);
-    }
-
     pub(super) fn add(&self, identity: &Identity) {
         let fresh = || RepositoryView {
             identity: identity.clone(),
@@ -80,12 +69,10 @@ impl Overview {
         };
         self.repositories.lock().entry(identity.name.clone()).or_insert_with(fresh).identity =
             identity.clone();
-        self.tick();
     }
 
     pub(super) fn remove(&self, name: &RepositoryName) {
         self.repositories.lock().remove(name);
-        self.tick();
     }
 
     pub(super) fn update<T>(
@@ -93,18 +80,11 @@ impl Overview {
         name: &RepositoryName,
         change: impl FnOnce(&mut RepositoryView) -> T,
     ) -> Option<T> {
-        let result = self.repositories.lock().get_mut(name).map(change);
-        self.tick();
-        result
+        self.repositories.lock().get_mut(name).map(change)
     }
 
-    /// A poll that finds nothing new is no change.
     pub(super) fn note_fetch(&self, name: &RepositoryName, commit: Commit, time: DateTime<Utc>) {
-        let mut repositories = self.repositories.lock();
-        let before = repositories.get_mut(name).and_then(|view| view.fetched.replace((commit.clone(), time)));
-        if before.is_none_or(|(known, _)| known != commit) {
-            self.tick();
-        }
+        self.update(name, |view| view.fetched = Some((commit, time)));
     }
 
     pub(super) fn note_repair(&self, name: &RepositoryName, repair: Repair) {
