@@ -1,5 +1,6 @@
 //! moorline keeps Kubernetes clusters equal to what git says.
 
+mod allocator;
 mod cli;
 mod cluster;
 mod config;

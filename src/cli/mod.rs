@@ -75,6 +75,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::allocator::tune();
     let Cli { command, global } = Cli::parse();
     let severity = start(command, &global).unwrap_or_else(|error| {
         output::failure(global.output, &error);

@@ -145,7 +145,8 @@ pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
         tokio::join!(
             http::serve(&daemon, listener),
             reload::follow(&daemon, loader, setup),
-            daemon.follow_cluster()
+            daemon.follow_cluster(),
+            daemon.return_memory()
         )
     };
     daemon.options.stop.run_until_cancelled(chores).await;
@@ -205,6 +206,15 @@ impl Daemon {
 
     fn repository(&self, name: &RepositoryName) -> Option<Arc<Repository>> {
         self.repositories.lock().get(name).cloned()
+    }
+
+    /// Shortly after any work, so that it does not keep the most that a deploy ever used.
+    async fn return_memory(&self) {
+        let mut changes = self.overview.changes();
+        while changes.changed().await.is_ok() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            crate::allocator::trim();
+        }
     }
 
     /// The watches that all repositories share. A dry run has no Lease and no status objects to follow.
