@@ -92,7 +92,7 @@ impl Global {
     }
 
     fn address(&self) -> Address {
-        Address { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+        Address { name: None, kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
 
     fn cache_folder(&self) -> Result<PathBuf, Error> {

@@ -7,12 +7,15 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use serde_json::json;
 
 use super::{Error, error::root_cause};
+use crate::config::ClusterName;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Where a cluster's address and credentials are written down.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Address {
+    /// Its name in the config. `None` for the cluster that holds the state.
+    pub name: Option<ClusterName>,
     /// Default: `KUBECONFIG`, `~/.kube/config`, or in a Pod its own account.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
@@ -21,6 +24,7 @@ pub struct Address {
 pub(super) struct Connection {
     pub client: kube::Client,
     pub config: Config,
+    name: Option<ClusterName>,
 }
 
 impl Address {
@@ -34,7 +38,7 @@ impl Address {
             .await
             .map_err(|error| self.unusable(error.to_string()))?
             .map_err(|error| self.unusable(describe(&error)))?;
-        Ok(Connection { client, config })
+        Ok(Connection { client, config, name: self.name.clone() })
     }
 
     /// A kubeconfig that exists but is broken is an error, never a reason to try another cluster.
@@ -82,7 +86,8 @@ impl Connection {
     pub fn server(&self) -> String {
         let url = &self.config.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{}{port}", url.host().unwrap_or_default())
+        let name = self.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+        format!("{}{port}{name}", url.host().unwrap_or_default())
     }
 
     /// The same connection as a kubeconfig of its own, for a program that must reach the cluster.

@@ -34,6 +34,8 @@ pub(super) struct Candidate {
     pub source: Option<Resolved>,
     pub occasion: Occasion,
     pub warnings: Vec<String>,
+    /// Only a program's render can depend on what the cluster serves.
+    pub runs_programs: bool,
     /// Its chart calls `lookup`, so equal inputs may render otherwise once the cluster has changed.
     looks_up: bool,
 }
@@ -105,7 +107,8 @@ impl Pass<'_> {
         let prepared = self.worker.renderer.prepare(job).await.map_err(failed)?;
         let inputs = prepared.inputs();
         let source = asset.as_ref().map(|asset| asset.resolved.clone());
-        let known = if prepared.runs_programs() { self.rendered_before(inputs).await? } else { None };
+        let runs_programs = prepared.runs_programs();
+        let known = if runs_programs { self.rendered_before(inputs).await? } else { None };
         let (objects, occasion, warnings) = match known {
             Some((objects, occasion)) => (objects, occasion, Vec::new()),
             None => {
@@ -120,7 +123,7 @@ impl Pass<'_> {
         };
         let (claim, looks_up) =
             (Claim { target: target.clone(), objects }, surroundings.looks_up.load(Ordering::Relaxed));
-        Ok(Candidate { claim, inputs, source, occasion, warnings, looks_up })
+        Ok(Candidate { claim, inputs, source, occasion, warnings, runs_programs, looks_up })
     }
 
     /// Rendering equal inputs again would give a chart's random password a new value.

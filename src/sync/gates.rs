@@ -133,7 +133,8 @@ impl Pass<'_> {
             let waits = gate.is_none() && self.window().is_none();
             let unmet = self.unmet_dependency(release, waits).await?;
             awaits_dependencies = unmet.is_some();
-            if unmet.is_none() && self.trigger != Trigger::Watch {
+            let is_settled = !skipped && candidate.as_ref().is_ok_and(|candidate| !candidate.runs_programs);
+            if unmet.is_none() && !is_settled && self.trigger != Trigger::Watch {
                 self.access(&self.round.cluster_of(release))?
                     .client
                     .discovery_since(Some(self.started))

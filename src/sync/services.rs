@@ -147,7 +147,11 @@ impl Services {
 }
 
 fn address(cluster: &config::Cluster) -> Address {
-    Address { kubeconfig: Some(cluster.kubeconfig.clone()), context: cluster.context.clone() }
+    Address {
+        name: Some(cluster.name.clone()),
+        kubeconfig: Some(cluster.kubeconfig.clone()),
+        context: cluster.context.clone(),
+    }
 }
 
 /// Without the right to watch these, each failed try rings instead, which makes it a slow poll.

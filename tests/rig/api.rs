@@ -127,7 +127,8 @@ impl Api {
 
     /// Reports each event until the server ends the watch. What exists already arrives first, as `ADDED`.
     pub fn watch(&self, path: &str, mut report: impl FnMut(&str, &Value)) -> reqwest::Result<()> {
-        let request = self.request(Method::GET, &format!("{path}?watch=true"));
+        // Without a version, the server waits for progress reports that this etcd does not send.
+        let request = self.request(Method::GET, &format!("{path}?watch=true&resourceVersion=0"));
         let mut response = RUNTIME.block_on(async { request.send().await })?.error_for_status()?;
         let mut pending = Vec::new();
         while let Some(chunk) = RUNTIME.block_on(response.chunk())? {
