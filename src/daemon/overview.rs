@@ -7,6 +7,7 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::{
     config::{self, ReleaseName, RepositoryName},
@@ -21,6 +22,7 @@ const MOST_REPAIRS: usize = 50;
 #[derive(Default)]
 pub struct Overview {
     repositories: Mutex<BTreeMap<RepositoryName, RepositoryView>>,
+    changes: watch::Sender<u64>,
 }
 
 #[derive(Clone)]
@@ -56,6 +58,15 @@ impl Overview {
         look(&self.repositories.lock())
     }
 
+    /// Ticks whenever a view, or a session's board, may have changed.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.changes.subscribe()
+    }
+
+    pub(super) fn tick(&self) {
+        self.changes.send_modify(|count| *count += 1);
+    }
+
     pub(super) fn add(&self, identity: &Identity) {
         let fresh = || RepositoryView {
             identity: identity.clone(),
@@ -69,10 +80,12 @@ impl Overview {
         };
         self.repositories.lock().entry(identity.name.clone()).or_insert_with(fresh).identity =
             identity.clone();
+        self.tick();
     }
 
     pub(super) fn remove(&self, name: &RepositoryName) {
         self.repositories.lock().remove(name);
+        self.tick();
     }
 
     pub(super) fn update<T>(
@@ -80,11 +93,18 @@ impl Overview {
         name: &RepositoryName,
         change: impl FnOnce(&mut RepositoryView) -> T,
     ) -> Option<T> {
-        self.repositories.lock().get_mut(name).map(change)
+        let result = self.repositories.lock().get_mut(name).map(change);
+        self.tick();
+        result
     }
 
+    /// A poll that finds nothing new is no change.
     pub(super) fn note_fetch(&self, name: &RepositoryName, commit: Commit, time: DateTime<Utc>) {
-        self.update(name, |view| view.fetched = Some((commit, time)));
+        let mut repositories = self.repositories.lock();
+        let before = repositories.get_mut(name).and_then(|view| view.fetched.replace((commit.clone(), time)));
+        if before.is_none_or(|(known, _)| known != commit) {
+            self.tick();
+        }
     }
 
     pub(super) fn note_repair(&self, name: &RepositoryName, repair: Repair) {

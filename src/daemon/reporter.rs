@@ -32,7 +32,10 @@ impl Reporter {
     pub fn observe(&self, release: &ReleaseId, progress: Progress) {
         match progress {
             Progress::Done(step) => self.done(release, step),
-            Progress::Waiting(why) => tracing::info!(%release, "waiting {why}"),
+            Progress::Waiting(why) => {
+                tracing::info!(%release, "waiting {why}");
+                self.overview.tick();
+            }
             Progress::News(news, outcome) => self.notify(news, outcome),
             Progress::Planned { .. } | Progress::Finished(_) => {}
         }

@@ -248,6 +248,7 @@ impl Outcome {
             _ => match self.revision {
                 Some(number) if self.rolling => format!("applying revision {number}"),
                 Some(number) => format!("revision {number} is deployed"),
+                None if self.rolling => "planning the first revision".to_owned(),
                 None => "nothing to deploy".to_owned(),
             },
         }

@@ -107,19 +107,21 @@ impl Pass<'_> {
         let mut event = std::pin::pin!(event);
         loop {
             tokio::select! {
-                            biased;
-                            result = &mut event => return Ok(Some(result)),
-                            () = self.halt.cancelled() => return Err(Stop::Interrupted),
-                            () = self.round.superseded.cancelled() => return Err(Stop::Interrupted),
-                            () = sleep_until(deadline.unwrap_or(self.started)), if deadline.is_some() => return Ok(None),
-                            // With nothing to say, the status would claim Ready for a commit that is still undecided.
-                            () = sleep_until(self.next_report), if self.role == Role::Write && self.outcome.phase() != Phase::Ready => {
-                                self.next_report = Instant::now() + LATER_REPORTS;
-                                let why = self.outcome.message();
-            self.tell(Progress::Waiting(why.strip_prefix("waiting ").unwrap_or(&format!("on {why}"))));
-                                self.publish().await;
-                            }
-                        }
+                                        biased;
+                                        result = &mut event => return Ok(Some(result)),
+                                        () = self.halt.cancelled() => return Err(Stop::Interrupted),
+                                        () = self.round.superseded.cancelled() => return Err(Stop::Interrupted),
+                                        () = sleep_until(deadline.unwrap_or(self.started)), if deadline.is_some() => return Ok(None),
+                                        // With nothing to say, the status would claim Ready for a commit that is still undecided.
+                                        () = sleep_until(self.next_report), if self.role == Role::Write && self.outcome.phase() != Phase::Ready => {
+                                            self.next_report = Instant::now() + LATER_REPORTS;
+                                            let outcome = &self.outcome;
+            let is_explained = outcome.gate.is_some() || outcome.health != Health::NotChecked || !outcome.waits.is_empty();
+            let why = if is_explained { outcome.message() } else { "the other releases".to_owned() };
+                        self.tell(Progress::Waiting(why.strip_prefix("waiting ").unwrap_or(&format!("on {why}"))));
+                                            self.publish().await;
+                                        }
+                                    }
         }
     }
 

@@ -123,7 +123,9 @@ impl Server {
 
     /// Listens again on the same port.
     pub fn resume(&mut self) {
-        let listener = RUNTIME.block_on(TcpListener::bind(("127.0.0.1", self.port))).unwrap();
+        let listener = super::wait::eventually_some("the port to be free", || {
+            RUNTIME.block_on(TcpListener::bind(("127.0.0.1", self.port))).ok()
+        });
         let (scheme, handler) = (self.scheme, self.handler.clone());
         self.accepting = Some(RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
