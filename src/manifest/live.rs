@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Digest, GroupKind, Hasher, ObjectId, PruneMarker};
+use super::{Digest, GroupKind, Hasher, ObjectId, PruneMarker, markers};
 use crate::config::{Namespace, ReleaseId};
 
 pub const FIELD_MANAGER: &str = "moorline";
@@ -109,6 +109,15 @@ impl Live {
 
     pub fn prune_marker(&self) -> PruneMarker {
         PruneMarker::read(self.metadata())
+    }
+
+    pub fn is_replaceable(&self) -> bool {
+        self.annotation(markers::REPLACE).is_some_and(|text| text.trim() == "true")
+    }
+
+    /// The events that it is a Helm hook for, as its annotation lists them.
+    pub fn helm_hook(&self) -> Option<&str> {
+        self.annotation(markers::HELM_HOOK)
     }
 
     pub fn owner(&self) -> Option<Owner> {

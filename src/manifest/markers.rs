@@ -8,8 +8,8 @@ use serde_json::Value;
 const WAVE: &str = "moorline.dev/wave";
 const HOOK: &str = "moorline.dev/hook";
 const PRUNE: &str = "moorline.dev/prune";
-const REPLACE: &str = "moorline.dev/replace";
-const HELM_HOOK: &str = "helm.sh/hook";
+pub(super) const REPLACE: &str = "moorline.dev/replace";
+pub(super) const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -40,6 +40,8 @@ pub struct Hook {
     /// Empty for hooks that never run: Helm's tests and rollback hooks, and Argo CD's `Skip`.
     pub phases: Vec<(HookPhase, Occasion)>,
     pub cleanup: HookCleanup,
+    /// It has Helm's annotation, perhaps beside another.
+    pub is_helm: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -211,7 +213,7 @@ impl Hook {
                 on_failure: policies.iter().any(|name| matches!(*name, "hook-failed" | "HookFailed")),
             }
         };
-        Ok(Some(Self { phases, cleanup }))
+        Ok(Some(Self { phases, cleanup, is_helm: annotations.get(HELM_HOOK).is_some() }))
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inventory, Place, Standing};
+use super::{Inventory, Place, StaleWait, Standing};
 use crate::{
-    config::{ClusterName, Namespace, ReleaseName},
+    config::{ClusterName, Namespace, ReleaseId, ReleaseName},
     manifest::{GroupKind, Object, ObjectId, Objects},
 };
 
@@ -122,9 +122,32 @@ pub struct Neighbours {
     pub others: Vec<Arc<Neighbour>>,
     /// A release, or a file, that fails to render: what it wants is unknown.
     pub unknown: Option<String>,
+    pub never_rendered: Unrendered,
+}
+
+/// Whether a person can end the wait for releases that have never rendered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Unrendered {
+    /// There are none, or something else is unknown too.
+    #[default]
+    NotApprovable,
+    /// They are all that is unknown.
+    Approvable(Vec<ReleaseName>),
+    /// They no longer count as unknown, for the deletes that were approved.
+    Approved(Vec<ReleaseName>),
 }
 
 impl Neighbours {
+    /// Why the deletes of `release` wait, if they do.
+    pub fn unknown_to(&self, release: &ReleaseId) -> Option<StaleWait> {
+        match &self.never_rendered {
+            Unrendered::Approvable(releases) => {
+                Some(StaleWait::NeverRendered { releases: releases.clone(), approve: release.clone() })
+            }
+            _ => self.unknown.clone().map(StaleWait::Unknown),
+        }
+    }
+
     pub fn wanting<'a>(&'a self, place: &'a Place) -> impl Iterator<Item = &'a Arc<Neighbour>> {
         self.others.iter().filter(move |other| other.wants(place))
     }

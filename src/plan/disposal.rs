@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, fmt};
 
 use super::{
     Action, Approval, Claim, Doubts, Entry, Hold, HoldReason, Holds, Inventory, Neighbours, Place, Shown,
-    Stage, Standing, Step, hold::SAMPLE,
+    Stage, Standing, Step, Unrendered, hold::SAMPLE, some_of,
 };
 use crate::{
-    config::ReleaseName,
-    manifest::{Digest, GroupKind, Live, ObjectId, Owner, PruneMarker},
+    config::{ReleaseId, ReleaseName},
+    manifest::{Digest, GroupKind, Live, ObjectId, Origin, Owner, PruneMarker},
 };
 
 /// An inventory entry that is no longer wanted, with what was just read about it.
@@ -22,6 +22,8 @@ pub struct Stale {
     pub contents: Contents,
     /// The release wants this very object under another name for the same cluster.
     pub aliased: bool,
+    /// It came from a chart's `crds/`, from which Helm never deletes.
+    pub from_crds_folder: bool,
 }
 
 #[derive(Default)]
@@ -40,10 +42,24 @@ pub struct PrunePolicy<'a> {
     pub holds: &'a Holds,
     pub approves_all: bool,
     pub keeps_all: bool,
+    pub cause: PruneCause,
+    /// What Helm would keep is kept.
+    pub has_chart: bool,
     /// A reason to hold every delete of this pass.
     pub wholesale: Option<HoldReason>,
     /// Other releases' stale objects are taken as deleted, as they will be by the time of a real prune.
     pub preview: bool,
+}
+
+/// Why objects are stale.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PruneCause {
+    /// The revision in force does not have them.
+    Revision,
+    ReleaseLeftGit,
+    Uninstall {
+        approved: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +68,10 @@ pub enum Disposal {
     Forget,
     Wait(StaleWait),
     Keep,
+    /// A chart's hook stays in the release, though it is no longer rendered.
+    RetainHook,
+    /// A chart's hook outlives its release. Unlike what is kept, it does not protect its Namespace.
+    LeaveHook,
     /// A hook that is left from an earlier run gets the labels of the release that has taken it up.
     Bequeath(ReleaseName),
     Hold(Hold),
@@ -62,6 +82,11 @@ pub enum Disposal {
 pub enum StaleWait {
     HandOver(ReleaseName),
     Unknown(String),
+    /// As `Unknown`, but an approval of this release's deletes ends the wait.
+    NeverRendered {
+        releases: Vec<ReleaseName>,
+        approve: ReleaseId,
+    },
     /// A release that is new in git, and may be this one under another name, is not Ready.
     Successor(ReleaseName),
 }
@@ -77,6 +102,12 @@ impl fmt::Display for StaleWait {
                 "it stays until the new release {name}, which may replace it, is Ready; `prune: first` or \
                  `moorline uninstall` does not wait"
             ),
+            Self::NeverRendered { releases, approve } => write!(
+                f,
+                "deletes wait while it is unknown what release {} wants, as it has never rendered; mend it, or let \
+     them go with `moorline approve {approve}`",
+                some_of(releases)
+            ),
             Self::Unknown(broken) => write!(f, "deletes wait while it is unknown what {broken} wants"),
         }
     }
@@ -90,6 +121,12 @@ pub fn is_mass_delete(stale: usize, total: usize) -> bool {
 pub fn holds_data(kind: &GroupKind) -> bool {
     Stage::of(kind) == Stage::Containers
         || matches!(kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"))
+}
+
+/// For an object of a chart. A folder of that name under `templates/` is nothing special to Helm.
+pub fn is_from_crds_folder(origin: &Origin) -> bool {
+    let mut folders = origin.file.rsplit('/').skip(1);
+    folders.clone().any(|folder| folder == "crds") && folders.all(|folder| folder != "templates")
 }
 
 /// What is assumed where claims cannot be listed.
@@ -130,10 +167,22 @@ pub fn dispose(policy: &PrunePolicy, stale: &[Stale]) -> Vec<Disposal> {
     disposals
 }
 
+/// Why a delete waits for a release that does not render. `is_still_awaiting` if it was offered for approval, and not approved.
+fn unknown(policy: &PrunePolicy, is_still_awaiting: bool) -> Option<StaleWait> {
+    match &policy.neighbours.never_rendered {
+        Unrendered::Approved(releases) if is_still_awaiting => Some(StaleWait::NeverRendered {
+            releases: releases.clone(),
+            approve: policy.owner.release.clone(),
+        }),
+        _ => policy.neighbours.unknown_to(&policy.owner.release),
+    }
+}
+
 impl Stale {
     fn marker(&self) -> PruneMarker {
         match (self.entry.prune, self.live.as_ref().map(Live::prune_marker).unwrap_or_default()) {
             (PruneMarker::Never, _) | (_, PruneMarker::Never) => PruneMarker::Never,
+            (PruneMarker::Unset, PruneMarker::Unset) if self.from_crds_folder => PruneMarker::Never,
             (_, PruneMarker::Confirm) => PruneMarker::Confirm,
             (PruneMarker::Unset, live) => live,
             (written, _) => written,
@@ -152,7 +201,7 @@ impl Stale {
         if let Some(heir) = policy.neighbours.heir(&self.place, &doubts) {
             let is_taken_up = heir.inventory.get(&self.place).is_some_and(|it| it.standing == Standing::Hook);
             return match self.entry.standing {
-                Standing::Hook if is_taken_up => Disposal::Bequeath(heir.name.clone()),
+                Standing::Hook | Standing::KeptHook if is_taken_up => Disposal::Bequeath(heir.name.clone()),
                 _ => Disposal::Wait(StaleWait::HandOver(heir.name.clone())),
             };
         }
@@ -160,19 +209,39 @@ impl Stale {
             return Disposal::Delete;
         }
         let earlier = policy.holds.get(&self.place).filter(|hold| !hold.reason.holds_write());
-        let same_object = |hold: &&Hold| hold.subject.is_none_or(|uid| uid == Digest::of(live.uid()));
-        let approval = earlier.filter(same_object).and_then(|hold| hold.approval);
+        let (is_other_object, approval) = match earlier {
+            Some(hold) if hold.subject == Some(Digest::of(live.uid())) => (false, hold.approval),
+            // A hold may lack a UID if the object could not be read. Only keeping it is safe then.
+            Some(hold) => (true, hold.approval.filter(|it| *it == Approval::Keep && hold.subject.is_none())),
+            None => (false, None),
+        };
         if approval == Some(Approval::Keep) {
             return Disposal::Keep;
         }
-        if let Some(broken) = &policy.neighbours.unknown {
-            return Disposal::Wait(StaleWait::Unknown(broken.clone()));
+        let helm_hook = live.helm_hook().filter(|_| policy.has_chart && self.entry.standing.is_hook());
+        if helm_hook.is_some() && policy.cause == PruneCause::Revision && !policy.keeps_all {
+            return Disposal::RetainHook;
         }
+        let is_still_awaiting =
+            earlier.is_some_and(|hold| !hold.is_step()) && (is_other_object || approval.is_none());
+        if let Some(why) = unknown(policy, is_still_awaiting) {
+            return Disposal::Wait(why);
+        }
+        // To end the wait for another release is not to approve what else may hold the delete.
+        let earlier = earlier.filter(|hold| hold.is_step());
         if policy.keeps_all || self.marker() == PruneMarker::Never {
             return Disposal::Keep;
         }
-        if policy.approves_all || approval == Some(Approval::Proceed) {
+        let is_approved = match earlier {
+            Some(_) => approval == Some(Approval::Proceed),
+            // A delete hook is made after the uninstall was approved, so no hold names it.
+            None => policy.cause == PruneCause::Uninstall { approved: true } && self.entry.standing.is_hook(),
+        };
+        if policy.approves_all || is_approved {
             return Disposal::Delete;
+        }
+        if let Some(events) = helm_hook.filter(|_| self.marker() != PruneMarker::Always) {
+            return self.judge_helm_hook(policy, events);
         }
         // Once held, a delete stays held, though the change that explained it has passed.
         let earlier = earlier.map(|hold| hold.reason.clone());
@@ -187,6 +256,17 @@ impl Stale {
         let spent_hook = self.entry.standing == Standing::Hook && self.place.id.kind.runs_to_completion();
         let wholesale = wholesale.or(policy.wholesale.clone()).filter(|_| !spent_hook);
         particular.or(wholesale).map_or(Disposal::Delete, |reason| self.hold(reason))
+    }
+
+    /// Helm leaves a release's hooks behind. One that may hold a password waits for a person, unless one has asked.
+    fn judge_helm_hook(&self, policy: &PrunePolicy, events: &str) -> Disposal {
+        let served_the_release = events.contains("install") || events.contains("upgrade");
+        match policy.cause {
+            PruneCause::ReleaseLeftGit if served_the_release && !self.place.id.kind.runs_to_completion() => {
+                self.hold(HoldReason::HelmHook)
+            }
+            _ => Disposal::LeaveHook,
+        }
     }
 
     fn data_reason(&self) -> Option<HoldReason> {
@@ -283,9 +363,11 @@ impl Stale {
                         .any(|other| other.name == owner.release.name && other.keeps_all)
             };
             let short = format!("{}/{}", id.kind.kind, id.name);
+            let is_kept_hook =
+                policy.inventory.get(&place).is_some_and(|it| it.standing == Standing::KeptHook);
             match owner {
                 _ if *marker == PruneMarker::Never => users.insert(format!("{short}, which is kept")),
-                Some(owner) if going.contains(&place) || pruned_elsewhere(owner) => false,
+                Some(owner) if going.contains(&place) || is_kept_hook || pruned_elsewhere(owner) => false,
                 Some(owner) if owner.shares_repository_with(policy.owner) => {
                     users.insert(format!("{short} of release {}", owner.release.name))
                 }
@@ -299,8 +381,10 @@ impl Stale {
     /// The step that people see, if the disposal is one.
     pub fn step(&self, disposal: &Disposal) -> Option<Step> {
         let action = match disposal {
-            Disposal::Forget | Disposal::Wait(_) | Disposal::Bequeath(_) => return None,
-            Disposal::Keep => Action::Keep,
+            Disposal::Forget | Disposal::Wait(_) | Disposal::Bequeath(_) | Disposal::RetainHook => {
+                return None;
+            }
+            Disposal::Keep | Disposal::LeaveHook => Action::Keep,
             Disposal::Hold(hold) => Action::Hold(hold.reason.clone()),
             Disposal::Delete => Action::Delete,
         };

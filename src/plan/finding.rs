@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{FieldChange, Leftovers, Shown, Wanted, fields, ownership, scrub, scrub_values, shown::content};
+use super::{
+    FieldChange, Leftovers, PreviousRelease, Shown, Wanted, fields, overwrites, ownership, scrub,
+    scrub_values, shown::content,
+};
 use crate::manifest::{Digest, Fingerprint, Live, Owner, Refusal};
 
 /// The raw answers. They are large, so each is reduced as soon as it is complete.
@@ -14,6 +17,8 @@ pub struct Probe {
     pub recreatable: bool,
     pub owns_claims: bool,
     pub preparation: Preparation,
+    /// Those of the carried fields that a controller has added to.
+    pub additions: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -65,6 +70,9 @@ pub struct Existing {
     pub fingerprint: Fingerprint,
     pub terminating: bool,
     pub previous_tool: Option<&'static str>,
+    pub previous_release: Option<PreviousRelease>,
+    /// It says `moorline.dev/replace`.
+    pub replaceable: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,6 +90,11 @@ pub struct Finding {
     pub changes: Vec<FieldChange>,
     /// A Secret's keys whose present values would change or go.
     pub overwritten_keys: Vec<String>,
+    /// Those of them whose new values are SOPS files.
+    pub ciphertext_keys: Vec<String>,
+    /// The variables that an adoption would write as text.
+    pub variables: Vec<String>,
+    pub additions: Vec<String>,
     pub preparation: Preparation,
     pub warnings: Vec<String>,
 }
@@ -122,6 +135,7 @@ impl Finding {
             recreatable: probe.recreatable,
             owns_claims: probe.owns_claims,
             preparation: probe.preparation,
+            additions: probe.additions,
             warnings: probe.warnings.iter().map(|warning| hide(warning)).collect(),
             ..compared
         }
@@ -137,6 +151,8 @@ impl Finding {
                 fingerprint: live.fingerprint(),
                 terminating: live.is_terminating(),
                 previous_tool: ownership::previous_tool(live),
+                previous_release: PreviousRelease::of(live),
+                replaceable: live.is_replaceable(),
             });
             finding.equal = content(&live.0) == content(&after.0);
             if finding.equal {
@@ -145,9 +161,15 @@ impl Finding {
             finding.changes = fields::changes(live, after);
             finding.restarts = super::restarts(&object.kind, &live.0, &after.0);
             if object.kind.is_secret() {
-                let values = live.0["data"].as_object().into_iter().flatten();
-                let overwritten = values.filter(|(key, value)| after.0["data"][key] != **value);
-                finding.overwritten_keys = overwritten.map(|(key, _)| key.clone()).collect();
+                finding.overwritten_keys = overwrites::changed_keys(&live.0, &after.0);
+                finding.ciphertext_keys = overwrites::ciphertext_keys(&live.0, &after.0);
+            }
+            if live.owner().is_none() {
+                finding.variables = overwrites::unfilled_variables(&content(&live.0), &content(&after.0));
+                // What looks like a variable in a decrypted value may be a piece of a password.
+                if object.decrypted && !finding.variables.is_empty() {
+                    finding.variables = vec!["a variable".to_owned()];
+                }
             }
         }
         (finding.before, finding.after) =

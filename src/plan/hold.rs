@@ -5,17 +5,27 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::Place;
-use crate::manifest::Digest;
+use crate::{
+    config::{ReleaseId, ReleaseName},
+    manifest::Digest,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub api_version: Arc<str>,
     pub reason: HoldReason,
-    /// The form that a held write would apply, or the UID that a held delete would remove.
+    /// The form that a held write would apply, the UID that a held delete would remove, or for a replacement both.
     /// An approval does not carry over to another.
     pub subject: Option<Digest>,
     pub approval: Option<Approval>,
+}
+
+impl Hold {
+    /// Whether it is shown as a held step. One that only offers to end a wait is shown as that wait.
+    pub fn is_step(&self) -> bool {
+        !matches!(self.reason, HoldReason::AwaitsReleases { .. })
+    }
 }
 
 pub type Holds = BTreeMap<Place, Hold>;
@@ -72,12 +82,38 @@ pub enum HoldReason {
     Replacement,
     /// The repository used to declare releases, and all of it would now be applied as one.
     Undeclared,
+    /// A chart's hook made it, and its release has left git.
+    HelmHook,
+    /// Stored with its approval by `uninstall --approve`, and so only seen once the UID has changed.
+    Uninstall,
+    /// The delete goes ahead by itself once these have rendered.
+    AwaitsReleases {
+        releases: Vec<ReleaseName>,
+    },
+    Variables {
+        names: Vec<String>,
+    },
+    Ciphertext {
+        keys: Vec<String>,
+    },
+    /// It has the labels of another repository's release, which does not know of it.
+    Abandoned {
+        release: ReleaseId,
+    },
 }
 
 impl HoldReason {
     /// Whether what waits is a write, as opposed to a delete.
     pub fn holds_write(&self) -> bool {
-        matches!(self, Self::SecretValues { .. } | Self::Replacement | Self::Undeclared)
+        matches!(
+            self,
+            Self::SecretValues { .. }
+                | Self::Replacement
+                | Self::Undeclared
+                | Self::Variables { .. }
+                | Self::Ciphertext { .. }
+                | Self::Abandoned { .. }
+        )
     }
 
     /// Whether it is about the change as a whole, and not about the object.
@@ -150,6 +186,24 @@ impl fmt::Display for HoldReason {
                 write!(f, "adopting it would change the values of {}", some_of(keys))
             }
             Self::Replacement => f.write_str("an immutable field changes, and replacing it may destroy data"),
+            Self::HelmHook => f.write_str("a hook of its chart made it, and Helm would leave it in place"),
+            Self::Uninstall => f.write_str("it was created again after the uninstall was approved"),
+            Self::AwaitsReleases { releases } => {
+                write!(f, "{} has never rendered, and may want it", some_of(releases))
+            }
+            Self::Variables { names } => write!(
+                f,
+                "adopting it would write {} as it stands, which the tool before has substituted; put the value in git",
+                some_of(names)
+            ),
+            Self::Ciphertext { keys } => write!(
+                f,
+                "SOPS files that were not decrypted would replace the values of {}; give the repository their key",
+                some_of(keys)
+            ),
+            Self::Abandoned { release } => {
+                write!(f, "it would be adopted from release {release}, which no longer has it in its state")
+            }
             Self::Undeclared => f.write_str(
                 "the last moorline.yaml is gone, so every manifest in the repository would be applied",
             ),

@@ -60,11 +60,17 @@ pub enum Standing {
     Failed { digest: Digest },
     /// Comes and goes with its runs.
     Hook,
+    /// A chart's hook that is no longer rendered. As under Helm, it stays until the release goes.
+    KeptHook,
     /// It has left this release in git. Only git can tell whether another release wants it.
     Leaving,
 }
 
 impl Standing {
+    pub fn is_hook(&self) -> bool {
+        matches!(self, Self::Hook | Self::KeptHook)
+    }
+
     pub fn digest(&self) -> Option<Digest> {
         match self {
             Self::Applied { digest, .. } | Self::Failed { digest } => Some(*digest),

@@ -33,7 +33,7 @@ impl Leftovers {
         let manual = (manager.starts_with("kubectl") && manager != "kubectl-rollout")
             || manager == "before-first-apply"
             || (manager == FIELD_MANAGER && !is_our_apply(entry));
-        let inherited = self == Self::Inherited && PREVIOUS_TOOLS.iter().any(|(tool, _)| *tool == manager);
+        let inherited = self == Self::Inherited && is_deploy_tool(manager);
         entry["subresource"].is_null() && (manual || inherited)
     }
 
@@ -87,6 +87,10 @@ impl Leftovers {
         entries.push(ours);
         entries
     }
+}
+
+pub(super) fn is_deploy_tool(manager: &str) -> bool {
+    PREVIOUS_TOOLS.iter().any(|(tool, _)| *tool == manager)
 }
 
 fn is_our_apply(entry: &Value) -> bool {
@@ -154,7 +158,7 @@ fn unite(set: &mut Value, other: &Value) {
     }
 }
 
-fn is_leaf(set: &Value) -> bool {
+pub(super) fn is_leaf(set: &Value) -> bool {
     set.as_object().is_none_or(Map::is_empty)
 }
 

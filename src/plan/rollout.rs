@@ -1,5 +1,7 @@
 //! The plan for what a release wants. Preview and deploy both take their steps from here.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -7,7 +9,7 @@ use super::{
     Neighbours, Place, Preparation, Standing, Step, Unverified, Wanted, cure::Cures, finding::Existing,
 };
 use crate::config::ReleaseName;
-use crate::manifest::{Digest, HookPhase, ObjectId, Origin, Owner, PruneMarker};
+use crate::manifest::{Digest, Hasher, HookPhase, Live, ObjectId, Origin, Owner, PruneMarker};
 
 pub struct Policy<'a> {
     pub owner: &'a Owner,
@@ -16,6 +18,9 @@ pub struct Policy<'a> {
     pub neighbours: &'a Neighbours,
     pub holds: &'a Holds,
     pub approves_all: bool,
+    /// Objects with the labels of another repository's release, whose stored state does not list them.
+    pub abandoned: &'a BTreeSet<Place>,
+    pub has_chart: bool,
     /// The repository has lost its last `moorline.yaml`, and nobody has agreed to that yet.
     pub undeclared: bool,
     pub prunes_first: bool,
@@ -35,6 +40,8 @@ pub struct Plan {
     pub namespace: Option<Step>,
     pub writes: Vec<Write>,
     pub held: Vec<(Step, Hold)>,
+    /// The writes wait with a held Secret, since a chart may have made their values from its values.
+    pub waits_with: Option<Place>,
     /// Objects found to match, with the entry that saves asking again.
     pub matched: Vec<(Place, Entry)>,
     /// Objects that another release has taken over.
@@ -52,6 +59,16 @@ pub struct Write {
     pub preparation: Preparation,
     /// The UID of the object that a replacement deletes, or that must finish terminating.
     pub displaces: Option<Digest>,
+    /// Whose labels the object had when this was planned.
+    pub planned_owner: Option<Owner>,
+}
+
+impl Write {
+    /// Whether another repository has taken the object since.
+    pub fn is_foreign(&self, live: &Live, ours: &Owner) -> bool {
+        let owner = live.owner();
+        owner != self.planned_owner && owner.is_some_and(|owner| !owner.shares_repository_with(ours))
+    }
 }
 
 /// Drift that is reported and left as it is.
@@ -105,10 +122,23 @@ pub fn plan(policy: &Policy, findings: &[(Wanted, Finding)]) -> Plan {
             "v1".into(),
         ));
     }
+    let secret = plan.held.iter().find(|(_, hold)| matches!(hold.reason, HoldReason::SecretValues { .. }));
+    let has_more = plan.writes.iter().any(|write| write.step.cause == Cause::Commit);
+    plan.waits_with = secret.filter(|_| policy.has_chart && has_more).map(|(step, _)| step.place.clone());
     plan
 }
 
 impl Plan {
+    /// Whether a hold, a hook or an earlier wave may keep some of the writes from being tried.
+    pub fn may_stop_short(&self, claim: &Claim) -> bool {
+        let first_wave = claim.objects.iter().map(|object| object.markers.wave).min();
+        let is_behind_something = |write: &Write| match write.step.action {
+            Action::Hook(phase) => phase != HookPhase::PostSync,
+            _ => Some(write.wanted.object.markers.wave) > first_wave,
+        };
+        self.waits_with.is_some() || self.writes.iter().any(is_behind_something)
+    }
+
     fn decide(
         &mut self,
         policy: &Policy,
@@ -158,7 +188,8 @@ impl Plan {
                 step.drifted = fields.into_iter().filter(|field| field.manager.is_some()).collect();
             }
         }
-        let adopts = step.action == Action::Adopt;
+        // With its labels and no inventory entry, it is left from stored state that was lost or forgotten.
+        let adopts = step.action == Action::Adopt || (step.action == Action::Update && standing.is_none());
         verify(&mut step, cures, wanted, finding)?;
         if let Some(hold) = hold(policy, wanted, finding, &step, adopts) {
             self.held.push((Step { action: Action::Hold(hold.reason.clone()), ..step }, hold));
@@ -171,8 +202,14 @@ impl Plan {
         }
         let displaces =
             existing.filter(|old| old.terminating || step.action == Action::Replace).map(|old| old.uid);
-        let write =
-            Write { step, wanted: wanted.clone(), preparation: finding.preparation.clone(), displaces };
+        let planned_owner = existing.and_then(|live| live.owner.clone());
+        let write = Write {
+            step,
+            wanted: wanted.clone(),
+            preparation: finding.preparation.clone(),
+            displaces,
+            planned_owner,
+        };
         match object.markers.hook {
             None => self.writes.push(write),
             Some(_) => self.writes.extend((policy.due)(wanted).into_iter().map(|phase| Write {
@@ -190,6 +227,7 @@ fn take_over(policy: &Policy, place: &Place, existing: Option<&Existing>) -> Res
     let labelled = existing.and_then(|existing| existing.owner.as_ref());
     let holder = match labelled {
         Some(owner) if owner.shares_repository_with(policy.owner) => Some(&owner.release.name),
+        Some(_) if policy.abandoned.contains(place) => None,
         Some(Owner { instance, release }) => {
             return Err(format!(
                 "it belongs to release {release} (state namespace {instance}); \
@@ -230,41 +268,60 @@ fn take_over(policy: &Policy, place: &Place, existing: Option<&Existing>) -> Res
 
 /// Turns the server's answer into a go, a replacement, a try-later or a rejection.
 fn verify(step: &mut Step, cures: &Cures, wanted: &Wanted, finding: &Finding) -> Result<(), String> {
-    let object = &wanted.object;
     if finding.existing.as_ref().is_some_and(|existing| existing.terminating) {
         step.unverified = Some(Unverified::Terminating);
     } else if let Some(why) = &finding.unserved {
         step.unverified = Some(cures.for_unserved(wanted, why).ok_or(why)?);
-    } else if finding.recreatable
-        && (object.markers.replace || object.kind.is_job() || object.markers.hook.is_some())
-    {
+    } else if finding.recreatable && may_be_replaced(wanted, finding) {
         step.action = Action::Replace;
     } else if let Some(refusal) = &finding.refusal {
-        let way_out = "; to delete it and create it again, annotate it with `moorline.dev/replace: \"true\"`";
+        let way_out = if holds_data(wanted, finding) {
+            "; as it holds data, write the field in git as the cluster has it, or list it under drift.ignore"
+        } else {
+            "; to delete it and create it again, annotate it with `moorline.dev/replace: \"true\"`"
+        };
         let rejected = || format!("{refusal}{}", if finding.recreatable { way_out } else { "" });
         step.unverified = Some(cures.for_refusal(wanted, finding, refusal).ok_or_else(rejected)?);
     }
     Ok(())
 }
 
+/// The live object has the marker of the form before, which is all that a rollback can go by.
+fn may_be_replaced(Wanted { object, .. }: &Wanted, finding: &Finding) -> bool {
+    let is_marked = object.markers.replace || finding.existing.as_ref().is_some_and(|live| live.replaceable);
+    is_marked || object.kind.is_job() || object.markers.hook.is_some()
+}
+
+fn holds_data(wanted: &Wanted, finding: &Finding) -> bool {
+    super::disposal::holds_data(&wanted.object.kind) || finding.owns_claims
+}
+
 fn hold(policy: &Policy, wanted: &Wanted, finding: &Finding, step: &Step, adopts: bool) -> Option<Hold> {
-    let object = &wanted.object;
-    let holds_data = super::disposal::holds_data(&object.kind) || finding.owns_claims;
+    let (object, existing) = (&wanted.object, finding.existing.as_ref());
+    let former_owner =
+        existing.and_then(|live| live.owner.as_ref()).filter(|_| policy.abandoned.contains(&wanted.place));
     let reason = if policy.undeclared {
         HoldReason::Undeclared
+    } else if !finding.ciphertext_keys.is_empty() {
+        HoldReason::Ciphertext { keys: finding.ciphertext_keys.clone() }
     } else if adopts && !finding.overwritten_keys.is_empty() && step.cause == Cause::Commit {
         HoldReason::SecretValues { keys: finding.overwritten_keys.clone() }
-    } else if step.action == Action::Replace && holds_data && object.markers.prune != PruneMarker::Always {
+    } else if step.action == Action::Replace
+        && holds_data(wanted, finding)
+        && object.markers.prune != PruneMarker::Always
+    {
         HoldReason::Replacement
+    } else if adopts && !finding.variables.is_empty() && step.cause == Cause::Commit {
+        HoldReason::Variables { names: finding.variables.clone() }
     } else {
-        return None;
+        HoldReason::Abandoned { release: former_owner?.release.clone() }
     };
-    let hold = Hold {
-        api_version: object.api_version.clone(),
-        reason,
-        subject: Some(object.digest),
-        approval: None,
+    let subject = match existing.filter(|_| step.action == Action::Replace) {
+        Some(deleted) => Hasher::default().add(object.digest).add(deleted.uid).finish(),
+        None => object.digest,
     };
+    let hold =
+        Hold { api_version: object.api_version.clone(), reason, subject: Some(subject), approval: None };
     let approved = Hold { approval: Some(Approval::Proceed), ..hold.clone() };
     (!policy.approves_all && policy.holds.get(&wanted.place) != Some(&approved)).then_some(hold)
 }

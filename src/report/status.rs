@@ -225,7 +225,7 @@ impl ReleaseView {
                 status.message.clone(),
             ),
         }
-        if let Some(Suspension { reason, since }) = &self.suspension {
+        if let Some(Suspension { reason, since, .. }) = &self.suspension {
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
             say(
                 wary,

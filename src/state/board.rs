@@ -8,8 +8,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
-    Error, News, Outcome, ReleaseState, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary,
-    news, prepare_cluster,
+    Error, Gate, News, Outcome, ReleaseState, ReleaseStatus, ReleaseSummary, RepositoryStatus,
+    RepositorySummary, news, prepare_cluster,
 };
 use crate::{
     cluster::{self, Client, Query, Resource, kinds},
@@ -149,6 +149,17 @@ impl Board {
         }
         self.releases.lock().insert(name.clone(), listing);
         (news, written)
+    }
+
+    /// Changes only the phase and the message, and is no news.
+    pub async fn publish_wait(&self, release: &ReleaseName, gate: &Gate) -> Result<(), Error> {
+        let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
+        let mut listing =
+            Listing { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
+        let object = format!("{}.{release}", self.name);
+        let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
+        self.releases.lock().insert(release.clone(), listing);
+        written
     }
 
     /// `fetched` is the last good fetch, and `problem` what is wrong with it or has failed since.

@@ -21,6 +21,8 @@ pub struct RepositoryState {
 pub struct ReleaseState {
     pub record: Record,
     pub inventory: Arc<Inventory>,
+    /// Its Secrets cannot be read, and all else here is empty in their place.
+    pub is_damaged: bool,
     pub(super) inventory_buckets: Vec<Digest>,
     pub(super) hold_buckets: Vec<Digest>,
     pub(super) unsaved: Unsaved,
@@ -36,6 +38,8 @@ pub(super) enum Unsaved {
     Nothing,
     Fingerprints,
     Entries,
+    /// Someone has deleted Secrets of it.
+    Buckets,
 }
 
 impl RepositoryState {

@@ -20,12 +20,13 @@ pub use lease::{Held, Holder, Lease, Patience};
 pub use loaded::{ReleaseState, RepositoryState};
 pub use news::News;
 pub use outcome::{Health, Outcome, Phase, Severity};
-pub use reasons::{Ailing, Failure, Gate, Part, Wait};
+pub use reasons::{Activity, Ailing, Failure, Gate, Part, Wait};
 pub use record::{
-    Follows, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, RolloutState, Suspension,
+    Follows, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, Rollout, RolloutState,
+    Suspension,
 };
 pub use status::{ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
-pub use store::Store;
+pub use store::{Deletion, Store};
 
 use crate::{cluster, config::Namespace};
 

@@ -74,9 +74,10 @@ fn verdict(
     record: &Record,
 ) -> Option<News> {
     let (head, of_revision) = (outcome.commit.as_ref(), status.commit.as_ref());
-    let moved = earlier.phase != status.phase || earlier.revision != status.revision;
+    let earlier_phase = earlier.phase_before.unwrap_or(earlier.phase);
+    let moved = earlier_phase != status.phase || earlier.revision != status.revision;
     let carries_on =
-        matches!(earlier.phase, Phase::Degraded | Phase::Suspended) && earlier.revision == status.revision;
+        matches!(earlier_phase, Phase::Degraded | Phase::Suspended) && earlier.revision == status.revision;
     let released = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
     // The wording of a passing error, such as a port number, may differ from one try to the next.
     let fails_otherwise =

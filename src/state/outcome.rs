@@ -116,9 +116,12 @@ impl Outcome {
         self.steps.iter().filter(|step| matches!(step.action, Action::Hold(_)))
     }
 
+    pub fn holds_write(&self) -> bool {
+        self.steps.iter().any(|step| matches!(&step.action, Action::Hold(why) if why.holds_write()))
+    }
+
     pub fn phase(&self) -> Phase {
-        let holds_write =
-            self.steps.iter().any(|step| matches!(&step.action, Action::Hold(why) if why.holds_write()));
+        let holds_write = self.holds_write();
         match (&self.gate, &self.health) {
             _ if !self.errors.is_empty() => Phase::Failed,
             _ if self.removed => Phase::Uninstalled,
@@ -128,6 +131,9 @@ impl Outcome {
             _ if self.removing => Phase::Deleting,
             (Some(Gate::Unfit(_)), _) => Phase::Skipped,
             (Some(Gate::Pinned { .. }), _) => Phase::RolledBack,
+            (Some(Gate::RollingBack { .. }), Health::Failed(_)) => Phase::Failed,
+            (Some(Gate::RollingBack { .. }), _) if holds_write => Phase::Held,
+            (Some(Gate::RollingBack { .. }), _) => Phase::Upgrading,
             (Some(_), _) => Phase::Waiting,
             (None, Health::Failed(_)) if self.rolling => Phase::Failed,
             _ if holds_write => Phase::Held,
@@ -164,6 +170,9 @@ impl Outcome {
             return format!("{first}{}", others(self.errors.len()));
         }
         match (&self.gate, &self.health, self.waits.first(), self.held().next()) {
+            (Some(gate @ Gate::RollingBack { .. }), ..) => {
+                format!("{gate}: {}", Self { gate: None, ..self.clone() }.message())
+            }
             (Some(gate), ..) => gate.to_string(),
             (_, Health::Waiting(ailing) | Health::Failed(ailing), ..) => some_of(ailing),
             (_, _, Some(wait), _) => wait.to_string(),

@@ -45,6 +45,16 @@ pub enum Gate {
         revision: u32,
         after_failure: Option<String>,
     },
+    /// It is pinned, and not all of that revision has been applied again yet.
+    RollingBack {
+        revision: u32,
+    },
+    /// New inputs are taking long to get as far as a plan.
+    Preparing {
+        activity: Activity,
+        commit: Option<String>,
+        since: DateTime<Utc>,
+    },
     Window {
         opens: Option<DateTime<Utc>>,
     },
@@ -58,6 +68,12 @@ pub enum Gate {
     InUse(Vec<String>),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Rendering,
+    AskingCluster,
+}
+
 /// Something that has not happened yet, and is no error.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -65,6 +81,8 @@ pub enum Wait {
         places: Vec<Place>,
         why: StaleWait,
     },
+    /// A chart's revision writes nothing while the adoption of this Secret is held.
+    HeldSecret(Place),
     /// Stale objects go once the release is healthy.
     PruneAfterHealthy(usize),
     Terminating {
@@ -139,6 +157,20 @@ impl fmt::Display for Gate {
                     "rolled back to revision {revision} until the rendered content changes, after: {why}"
                 )
             }
+            Self::RollingBack { revision } => {
+                write!(f, "the rollback to revision {revision} is not finished")
+            }
+            Self::Preparing { activity, commit, since } => {
+                let inputs = match commit {
+                    Some(commit) => format!("commit {commit:.7}"),
+                    None => "its new inputs".to_owned(),
+                };
+                let since = since.format("%Y-%m-%d %H:%M:%S UTC");
+                match activity {
+                    Activity::Rendering => write!(f, "rendering {inputs} since {since}"),
+                    Activity::AskingCluster => write!(f, "comparing {inputs} with the cluster since {since}"),
+                }
+            }
             Self::Window { opens: Some(time) } => {
                 let time = time.format("%Y-%m-%d %H:%M UTC");
                 write!(f, "the deploy window is closed until {time}; `sync --override` passes it")
@@ -161,6 +193,11 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Stale { places, why } => write!(f, "{}: {why}", some_of(places)),
+            Self::HeldSecret(place) => write!(
+                f,
+                "the rest of the revision waits with {place}, since the chart may have made their values together; \
+     give the chart the live values, or replace them all with `moorline approve`"
+            ),
             Self::PruneAfterHealthy(count) => {
                 write!(f, "stale objects ({count}) stay until the release is healthy")
             }

@@ -45,6 +45,16 @@ pub struct Follows {
 pub struct Suspension {
     pub reason: Option<String>,
     pub since: DateTime<Utc>,
+    /// It was asked for this release by name, so the end of a `suspend --all` does not lift it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_name: bool,
+}
+
+impl Suspension {
+    /// Whether a release has this suspension only because of the repository's.
+    pub fn is_part_of(&self, blanket: &Self) -> bool {
+        !self.by_name && self.since >= blanket.since
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,6 +79,12 @@ pub struct Record {
     /// The releases that came into git as this one left it, until they have been Ready.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub successors: BTreeSet<ReleaseName>,
+    /// Releases that have never rendered, and that its approved deletes no longer wait for.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub not_awaited: BTreeSet<ReleaseName>,
+    /// Whether any revision came from a chart. `None` if the program that made them did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_chart: Option<bool>,
     /// The UID of `kube-system` in each other cluster that it has used, by which a rebuilt one is told.
     pub cluster_uids: BTreeMap<ClusterName, String>,
 }
@@ -143,6 +159,9 @@ pub struct Pin {
     /// By `resume`. The revision stays in force until what git says can be deployed.
     #[serde(default)]
     pub lifted: bool,
+    /// Not all of the revision has been applied again yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +172,9 @@ pub enum Removal {
     Asked {
         keep: bool,
         approved: bool,
+        /// The approval has been stored with each object's UID, and covers no other.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        itemised: bool,
     },
 }
 
@@ -172,6 +194,12 @@ impl Record {
             Some(pin) => self.revision(pin.revision),
             None => self.revisions.last(),
         }
+    }
+
+    /// The newest revision has rolled out whole, and nothing has been asked of the release since.
+    pub fn is_deployed(&self) -> bool {
+        let is_whole = self.holds.values().all(|hold| !hold.reason.holds_write());
+        self.rollout.state == RolloutState::Done && is_whole && self.pin.is_none() && self.removal.is_none()
     }
 
     /// The newest revision before the one in force that was deployed.
@@ -217,21 +245,29 @@ impl Record {
         }
     }
 
-    pub fn roll_back(&mut self, pin: Pin) {
+    /// `after_failure` says why, if moorline decided it. The history changes only with `finish_rollback`.
+    pub fn roll_back(&mut self, revision: u32, after_failure: Option<String>) {
+        self.pin = Some(Pin { revision, after_failure, lifted: false, pending: true });
+        self.restart_rollout();
+    }
+
+    /// The cluster has the pinned revision again.
+    pub fn finish_rollback(&mut self) {
+        let Some(pin) = self.pin.as_mut().filter(|pin| pin.pending) else { return };
+        pin.pending = false;
         if let Some(left) = self.revisions.last_mut().filter(|last| last.number != pin.revision) {
             left.outcome = match left.outcome {
                 RevisionOutcome::Failed if pin.after_failure.is_none() => RevisionOutcome::Failed,
                 _ => RevisionOutcome::RolledBack,
             };
         }
-        self.pin = Some(pin);
-        self.restart_rollout();
     }
 
     /// The release is wanted again, so a later removal runs its hooks anew.
     pub fn call_off_removal(&mut self) {
         self.removal = None;
         self.successors.clear();
+        self.holds.retain(|_, hold| hold.reason != HoldReason::Uninstall);
         let hooks = &mut self.hooks;
         if hooks.finished.contains(&HookPhase::PreDelete) {
             // The deletes had begun, and may have taken what its other hooks made.

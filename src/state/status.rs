@@ -3,7 +3,7 @@
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Ailing, Failure, Health, Outcome, Part, Phase, Record, RolloutState};
+use super::{Ailing, Failure, Gate, Health, Outcome, Part, Phase, Record, RolloutState};
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, Schedule, TimeZone, Window},
     plan::{Action, Drift, Place, some_of},
@@ -54,6 +54,9 @@ pub struct ReleaseStatus {
     /// The revision in force has not finished rolling out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolling: bool,
+    /// The phase stands in for the one before while new inputs are rendered or compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase_before: Option<Phase>,
     /// Deletes and repairs that have yet to happen.
     pub waits: Vec<String>,
     pub drift: Vec<Drift>,
@@ -168,6 +171,7 @@ impl ReleaseStatus {
             phase,
             message: clip(&message),
             pending_commits: Vec::new(),
+            phase_before: None,
             rolling: revision.is_some() && record.rollout.state != RolloutState::Done,
             revision: revision.map(|revision| revision.number),
             commit: revision.map(|revision| revision.commit.id.clone()).filter(|id| !id.is_empty()),
@@ -185,6 +189,21 @@ impl ReleaseStatus {
                 condition(earlier, ConditionType::Healthy, healthy),
                 condition(earlier, ConditionType::Ready, ready),
             ],
+        }
+    }
+
+    /// This status, saying that it no longer speaks of the newest inputs.
+    pub fn waiting_for(&self, gate: &Gate) -> Self {
+        let (phase, message) = (Phase::Waiting, gate.to_string());
+        let ready = (Truth::False, phase.to_string(), message.clone());
+        let others = self.conditions.iter().filter(|old| old.r#type != ConditionType::Ready).cloned();
+        let conditions = others.chain([condition(&self.conditions, ConditionType::Ready, ready)]).collect();
+        Self {
+            phase,
+            message,
+            phase_before: self.phase_before.or(Some(self.phase)),
+            conditions,
+            ..self.clone()
         }
     }
 }

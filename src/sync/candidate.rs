@@ -1,12 +1,16 @@
 //! What git says a release should be: its source fetched and rendered, unless the inputs are known.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use super::{
     pacing::Trigger,
     pass::{Pass, Stop},
     round::Declared,
     surroundings::Surroundings,
+    values_watch::{ValuesKey, ValuesWatch},
 };
 use crate::{
     config::{self, ReleaseName},
@@ -15,7 +19,7 @@ use crate::{
     release::Release,
     render::Job,
     source::Resolved,
-    state::{Failure, Part, Record, Revision},
+    state::{Activity, Failure, Part, Record, Revision},
 };
 
 #[derive(Clone)]
@@ -25,8 +29,8 @@ pub(super) struct Candidate {
     pub source: Option<Resolved>,
     pub occasion: Occasion,
     pub warnings: Vec<String>,
-    /// It has a chart, which may render otherwise once the cluster serves more.
-    pub asks_cluster: bool,
+    /// A chart may render otherwise once the cluster serves more.
+    pub has_chart: bool,
     /// Its chart calls `lookup`, so equal inputs may render otherwise once the cluster has changed.
     looks_up: bool,
 }
@@ -44,14 +48,40 @@ impl Pass<'_> {
             Some(known) => known,
             None => {
                 self.worker.refused.clear();
-                let rendering = self.round.superseded.run_until_cancelled(Box::pin(self.render(release)));
-                self.unless_halted(rendering).await?.ok_or(Stop::Interrupted)?
+                let mut values_keys = Vec::new();
+                let rendering = Box::pin(self.render(release, &mut values_keys));
+                let rendering = self.round.superseded.run_until_cancelled(rendering);
+                let rendered =
+                    self.prepare(Activity::Rendering, rendering).await?.ok_or(Stop::Interrupted)?;
+                self.watch_values(release, values_keys);
+                rendered
             }
         };
+        if let Some(watch) = &self.worker.values {
+            self.restart_on(watch.changed.clone().cancelled_owned());
+        }
+        self.restart_for_source(candidate.as_ref().is_err_and(|failure| failure.passing));
         Ok(self.worker.candidate.insert(candidate).clone())
     }
 
-    async fn render(&self, release: &Release) -> Result<Candidate, Failure> {
+    fn watch_values(&mut self, release: &Release, keys: Vec<ValuesKey>) {
+        if self.is_daemon() && self.worker.values.as_ref().is_none_or(|watch| watch.keys != keys) {
+            let access = self.access(&self.round.cluster_of(release));
+            self.worker.values = access.ok().and_then(|access| ValuesWatch::start(&access.client, keys));
+        }
+    }
+
+    /// An answer from before this process took the release over may be older than what another writer has recorded.
+    fn max_age(&self, wanted: Duration) -> Duration {
+        self.worker.opened.map_or(wanted, |opened| wanted.min(opened.elapsed()))
+    }
+
+    /// Also where it fails, `values_keys` gets what it has read of `valuesFrom`.
+    async fn render(
+        &self,
+        release: &Release,
+        values_keys: &mut Vec<ValuesKey>,
+    ) -> Result<Candidate, Failure> {
         let (round, record) = (self.round, &self.worker.state.record);
         let snapshot =
             round.snapshot.as_ref().ok_or_else(|| Failure::new(Part::Source, "git was not read", true))?;
@@ -63,18 +93,21 @@ impl Pass<'_> {
             Some(source) => {
                 let keeps = !self.is_daemon() && !round.options.refresh;
                 let recorded = newest.and_then(|newest| newest.source.as_ref()).filter(|_| keeps);
-                let asset = sources.asset(source, &round.policy, recorded, source.interval()).await;
+                let asset =
+                    sources.asset(source, &round.policy, recorded, self.max_age(source.interval())).await;
                 Some(asset.map_err(|error| Failure::new(Part::Source, error, true))?)
             }
         };
-        let surroundings = Surroundings::new(sources, &round.policy, &target.namespace, Some(access));
+        let mut surroundings = Surroundings::new(sources, &round.policy, &target.namespace, Some(access));
+        surroundings.max_age = self.max_age(surroundings.max_age);
         let predecessors = self.predecessors(&target);
         let is_renamed = |(name, before): &(ReleaseName, Arc<Record>)| {
             before.occasion(&target.namespace) == Occasion::Upgrade
                 && before.spec.helm_name(name) == release.spec.helm_name(&release.name)
         };
-        let upgrades =
-            record.occasion(&target.namespace) == Occasion::Upgrade || predecessors.iter().any(is_renamed);
+        let upgrades = record.occasion(&target.namespace) == Occasion::Upgrade
+            || predecessors.iter().any(is_renamed)
+            || (self.worker.was_installed && record.revisions.is_empty());
         let occasion = if upgrades { Occasion::Upgrade } else { Occasion::Install };
         surroundings.upgrades.store(upgrades, Ordering::Relaxed);
         let job = Job {
@@ -89,7 +122,9 @@ impl Pass<'_> {
             Some(error) => Failure::from(error.clone()),
             None => Failure::new(Part::Render, &error, !error.is_permanent()),
         };
-        let prepared = self.worker.renderer.prepare(job).await.map_err(failed)?;
+        let prepared = self.worker.renderer.prepare(job).await;
+        values_keys.append(&mut surroundings.values_keys.lock());
+        let prepared = prepared.map_err(failed)?;
         let inputs = prepared.inputs();
         let source = asset.as_ref().map(|asset| asset.resolved.clone());
         let known = if prepared.runs_programs() {
@@ -111,8 +146,8 @@ impl Pass<'_> {
         };
         let (claim, looks_up) =
             (Claim { target: target.clone(), objects }, surroundings.looks_up.load(Ordering::Relaxed));
-        let asks_cluster = surroundings.was_asked();
-        Ok(Candidate { claim, inputs, source, occasion, warnings, asks_cluster, looks_up })
+        let has_chart = surroundings.has_chart.load(Ordering::Relaxed);
+        Ok(Candidate { claim, inputs, source, occasion, warnings, has_chart, looks_up })
     }
 
     /// The releases that a new one may be under another name: they have left git, and had its target.
@@ -164,7 +199,12 @@ impl Pass<'_> {
         let rendered = self.worker.candidate.iter().flatten().map(|candidate| &candidate.claim.objects);
         match rendered.chain(&self.worker.stored_objects).find(|objects| objects.digest == revision.content) {
             Some(objects) => Ok(objects.clone()),
-            None => Ok(self.session.store.objects(self.name(), revision).await?),
+            None => self
+                .session
+                .store
+                .objects(self.name(), revision)
+                .await
+                .map_err(|error| self.state_failure(error)),
         }
     }
 }

@@ -69,7 +69,7 @@ impl Pass<'_> {
     pub fn list_recorded_holds(&mut self, selects: impl Fn(&Place) -> bool) {
         let listed: BTreeSet<_> = self.outcome.held().map(|step| step.place.clone()).collect();
         for (place, hold) in &self.worker.state.record.holds {
-            if hold.approval.is_none() && !listed.contains(place) && selects(place) {
+            if hold.is_step() && hold.approval.is_none() && !listed.contains(place) && selects(place) {
                 let action = Action::Hold(hold.reason.clone());
                 self.outcome.steps.push(Step::new(action, place.clone(), hold.api_version.clone()));
             }

@@ -14,8 +14,8 @@ use crate::{
     config::{ReleaseId, RepositoryName},
     health::{self, Verdict},
     manifest::{GroupKind, Live, ObjectId},
-    release::{Dependency, Expression, Release, Spec},
-    state::{Gate, release_resource},
+    release::{Dependency, Expression, ObjectDependency, Release, Spec},
+    state::Gate,
 };
 
 /// The daemon waits this long before it says so and turns to drift. Most dependencies are already Ready.
@@ -34,7 +34,7 @@ pub(super) fn releases<'a>(
     })
 }
 
-fn gate(on: String, why: &str) -> Gate {
+pub(super) fn gate(on: String, why: &str) -> Gate {
     Gate::Dependency { on, why: format!("{why}; `sync --override` does not wait") }
 }
 
@@ -52,7 +52,6 @@ struct Awaited {
 enum Test {
     Healthy,
     Holds(Expression),
-    ReleaseReady,
 }
 
 impl Pass<'_> {
@@ -78,59 +77,44 @@ impl Pass<'_> {
             self.wait(deadline, member.reached(|milestones| milestones.ready || milestones.idle)).await?;
             self.outcome.gate = None;
             if !member.milestones.borrow().ready {
-                self.wake_on(member.reached(|milestones| milestones.ready));
+                self.restart_on(member.reached(|milestones| milestones.ready));
+                return Ok(Some(gate));
+            }
+        }
+        for id in releases(&self.session.name, &spec).filter(|id| id.repository != self.session.name) {
+            if let Some(gate) = self.unmet_elsewhere(&id, waits).await? {
                 return Ok(Some(gate));
             }
         }
         for dependency in &spec.depends_on {
-            let Some((on, awaited)) = self.awaited(release, dependency)? else { continue };
+            let Dependency::Object(object) = dependency else { continue };
+            let (on, awaited) = (format!("{}/{}", object.kind, object.name), self.awaited(release, object)?);
             let Some(why) = awaited.lacking().await? else { continue };
             self.outcome.gate = Some(gate(on, &why));
             let deadline = Instant::now() + self.timeout();
             let arrived = patient && self.wait(Some(deadline), awaited.clone().arrival()).await?.is_some();
             let gate = self.outcome.gate.take();
             if !arrived {
-                self.wake_on(awaited.arrival());
+                self.restart_on(awaited.arrival());
                 return Ok(gate);
             }
         }
         Ok(None)
     }
 
-    fn awaited(&self, release: &Release, dependency: &Dependency) -> Result<Option<(String, Awaited)>, Stop> {
-        let services = self.session.services.clone();
-        Ok(match dependency {
-            Dependency::Release(named) if named.is_in(&self.session.name) => None,
-            Dependency::Release(named) => services.access(None, None).map(|access| {
-                let (resource, full) = (release_resource(), String::from(named.clone()));
-                let id = resource.id(&services.instance, &full.replace('/', "."));
-                (
-                    format!("release {full}"),
-                    Awaited {
-                        services,
-                        access,
-                        api_version: resource.api_version.clone(),
-                        id,
-                        test: Test::ReleaseReady,
-                    },
-                )
-            }),
-            Dependency::Object(object) => {
-                let target = candidate::target(&self.round.policy, release);
-                let namespace = object.namespace.as_ref().unwrap_or(&target.namespace);
-                let id = ObjectId::new(
-                    GroupKind::of(&object.api_version, &object.kind),
-                    Some(namespace),
-                    &object.name,
-                );
-                let test = object.ready.clone().map_or(Test::Healthy, Test::Holds);
-                let (access, api_version) =
-                    (self.access(&target.cluster)?, object.api_version.as_str().into());
-                Some((
-                    format!("{}/{}", object.kind, object.name),
-                    Awaited { services, access, api_version, id, test },
-                ))
-            }
+    fn awaited(&self, release: &Release, object: &ObjectDependency) -> Result<Awaited, Stop> {
+        let target = candidate::target(&self.round.policy, release);
+        let namespace = object.namespace.as_ref().unwrap_or(&target.namespace);
+        Ok(Awaited {
+            services: self.session.services.clone(),
+            access: self.access(&target.cluster)?,
+            api_version: object.api_version.as_str().into(),
+            id: ObjectId::new(
+                GroupKind::of(&object.api_version, &object.kind),
+                Some(namespace),
+                &object.name,
+            ),
+            test: object.ready.clone().map_or(Test::Healthy, Test::Holds),
         })
     }
 }
@@ -139,9 +123,6 @@ impl Awaited {
     fn judge(&self, live: Option<&Live>) -> Option<String> {
         let Some(live) = live else { return Some("it does not exist".to_owned()) };
         match &self.test {
-            Test::ReleaseReady => {
-                (live.0["status"]["phase"] != "Ready").then(|| "it is not Ready".to_owned())
-            }
             Test::Holds(expression) => match expression.test(&live.0) {
                 Ok(true) => None,
                 Ok(false) => Some(format!("`{expression}` is false")),

@@ -28,13 +28,16 @@ impl Pass<'_> {
             candidate.zip(record.revisions.last()).is_some_and(|(new, failed)| !failed.is(&new.claim));
         let pin =
             record.pin.as_ref().filter(|pin| !pin.lifted && (pin.after_failure.is_none() || !moved_on))?;
-        Some(Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() })
+        Some(match pin.pending {
+            true => Gate::RollingBack { revision: pin.revision },
+            false => Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() },
+        })
     }
 
     pub fn window(&self) -> Option<Gate> {
         let closed = Window::closed(&self.spec.windows, self.spec.time_zone, Utc::now());
         let opens = closed.filter(|_| !self.round.options.overrides)?.opens;
-        self.wake_on(sleep_until(instant_of(opens.unwrap_or(Utc::now() + chrono::Duration::hours(1)))));
+        self.restart_on(sleep_until(instant_of(opens.unwrap_or(Utc::now() + chrono::Duration::hours(1)))));
         Some(Gate::Window { opens })
     }
 

@@ -26,7 +26,12 @@ impl Pass<'_> {
     /// Settles the spec and the account for this pass, and remembers them for passes without git.
     pub async fn take_up_declaration(&mut self) -> Result<(), Stop> {
         if self.worker.state_in_doubt {
-            self.worker.state = self.session.store.load_release(self.name()).await?;
+            self.worker.state = self
+                .session
+                .store
+                .load_release(self.name())
+                .await
+                .map_err(|error| self.state_failure(error))?;
             self.worker.state_in_doubt = false;
         }
         let (round, state) = (self.round, &mut self.worker.state);
@@ -160,7 +165,7 @@ impl Pass<'_> {
         }
         let waits = gate.is_none() && self.window().is_none();
         let unmet = self.unmet_dependency(release, waits).await?;
-        let is_settled = unfit.is_none() && candidate.as_ref().is_ok_and(|candidate| !candidate.asks_cluster);
+        let is_settled = unfit.is_none() && candidate.as_ref().is_ok_and(|candidate| !candidate.has_chart);
         if unmet.is_none() && !is_settled && self.trigger != Trigger::Watch {
             let access = self.access(&self.round.cluster_of(release))?;
             access.client.discovery_since(Some(self.started)).await?;

@@ -196,7 +196,7 @@ impl Pass<'_> {
             Some(live) if live.annotation(RUN) == Some(&run) && !live.is_terminating() => {
                 return Ok((resource, live, false));
             }
-            Some(live) if live.owner().is_some_and(|owner| !owner.shares_repository_with(&self.owner)) => {
+            Some(live) if hook.is_foreign(&live, &self.owner) => {
                 return Err(Setback::Overtaken);
             }
             // Other kinds may hold something, such as a certificate, and are updated in place.
@@ -221,13 +221,17 @@ impl Pass<'_> {
         if ledger.finished.contains(&phase) || !ledger.done.iter().any(|(own, _)| *own == phase) {
             return Ok(());
         }
+        let has_chart = self.has_chart();
         let is_spent = |wanted: &&Wanted| match cleanup(wanted) {
             _ if !ledger.done.contains(&(phase, wanted.place.clone()))
                 || wanted.object.markers.prune == PruneMarker::Never =>
             {
                 false
             }
-            HookCleanup::Unset => wanted.object.kind.runs_to_completion(),
+            // Helm leaves a finished Job until its next run, and a chart's Pods may wait to see it.
+            HookCleanup::Unset => {
+                wanted.object.kind.runs_to_completion() && !(has_chart && is_helm_hook(wanted))
+            }
             HookCleanup::Policy { on_success, .. } => on_success,
         };
         let stays = |hook: &&Wanted| {
@@ -269,6 +273,10 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+fn is_helm_hook(wanted: &Wanted) -> bool {
+    wanted.object.markers.hook.as_ref().is_some_and(|hook| hook.is_helm)
 }
 
 fn cleanup(wanted: &Wanted) -> HookCleanup {

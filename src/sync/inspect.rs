@@ -25,7 +25,7 @@ pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Ve
     let state = store.load_release(&release.name).await?;
     let mut objects: Vec<_> = (state.inventory.iter())
         .map(|(place, entry)| {
-            let (hook, stale) = (entry.standing == Standing::Hook, entry.standing == Standing::Leaving);
+            let (hook, stale) = (entry.standing.is_hook(), entry.standing == Standing::Leaving);
             ObjectStatus {
                 place: place.clone(),
                 api_version: entry.api_version.clone(),

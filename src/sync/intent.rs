@@ -3,20 +3,18 @@
 use std::collections::BTreeSet;
 
 use chrono::Utc;
-use tokio::time::Instant;
 
 use super::{
     Progress,
     pass::{Goal, Pass, Stop},
-    round::GRACE,
     services::Access,
 };
 use crate::{
     cluster::kinds,
     config::ClusterName,
-    manifest::{HookPhase, ObjectId, PruneMarker},
+    manifest::{HookPhase, ObjectId},
     plan::{Action, Claim, Entry, Hold, HoldReason, Place, Plan, Stage, Standing, Write},
-    state::{Failure, Part, Revision, RevisionOutcome},
+    state::{Failure, Part, Revision, RevisionOutcome, Wait},
 };
 
 /// The order in which writes happen, and so in which a preview lists them.
@@ -34,6 +32,7 @@ impl Pass<'_> {
         // A daemon that only reports would otherwise ask about these again at every event.
         plan.matched.iter().for_each(|(place, entry)| self.worker.state.refresh(place, entry.clone()));
         self.outcome.rolling &= !plan.writes.is_empty();
+        self.outcome.waits.extend(plan.waits_with.clone().map(Wait::HeldSecret));
         self.list(plan);
         self.prune(goal, |_| true).await
     }
@@ -50,6 +49,7 @@ impl Pass<'_> {
         if self.halt.is_cancelled() {
             return Err(Stop::Interrupted);
         }
+        self.worker.before_rollback = None;
         if goal.fresh.is_some() {
             self.record_revision(goal).await?;
             self.inherit_hooks(&goal.claim);
@@ -66,10 +66,13 @@ impl Pass<'_> {
             worker.state.set(place, None);
             worker.ceded.insert(place.clone());
         }
-        self.intend(&plan.writes);
         self.record_holds(goal, plan).await?;
         if !goal.superseded {
-            self.record_departures(goal).await?;
+            self.record_wholesale_holds(goal).await?;
+        }
+        if !plan.may_stop_short(&goal.claim) {
+            self.intend(&plan.writes);
+            self.mark_leaving(goal, |_| !goal.superseded);
         }
         self.outcome.steps.extend(plan.held.iter().map(|(step, _)| step.clone()));
         if !plan.writes.is_empty() {
@@ -101,7 +104,9 @@ impl Pass<'_> {
     }
 
     async fn record_revision(&mut self, goal: &Goal) -> Result<(), Stop> {
+        let has_chart = self.has_chart();
         let (Some(candidate), state) = (&goal.fresh, &mut self.worker.state) else { return Ok(()) };
+        state.record.has_chart = Some(has_chart);
         let buckets =
             self.session.store.put_objects(&self.owner.release.name, state, &goal.claim.objects).await?;
         state.record.begin(Revision {
@@ -127,10 +132,13 @@ impl Pass<'_> {
             return;
         }
         for member in self.round.members.values() {
-            let hooks = member.inventory.iter().filter(|(_, entry)| entry.standing == Standing::Hook);
+            let hooks = member.inventory.iter().filter(|(_, entry)| entry.standing.is_hook());
             for (place, entry) in hooks.filter(|(place, _)| claim.wants(place)) {
                 if !self.worker.state.inventory.contains_key(place) {
-                    self.worker.state.set(place, Some(Entry { created_by: None, ..entry.clone() }));
+                    self.worker.state.set(
+                        place,
+                        Some(Entry { created_by: None, standing: Standing::Hook, ..entry.clone() }),
+                    );
                 }
             }
         }
@@ -152,38 +160,6 @@ impl Pass<'_> {
             let mut repository = self.session.repository.lock().await;
             repository.record.declares = self.round.layout.declared;
             self.session.save_repository(&mut repository).await?;
-        }
-        Ok(())
-    }
-
-    /// Marks what has left git. A reason to hold it all is stored now, as only this pass may know of it.
-    pub async fn record_departures(&mut self, goal: &Goal) -> Result<(), Stop> {
-        let inventory = self.worker.state.inventory.clone();
-        let stale: Vec<_> = inventory.iter().filter(|(place, _)| !goal.claim.wants(place)).collect();
-        let (round, mut reason) = (self.round, self.wholesale_hold(goal));
-        if reason.is_none() && stale.len() > 10 && self.follows_git() {
-            let clusters = stale.iter().map(|(place, _)| place.cluster.clone()).collect();
-            self.wait(Some(Instant::now() + GRACE), round.rendered(&clusters)).await?;
-            reason = self
-                .neighbours(&clusters)
-                .unknown
-                .is_none()
-                .then(|| round.mass_delete(self.outlook()))
-                .flatten();
-        }
-        let reason = reason.filter(|_| !self.approves_all() && !self.keeps_all());
-        let state = &mut self.worker.state;
-        for (place, entry) in stale.into_iter().filter(|(_, entry)| entry.standing != Standing::Hook) {
-            state.set(place, Some(Entry { standing: Standing::Leaving, ..entry.clone() }));
-            if let Some(reason) = reason.clone().filter(|_| entry.prune != PruneMarker::Never) {
-                let hold =
-                    Hold { api_version: entry.api_version.clone(), reason, subject: None, approval: None };
-                state.record.holds.entry(place.clone()).or_insert(hold);
-            }
-        }
-        if !round.layout.foreign && round.snapshot.is_some() && state.record.removal.is_none() {
-            (state.record.declared, state.record.origin) =
-                (round.layout.declared, round.layout.origin.clone());
         }
         Ok(())
     }

@@ -6,7 +6,9 @@
 mod apply;
 mod candidate;
 mod conclusion;
+mod departures;
 mod dependencies;
+mod earlier;
 mod fights;
 mod gates;
 mod goal;
@@ -14,10 +16,12 @@ mod hooks;
 mod index;
 mod inspect;
 mod intent;
+mod lost_state;
 mod observe;
 mod offline;
 mod once;
 mod origin;
+mod other_repository;
 mod pacing;
 mod pass;
 mod probe;
@@ -36,7 +40,9 @@ mod successors;
 mod surroundings;
 mod table;
 mod teardown;
+mod unadopted;
 mod users;
+mod values_watch;
 mod write;
 
 use std::time::Duration;
@@ -78,6 +84,8 @@ pub struct Options {
     pub drift_schedule: Option<Schedule>,
     /// Requests under way finish, and no new step starts.
     pub stop: CancellationToken,
+    /// Shared by the clones of these options.
+    pub side_by_side: other_repository::SideBySide,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,9 @@
 //! Finding out which wanted objects may have changed, asking the server about those, and planning.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use chrono::Utc;
 use tokio::time::{Instant, sleep_until};
@@ -16,10 +19,11 @@ use super::{
 };
 use crate::{
     cluster::{Discovery, Resource},
-    manifest::{GroupKind, HookPhase, Object, ObjectId},
+    config::ReleaseId,
+    manifest::{GroupKind, HookPhase, Object, ObjectId, Occasion, Owner},
     plan::{self, Claim, Finding, HoldReason, Neighbours, Place, Plan, Policy, Standing, Wanted},
     release::{DriftMode, Prune},
-    state::{Failure, Part, RolloutState, Wait},
+    state::{Activity, Failure, Part, RolloutState, Wait},
 };
 
 pub(super) const ROLLOUT_PHASES: [HookPhase; 3] = [HookPhase::PreSync, HookPhase::Sync, HookPhase::PostSync];
@@ -54,7 +58,11 @@ impl Pass<'_> {
         let (mut wanted, kinds) = self.resolve(&access, &goal.claim).await?;
         wanted.retain(|wanted| !self.worker.ceded.contains(&wanted.place));
         let sight = self.session.services.index.sight(&access, &self.session.name, &kinds, &self.spec.health);
-        self.worker.sight = self.unless_halted(sight).await??;
+        self.worker.sight = self.prepare_revision(goal, sight).await??;
+        if self.has_lost_its_state(goal, &wanted) {
+            (self.worker.was_installed, self.worker.candidate) = (true, None);
+            return Err(Stop::Replan);
+        }
         let suspects: Vec<_> = wanted.iter().filter(|wanted| self.may_differ(wanted)).cloned().collect();
         let phases = if runs_hooks { &ROLLOUT_PHASES[..] } else { &[] };
         let hooks = wanted.iter().filter(|wanted| !self.due(goal, wanted, phases).is_empty()).cloned();
@@ -73,6 +81,81 @@ impl Pass<'_> {
         Ok((wanted, plan))
     }
 
+    /// For reads that a new revision waits for.
+    async fn prepare_revision<T>(&self, goal: &Goal, work: impl Future<Output = T>) -> Result<T, Stop> {
+        // A first install has no status yet that could pass for Ready.
+        match goal.fresh.is_some() && !self.worker.state.record.revisions.is_empty() {
+            true => self.prepare(Activity::AskingCluster, work).await,
+            false => self.unless_halted(work).await,
+        }
+    }
+
+    /// A chart that is installed already must not run its install hooks again.
+    fn has_lost_its_state(&self, goal: &Goal, wanted: &[Wanted]) -> bool {
+        let is_install = goal.fresh.as_ref().is_some_and(|fresh| fresh.occasion == Occasion::Install);
+        let is_labelled = |wanted: &Wanted| {
+            self.worker.sight.get(&wanted.place.id).is_some_and(|seen| seen.belongs_to(&self.owner.release))
+        };
+        let is_new = self.worker.state.record.revisions.is_empty() && !self.worker.was_installed;
+        is_install && is_new && wanted.iter().any(is_labelled)
+    }
+
+    /// What a controller has added to a field gives way only if git has changed that field.
+    async fn probe(&self, prober: &Prober<'_>, wanted: &Wanted) -> Result<Finding, Failure> {
+        let finding = prober.probe(wanted, &[]).await?;
+        let applied =
+            self.worker.state.inventory.get(&wanted.place).and_then(|entry| entry.standing.digest());
+        if finding.additions.is_empty() || applied == Some(wanted.object.digest) {
+            return Ok(finding);
+        }
+        let was_applied =
+            |form: &Object| applied.map_or(form.digest != wanted.object.digest, |it| it == form.digest);
+        let Some(before) = self.stored_form(&wanted.place, was_applied).await? else { return Ok(finding) };
+        let (before, now) = (before.to_value(), wanted.object.to_value());
+        let changed: Vec<_> = finding
+            .additions
+            .iter()
+            .filter(|field| before.pointer(field) != now.pointer(field))
+            .cloned()
+            .collect();
+        Ok(if changed.is_empty() { finding } else { prober.probe(wanted, &changed).await? })
+    }
+
+    /// How this very manifest stands in this release's inventory, or in that of the release it moves from.
+    fn applied_as(&self, wanted: &Wanted) -> Option<Standing> {
+        let inventories = self.round.members.values().map(|member| &member.inventory);
+        let entry = std::iter::once(&self.worker.state.inventory)
+            .chain(inventories)
+            .find_map(|it| it.get(&wanted.place))?;
+        Some(entry.standing).filter(|standing| standing.digest() == Some(wanted.object.digest))
+    }
+
+    /// The objects that have the labels of another repository's release, whose state does not list them.
+    async fn abandoned(&self, findings: &[(Wanted, Finding)]) -> Result<BTreeSet<Place>, Stop> {
+        let mut by_owner = BTreeMap::<&ReleaseId, Vec<&Place>>::new();
+        for (wanted, finding) in findings {
+            let owner = finding.existing.as_ref().and_then(|live| live.owner.as_ref());
+            // The state of another state namespace may be on any cluster.
+            let is_neighbouring = |owner: &&Owner| {
+                owner.instance == self.owner.instance && !owner.shares_repository_with(&self.owner)
+            };
+            if let Some(owner) = owner.filter(is_neighbouring) {
+                by_owner.entry(&owner.release).or_default().push(&wanted.place);
+            }
+        }
+        let mut abandoned = BTreeSet::new();
+        for (owner, places) in by_owner {
+            let state = match self.session.store.of(&owner.repository).load_release(&owner.name).await {
+                Err(error) if !error.is_passing() => continue,
+                state => state?,
+            };
+            // The other repository may know this cluster by another name.
+            let listed: BTreeSet<_> = state.inventory.keys().map(|place| &place.id).collect();
+            abandoned.extend(places.into_iter().filter(|place| !listed.contains(&place.id)).cloned());
+        }
+        Ok(abandoned)
+    }
+
     /// Asks the server about `suspects` and plans from its answers. Any rejection stops the release.
     pub async fn examine(
         &mut self,
@@ -86,19 +169,23 @@ impl Pass<'_> {
             return Ok(Plan::default());
         }
         let discovery = access.client.discovery().await?;
+        let applied_as = |wanted: &Wanted| self.applied_as(wanted);
+        let (pass, sight) = (&*self, &self.worker.sight);
         let prober =
-            Prober::new(access, &discovery, &self.owner, &self.spec, &goal.claim, &self.worker.sight);
+            Prober::new(access, &discovery, &self.owner, &self.spec, &goal.claim, sight, &applied_as);
         let finding = |index: usize| {
             let (wanted, prober) = (&suspects[index], &prober);
             let known = self.remembered(wanted);
             async move {
                 match known {
                     Some(known) => Ok(known),
-                    None => Box::pin(prober.probe(wanted)).await,
+                    None => Box::pin(pass.probe(prober, wanted)).await,
                 }
             }
         };
-        let found = self.unless_halted(concurrently(suspects.len(), access.client.window(), finding)).await?;
+        let found = self
+            .prepare_revision(goal, concurrently(suspects.len(), access.client.window(), finding))
+            .await?;
         let found: Vec<Finding> = found.into_iter().collect::<Result<_, _>>()?;
         let findings: Vec<_> = suspects.into_iter().zip(found).collect();
         let settled = |finding: &Finding| {
@@ -108,6 +195,10 @@ impl Pass<'_> {
             true => Neighbours::default(),
             false => self.neighbours_after_grace(&goal.claim).await?,
         };
+        let abandoned = self.abandoned(&findings).await?;
+        let unadopted =
+            self.unless_halted(self.unadopted(access, &goal.claim, &neighbours, &findings)).await?;
+        self.outcome.warnings.extend(unadopted);
         let (state, now) = (&self.worker.state, Utc::now());
         let was_undeclared = state.record.holds.values().any(|hold| hold.reason == HoldReason::Undeclared);
         let policy = Policy {
@@ -117,9 +208,14 @@ impl Pass<'_> {
             neighbours: &neighbours,
             holds: &state.record.holds,
             approves_all: self.round.options.approve,
+            abandoned: &abandoned,
+            has_chart: self.has_chart(),
             undeclared: if goal.superseded { was_undeclared } else { self.round.layout.undeclared },
             prunes_first: self.spec.prune == Prune::First
-                && state.inventory.keys().any(|place| !goal.claim.wants(place)),
+                && state
+                    .inventory
+                    .iter()
+                    .any(|(place, entry)| entry.standing != Standing::KeptHook && !goal.claim.wants(place)),
             awaits_dependencies: goal.awaits_dependencies,
             superseded: goal.superseded,
             repairs: &|place| {
@@ -147,7 +243,8 @@ impl Pass<'_> {
         let first_wave = goal.claim.objects.iter().map(|object| object.markers.wave).min();
         let is_queued = |Wanted { object, .. }: &Wanted, finding: &Finding| {
             let is_sound = !finding.equal && finding.refusal.is_none() && finding.unserved.is_none();
-            is_sound && object.markers.hook.is_none() && Some(object.markers.wave) > first_wave
+            let is_behind = plan.waits_with.is_some() || Some(object.markers.wave) > first_wave;
+            is_sound && object.markers.hook.is_none() && is_behind
         };
         let remembered = findings
             .into_iter()
@@ -168,7 +265,7 @@ impl Pass<'_> {
         self.spec.drift.mode.unwrap_or(self.round.options.drift)
     }
 
-    fn may_differ(&self, wanted: &Wanted) -> bool {
+    pub fn may_differ(&self, wanted: &Wanted) -> bool {
         let standing = self.worker.state.inventory.get(&wanted.place).map(|entry| entry.standing);
         if wanted.object.markers.hook.is_some() {
             return false;

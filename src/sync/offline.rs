@@ -27,6 +27,7 @@ pub struct OfflineRelease {
     /// Equal inputs are the same revision, whatever random values a render makes.
     pub inputs: Option<Digest>,
     pub left_out: LeftOut,
+    pub has_chart: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -55,7 +56,9 @@ pub async fn render_offline(
     let is_chosen = |release: &ReleaseName| only.is_empty() || only.contains(release);
     let renders = found.releases.iter().filter(|release| is_chosen(&release.name)).map(|release| async {
         let target = target(repository, release);
-        let prepared = render(sources, repository, &snapshot, release, &target).await;
+        let context = Surroundings::new(sources, repository, &target.namespace, None);
+        let prepared = render(sources, repository, &snapshot, release, &context, &target).await;
+        let has_chart = context.has_chart.into_inner();
         let (inputs, left_out, rendered) = match prepared {
             Ok((inputs, left_out, rendered)) => (Some(inputs), left_out, rendered),
             Err(error) => (None, LeftOut::new(), Err(Unrendered::Broken(error))),
@@ -67,6 +70,7 @@ pub async fn render_offline(
             rendered,
             inputs,
             left_out,
+            has_chart,
         }
     });
     let mut releases = join_all(renders).await;
@@ -79,6 +83,7 @@ pub async fn render_offline(
             rendered: Err(Unrendered::Broken(broken.error)),
             inputs: None,
             left_out: LeftOut::new(),
+            has_chart: false,
         });
     }
     let all_read = releases.iter().all(|release| release.rendered.is_ok());
@@ -94,6 +99,7 @@ async fn render(
     repository: &config::Repository,
     snapshot: &Snapshot,
     release: &Release,
+    context: &Surroundings<'_>,
     target: &Target,
 ) -> Result<(Digest, LeftOut, Result<Rendered, Unrendered>), String> {
     let asset = match &release.spec.source {
@@ -105,17 +111,10 @@ async fn render(
         ),
         None => None,
     };
-    let (renderer, context) =
-        (Renderer::new(), Surroundings::new(sources, repository, &target.namespace, None));
+    let renderer = Renderer::new();
     let source = asset.as_ref().map(|asset| &asset.tree);
-    let job = Job {
-        release,
-        tree: &snapshot.tree,
-        source,
-        namespace: &target.namespace,
-        age_key: None,
-        context: &context,
-    };
+    let job =
+        Job { release, tree: &snapshot.tree, source, namespace: &target.namespace, age_key: None, context };
     let prepared = renderer.prepare(job).await.map_err(|error| error.to_string())?;
     let (inputs, left_out) = (prepared.inputs(), prepared.left_out());
     let rendered = prepared.render().await.map_err(|error| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{Error, Options, Request, Services, Session};
+use super::{Error, Options, Request, Services, Session, other_repository::Announcement};
 use crate::{
     config::{self, Reference, ReleaseName, RepositoryName},
     source::{self, Snapshot},
@@ -18,6 +18,7 @@ pub async fn once(
     options: Options,
 ) -> Result<Vec<Outcome>, Error> {
     let name = source::identify(repository)?.name;
+    let announcement = options.side_by_side.announce(&name);
     let interrupted = || Error::Declined("interrupted".to_owned());
     let stop = options.stop.clone();
     // Nothing is written before the source is read: one that cannot be must leave the cluster untouched.
@@ -31,7 +32,7 @@ pub async fn once(
         let both = async { tokio::join!(fetch, Session::open(services, &name, None)) };
         let (snapshot, session) = stop.run_until_cancelled(both).await.ok_or_else(interrupted)?;
         let snapshot = snapshot?;
-        return converge(&session?, repository, snapshot, options).await;
+        return converge(&session?, repository, snapshot, options, announcement).await;
     }
     let patience = if options.overrides { Patience::Borrow } else { Patience::Brief };
     let acquire = async {
@@ -45,8 +46,14 @@ pub async fn once(
     };
     let (snapshot, held) = stop.run_until_cancelled(acquire).await.ok_or_else(interrupted)??;
     let outcomes = async {
-        converge(&Session::open(services, &name, Some(&held.fence)).await?, repository, snapshot, options)
-            .await
+        converge(
+            &Session::open(services, &name, Some(&held.fence)).await?,
+            repository,
+            snapshot,
+            options,
+            announcement,
+        )
+        .await
     }
     .await;
     held.release().await;
@@ -58,9 +65,11 @@ async fn converge(
     repository: &config::Repository,
     snapshot: Snapshot,
     options: Options,
+    announcement: Announcement,
 ) -> Result<Vec<Outcome>, Error> {
     let (commit, is_whole) = (snapshot.commit.clone(), options.only.is_empty());
     let round = session.begin(repository, Some(snapshot), options).await?;
+    announcement.begin(&round);
     round.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let mut outcomes = session.pass_all(&round).await?;
     if !round.layout.foreign {

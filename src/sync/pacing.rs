@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures::future::{BoxFuture, select_all};
-use tokio::time::{Instant, sleep_until};
+use futures::{
+    StreamExt,
+    future::{BoxFuture, select_all},
+};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
     Progress, Round,
@@ -13,12 +16,14 @@ use super::{
 use crate::{
     config::Schedule,
     manifest::Digest,
-    state::{Gate, Health, Part, Phase, RolloutState},
+    state::{Activity, Gate, Health, Part, Phase, RolloutState},
 };
 
 /// A pass that ends sooner writes its status once, and not twice.
 pub(super) const FIRST_REPORT: Duration = Duration::from_secs(1);
 pub(super) const LATER_REPORTS: Duration = Duration::from_secs(10);
+/// Most renders and dry runs end sooner, and cost no extra write of the status.
+const SLOW_PREPARATION: Duration = Duration::from_secs(2);
 pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,10 +44,14 @@ pub(super) struct Timers {
     resolve: Option<Instant>,
     check: Option<(Schedule, Instant)>,
     /// The last pass waited for something outside, which may also change what it renders.
-    waited: bool,
+    pub waited: bool,
 }
 
 impl Timers {
+    pub fn is_new(&self, round: &Round) -> bool {
+        self.round != round.number
+    }
+
     pub fn trigger(&mut self, round: &Round) -> Trigger {
         let now = Instant::now();
         let is_new = std::mem::replace(&mut self.round, round.number) != round.number;
@@ -92,6 +101,25 @@ impl Pass<'_> {
         self.halt.run_until_cancelled(work).await.ok_or(Stop::Interrupted)
     }
 
+    /// As `unless_halted`. If new inputs take long, the status says so and does not stay Ready.
+    pub async fn prepare<T>(&self, activity: Activity, work: impl Future<Output = T>) -> Result<T, Stop> {
+        let Some(since) = self.new_inputs_since.filter(|_| self.role == Role::Write) else {
+            return self.unless_halted(work).await;
+        };
+        let mut work = std::pin::pin!(self.unless_halted(work));
+        let due = (self.started + SLOW_PREPARATION).max(Instant::now() + SLOW_PREPARATION / 2);
+        if let Ok(result) = timeout_at(due, &mut work).await {
+            return result;
+        }
+        let gate = Gate::Preparing { activity, commit: self.outcome.commit.clone(), since };
+        self.tell(Progress::Waiting(&format!("while {gate}")));
+        let (result, published) = tokio::join!(work, self.session.board.publish_wait(self.name(), &gate));
+        if let Err(error) = published {
+            tracing::debug!(%error, "cannot write the Release object");
+        }
+        result
+    }
+
     pub fn is_interrupted(&self) -> bool {
         self.halt.is_cancelled() || self.round.superseded.is_cancelled()
     }
@@ -111,6 +139,14 @@ impl Pass<'_> {
                 result = &mut event => return Ok(Some(result)),
                 () = self.halt.cancelled() => return Err(Stop::Interrupted),
                 () = self.round.superseded.cancelled() => return Err(Stop::Interrupted),
+                Some(()) = self.restarts.get_mut().next() => {
+                    self.must_restart = true;
+                    return Err(Stop::Interrupted);
+                }
+                () = sleep_until(self.source_due.unwrap_or(self.started)), if self.source_due.is_some() => {
+                    self.must_restart = true;
+                    return Err(Stop::Interrupted);
+                }
                 () = sleep_until(deadline.unwrap_or(self.started)), if deadline.is_some() => return Ok(None),
                 () = sleep_until(self.next_report), if reports => self.report_wait().await,
             }
@@ -131,6 +167,22 @@ impl Pass<'_> {
         if self.is_daemon() {
             self.wakes.lock().push(Box::pin(event));
         }
+    }
+
+    /// As `wake_on`, for an event that should not wait for an unhealthy revision's time to run out.
+    pub fn restart_on(&self, event: impl Future<Output = ()> + Send + 'static) {
+        if self.is_daemon() {
+            self.restarts.lock().push(Box::pin(event));
+        }
+    }
+
+    /// A source that is due to be resolved, or that could not be read, may have the fix for a bad rollout.
+    pub fn restart_for_source(&mut self, has_failed: bool) {
+        let interval =
+            self.spec.source.as_ref().and_then(|source| self.started.checked_add(source.interval()));
+        let due = if has_failed { Some(self.started) } else { self.worker.timers.resolve.or(interval) };
+        // The pass has time to publish its status first.
+        self.source_due = due.filter(|_| self.is_daemon()).map(|due| due.max(Instant::now() + LATER_REPORTS));
     }
 
     pub fn drift_schedule(&self) -> Option<Schedule> {
@@ -177,6 +229,10 @@ impl Pass<'_> {
             .flatten()
             .min();
         let mut wakes = std::mem::take(&mut *self.wakes.lock());
+        wakes.extend(std::mem::take(self.restarts.get_mut()));
+        if self.must_restart {
+            wakes.push(Box::pin(std::future::ready(())));
+        }
         let mut bell = self.bell.clone();
         wakes.push(Box::pin(async move { drop(bell.changed().await) }));
         wakes.extend(timer.map(|at| Box::pin(sleep_until(at)) as BoxFuture<()>));

@@ -5,7 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use futures::future::BoxFuture;
+use chrono::{DateTime, Utc};
+use futures::{future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -13,12 +14,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Passed, Progress, Round, Session,
     candidate::Candidate,
+    earlier::RevisionCache,
     fights::Fights,
     index::Sight,
     pacing::{Timers, Trigger},
     round::{Declared, Member, Wants},
     services::Access,
     slot::{Grip, Outlook, Shared},
+    values_watch::ValuesWatch,
 };
 use crate::{
     cluster,
@@ -27,7 +30,7 @@ use crate::{
     plan::{Claim, Finding, Neighbours, Place, some_of},
     release::Spec,
     render::Renderer,
-    state::{self, Failure, Outcome, Part, ReleaseState, Removal, RolloutState},
+    state::{self, Failure, Outcome, Part, Pin, ReleaseState, Removal, Rollout, RolloutState},
 };
 
 pub(super) struct Pass<'a> {
@@ -50,6 +53,14 @@ pub(super) struct Pass<'a> {
     /// Subscribed before anything is read, so no change falls between a pass and its `wake`.
     pub bell: watch::Receiver<()>,
     pub wakes: Mutex<Vec<BoxFuture<'static, ()>>>,
+    /// Events after which it may work towards something else. They also end a wait within the pass.
+    pub restarts: Mutex<FuturesUnordered<BoxFuture<'static, ()>>>,
+    /// When a wait within the pass ends for its source to be read again.
+    pub source_due: Option<Instant>,
+    /// One of `restarts` has come, or that time.
+    pub must_restart: bool,
+    /// Since when it has inputs that its status does not speak of.
+    pub new_inputs_since: Option<DateTime<Utc>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +77,17 @@ pub(super) struct Worker {
     pub state: ReleaseState,
     /// A save failed, and may have landed.
     pub state_in_doubt: bool,
+    pub state_is_damaged: bool,
+    /// The pin and the rollout to go back to, until the server has accepted the dry runs of a rollback.
+    pub before_rollback: Option<(Option<Pin>, Rollout)>,
+    /// Holds that were recorded before the object was judged.
+    pub unjudged: BTreeSet<Place>,
+    pub revisions: RevisionCache,
+    pub values: Option<ValuesWatch>,
+    /// Its state was lost, and its objects show that it was installed before.
+    pub was_installed: bool,
+    /// When this process took it over. Another writer may have found newer sources until then.
+    pub opened: Option<Instant>,
     pub renderer: Arc<Renderer>,
     pub candidate: Option<Result<Candidate, Failure>>,
     /// Why the server last refused the candidate.
@@ -141,6 +163,14 @@ impl Pass<'_> {
         if let Some(Stop::Failed(failure)) = stop {
             self.outcome.fail(failure);
         }
+        if !interrupted && self.role == Role::Write {
+            self.call_off_rollback();
+        }
+        self.worker.state_is_damaged =
+            self.outcome.errors.iter().any(|it| it.part == Part::State && !it.passing);
+        if !self.outcome.rolling {
+            self.worker.revisions = RevisionCache::default();
+        }
         if let Err(Stop::Failed(failure)) = self.save().await
             && self.outcome.errors.is_empty()
         {
@@ -176,8 +206,18 @@ impl<'a> Pass<'a> {
         };
         let commit =
             round.snapshot.as_ref().map(|snapshot| snapshot.commit.id.clone()).filter(|id| !id.is_empty());
+        let values_changed = worker.values.take_if(|watch| watch.changed.is_cancelled()).is_some();
+        // After a restart, the status objects already speak of the commit that the Repository names.
+        let is_reported =
+            || round.number == 1 && session.board.repository().status.commit.map(|it| it.id) == commit;
+        let has_new_inputs = values_changed || (worker.timers.is_new(round) && !is_reported());
+        worker.timers.waited |= values_changed;
         Self {
             trigger: worker.timers.trigger(round),
+            restarts: Mutex::default(),
+            source_due: None,
+            must_restart: false,
+            new_inputs_since: has_new_inputs.then(Utc::now),
             spec: worker.state.record.spec.clone(),
             account: None,
             bell: session.services.index.bell(&id),
@@ -259,7 +299,16 @@ impl<'a> Pass<'a> {
     }
 
     pub fn neighbours(&self, clusters: &BTreeSet<Option<ClusterName>>) -> Neighbours {
-        self.round.neighbours(self.name(), clusters, self.outlook())
+        self.round.neighbours(self.name(), clusters, self.outlook(), &self.worker.state.record.not_awaited)
+    }
+
+    /// Whether Helm's rules apply. Where that was not recorded and git is not at hand, they do, as they delete less.
+    pub fn has_chart(&self) -> bool {
+        let recorded = self.worker.state.record.has_chart;
+        match &self.worker.candidate {
+            Some(Ok(candidate)) => candidate.has_chart || recorded == Some(true),
+            _ => recorded.unwrap_or(true),
+        }
     }
 
     /// A release that has never had anything to remember leaves nothing behind.
@@ -286,7 +335,15 @@ impl Worker {
     pub fn new(state: ReleaseState) -> Self {
         // When a rollout that is under way last wrote is not stored, so it gets its time again.
         let is_rolling = state.exists() && state.record.rollout.state == RolloutState::Running;
-        Self { state, last_write: is_rolling.then(Instant::now), ..Self::default() }
+        let (last_write, opened) = (is_rolling.then(Instant::now), Some(Instant::now()));
+        Self { state_in_doubt: state.is_damaged, state, last_write, opened, ..Self::default() }
+    }
+
+    /// Pins the release. That is undone if the pass that follows gets no further than its dry runs.
+    pub fn roll_back(&mut self, revision: u32, after_failure: Option<String>) {
+        let record = &mut self.state.record;
+        self.before_rollback.get_or_insert_with(|| (record.pin.clone(), record.rollout.clone()));
+        record.roll_back(revision, after_failure);
     }
 
     /// Nothing of it is stored, so once it has left git it can be dropped.

@@ -9,11 +9,17 @@ use super::{index::Sight, services::Access, stale::Claims};
 use crate::{
     cluster::{Applied, Client, Discovery, Error, Query, Resource, kinds},
     manifest::{GroupKind, Live, ObjectId, Owner, Refusal},
-    plan::{Claim, Finding, Leftovers, Preparation, Probe, Wanted, carry, may_own_claims},
+    plan::{
+        Claim, Finding, Leftovers, Preparation, Probe, Standing, Wanted, additions, carry, injected_bundles,
+        may_own_claims, unchangeable,
+    },
     release::Spec,
 };
 
 const REPLICAS: &str = "/spec/replicas";
+
+/// How a manifest stands in an inventory, if it has been applied just as it is.
+type AppliedAs<'a> = dyn Fn(&Wanted) -> Option<Standing> + Sync + 'a;
 
 pub(super) struct Prober<'a> {
     client: &'a Client,
@@ -22,6 +28,7 @@ pub(super) struct Prober<'a> {
     spec: &'a Spec,
     claim: &'a Claim,
     sight: &'a Sight,
+    applied_as: &'a AppliedAs<'a>,
     /// The targets of each namespace's autoscalers.
     autoscaled: Mutex<HashMap<Option<Arc<str>>, Vec<Value>>>,
     volume_claims: Claims,
@@ -45,6 +52,7 @@ impl<'a> Prober<'a> {
         spec: &'a Spec,
         claim: &'a Claim,
         sight: &'a Sight,
+        applied_as: &'a AppliedAs<'a>,
     ) -> Self {
         let client = &access.client;
         Self {
@@ -54,20 +62,22 @@ impl<'a> Prober<'a> {
             spec,
             claim,
             sight,
+            applied_as,
             autoscaled: Mutex::default(),
             volume_claims: Claims::default(),
             outage: Default::default(),
         }
     }
 
-    pub async fn probe(&self, wanted: &Wanted) -> Result<Finding, Error> {
+    /// `changed` are fields in which git's value prevails over what a controller has added.
+    pub async fn probe(&self, wanted: &Wanted, changed: &[String]) -> Result<Finding, Error> {
         if let Some(error) = self.outage.get() {
             return Err(error.clone());
         }
-        self.ask(wanted).await.inspect_err(|error| drop(self.outage.set(error.clone())))
+        self.ask(wanted, changed).await.inspect_err(|error| drop(self.outage.set(error.clone())))
     }
 
-    async fn ask(&self, wanted: &Wanted) -> Result<Finding, Error> {
+    async fn ask(&self, wanted: &Wanted, changed: &[String]) -> Result<Finding, Error> {
         let (object, id, body) = (&wanted.object, &wanted.place.id, wanted.body(self.owner));
         let resource = match self.discovery.resource(&object.kind, &object.api_version) {
             Ok(resource) => resource,
@@ -83,7 +93,7 @@ impl<'a> Prober<'a> {
         let mut tries = 0;
         let probe = loop {
             tries += 1;
-            let probe = self.compare(wanted, resource, body.clone()).await?;
+            let probe = self.compare(wanted, resource, body.clone(), changed).await?;
             let torn = match (&probe.live, &probe.answer) {
                 (Some(live), Ok(after)) => live.resource_version() != after.resource_version(),
                 (_, Err(refusal)) => refusal.code == 409,
@@ -101,7 +111,13 @@ impl<'a> Prober<'a> {
         Ok(Finding::new(wanted, &body, probe))
     }
 
-    async fn compare(&self, wanted: &Wanted, resource: &Resource, mut body: Value) -> Result<Probe, Error> {
+    async fn compare(
+        &self,
+        wanted: &Wanted,
+        resource: &Resource,
+        mut body: Value,
+        changed: &[String],
+    ) -> Result<Probe, Error> {
         let (client, id) = (self.client, &wanted.place.id);
         let (mut answer, live) = self.dry_run_and_read(resource, id, &body).await?;
         let warnings =
@@ -112,15 +128,33 @@ impl<'a> Prober<'a> {
             recreatable: false,
             owns_claims: false,
             preparation: Preparation::default(),
+            additions: Vec::new(),
             warnings,
         };
         let Some(live) = live else { return Ok(probe) };
         let (as_written, leftovers) = (body.clone(), Leftovers::on(&live));
         let preparation = &mut probe.preparation;
         preparation.carried = self.carried(wanted, &live, &body, probe.answer.as_ref().ok()).await?;
+        if let Ok(applied) = &probe.answer {
+            probe.additions = additions(&id.kind, &body, &live, applied);
+            probe.additions.retain(|field| !changed.contains(field));
+        }
+        preparation.carried.extend(injected_bundles(&body, &live).into_iter().chain(probe.additions.clone()));
         carry(&mut body, &live, &preparation.carried);
         if body != as_written {
             probe.answer = verdict(client.dry_apply(resource, id, &body).await)?.map(|applied| applied.live);
+        }
+        let refusal = probe.answer.as_ref().err().filter(|refusal| refusal.is_immutable());
+        if let Some(fields) =
+            refusal.and_then(|it| unchangeable(wanted, &live, it, (self.applied_as)(wanted)))
+        {
+            let mut as_it_is = body.clone();
+            carry(&mut as_it_is, &live, &fields.pointers);
+            if let Ok(applied) = verdict(client.dry_apply(resource, id, &as_it_is).await)? {
+                (body, probe.answer) = (as_it_is, Ok(applied.live));
+                preparation.carried.extend(fields.pointers);
+                probe.warnings.extend(fields.warning);
+            }
         }
         if let Some(field) = probe.answer.as_ref().err().and_then(|refusal| forbidden_default(refusal, &body))
         {

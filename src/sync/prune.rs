@@ -20,8 +20,8 @@ use crate::{
     config::ClusterName,
     manifest::GroupKind,
     plan::{
-        Action, Disposal, Doubts, HoldReason, Neighbours, Place, PrunePolicy, Stage, Stale, StaleWait,
-        dispose, removal_order,
+        Action, Disposal, Doubts, Entry, HoldReason, Neighbours, Place, PrunePolicy, Stage, Stale, StaleWait,
+        Standing, dispose, removal_order,
     },
     state::{Part, Wait},
 };
@@ -59,7 +59,7 @@ impl Pass<'_> {
             |step| !matches!(&step.action, Action::Hold(why) if !why.holds_write() && selects(&step.place)),
         );
         let (round, clusters): (_, BTreeSet<_>) = (self.round, by_cluster.keys().cloned().collect());
-        self.wait(None, round.rendered(&clusters)).await?;
+        self.wait(None, round.all_rendered()).await?;
         for (cluster, places) in by_cluster {
             match self.prune_cluster(goal, &cluster, &places).await {
                 // Nothing can be unlabelled on a cluster that is gone, and nothing is lost by forgetting it.
@@ -76,7 +76,7 @@ impl Pass<'_> {
                 other => other?,
             }
         }
-        Ok(())
+        self.offer_waiting_deletes(&self.neighbours(&clusters).never_rendered).await
     }
 
     async fn prune_cluster(
@@ -98,8 +98,7 @@ impl Pass<'_> {
         if places.iter().any(|place| discovery.preferred(&place.id.kind).is_none() || is_container(place)) {
             discovery = access.client.discovery_since(Some(self.started)).await?;
         }
-        let wholesale =
-            if neighbours.unknown.is_none() { self.any_wholesale_hold(goal).await? } else { None };
+        let wholesale = if neighbours.unknown.is_none() { self.any_wholesale_hold(goal) } else { None };
         let ground =
             Ground { goal, access, discovery, served, neighbours, wholesale, claims: Claims::default() };
         let preview = self.role == Role::Preview;
@@ -137,20 +136,18 @@ impl Pass<'_> {
             .map(|heir| heir.name.clone())
             .collect();
         let holds = &self.worker.state.record.holds;
-        if let Some(broken) = neighbours
-            .unknown
-            .clone()
-            .filter(|_| heirs.is_empty() && !holds.values().any(|hold| hold.approval.is_some()))
+        for member in round.members.values().filter(|member| member.milestones.borrow().wants != Wants::Known)
         {
-            let places: Vec<_> = places.iter().filter(|place| !holds.contains_key(place)).cloned().collect();
-            self.outcome.waits.extend(
-                (!places.is_empty()).then_some(Wait::Stale { places, why: StaleWait::Unknown(broken) }),
-            );
-            for member in
-                round.members.values().filter(|member| member.milestones.borrow().wants != Wants::Known)
-            {
-                self.wake_on(member.reached(|milestones| milestones.wants == Wants::Known));
-            }
+            self.wake_on(member.reached(|milestones| milestones.wants == Wants::Known));
+        }
+        let has_hook = places.iter().any(|place| {
+            self.worker.state.inventory.get(place).is_some_and(|it| it.standing == Standing::Hook)
+        });
+        let needs_reads = !heirs.is_empty() || has_hook || holds.values().any(|hold| hold.approval.is_some());
+        if let Some(why) = neighbours.unknown_to(&self.owner.release).filter(|_| !needs_reads) {
+            let is_unheld = |place: &&Place| holds.get(place).is_none_or(|hold| !hold.is_step());
+            let places: Vec<_> = places.iter().filter(is_unheld).cloned().collect();
+            self.outcome.waits.extend((!places.is_empty()).then_some(Wait::Stale { places, why }));
             return Ok(None);
         }
         let rests = |place: &Place| {
@@ -158,7 +155,9 @@ impl Pass<'_> {
                 matches!(reason, HoldReason::InUse { .. }) && self.trigger != Trigger::Watch
             };
             holds.get(place).is_some_and(|hold| {
-                hold.approval.is_none() && hold.subject.is_some() && !may_have_changed(&hold.reason)
+                let is_judged =
+                    hold.is_step() && hold.subject.is_some() && !self.worker.unjudged.contains(place);
+                is_judged && hold.approval.is_none() && !may_have_changed(&hold.reason)
             })
         };
         if self.is_daemon()
@@ -224,6 +223,8 @@ impl Pass<'_> {
             holds: &self.worker.state.record.holds,
             approves_all: self.approves_all(),
             keeps_all: self.keeps_all(),
+            cause: self.prune_cause(),
+            has_chart: self.has_chart(),
             wholesale: ground.wholesale.clone(),
             preview: self.role == Role::Preview,
         }
@@ -283,9 +284,18 @@ impl Pass<'_> {
                 _ if preview => {}
                 Disposal::Forget => self.forget(place),
                 Disposal::Hold(hold) => {
-                    drop(self.worker.state.record.holds.insert(place.clone(), hold.clone()))
+                    self.worker.unjudged.remove(place);
+                    self.worker.state.record.holds.insert(place.clone(), hold.clone());
                 }
-                Disposal::Keep | Disposal::Bequeath(_) | Disposal::Delete => return true,
+                Disposal::RetainHook => {
+                    self.worker.state.record.holds.remove(place);
+                    self.worker
+                        .state
+                        .set(place, Some(Entry { standing: Standing::KeptHook, ..stale.entry.clone() }));
+                }
+                Disposal::Keep | Disposal::LeaveHook | Disposal::Bequeath(_) | Disposal::Delete => {
+                    return true;
+                }
             }
             false
         });
@@ -295,6 +305,7 @@ impl Pass<'_> {
     pub fn forget(&mut self, place: &Place) {
         if self.role == Role::Write {
             self.worker.state.set(place, None);
+            self.worker.unjudged.remove(place);
             self.worker.state.record.holds.remove(place);
         }
     }

@@ -1,13 +1,11 @@
 //! How far a pass may go in pruning: what counts as stale, what is approved, and what holds it all.
 
-use tokio::time::Instant;
-
 use super::{
-    pass::{Goal, Pass, Stop},
-    round::{Declared, GRACE, Wants},
+    pass::{Goal, Pass},
+    round::Declared,
 };
 use crate::{
-    plan::{Entry, HoldReason, Place, Standing, some_of},
+    plan::{Entry, HoldReason, Place, PruneCause, Standing, some_of},
     release::Prune,
     state::Removal,
 };
@@ -16,7 +14,8 @@ impl Pass<'_> {
     /// Without git's word, only what a person approved goes, what an uninstall leaves behind, and what a
     /// revision after the one rolled back to has created.
     pub fn is_stale(&self, goal: &Goal, place: &Place) -> bool {
-        if goal.claim.wants(place) {
+        let standing = self.worker.state.inventory.get(place).map(|entry| entry.standing);
+        if goal.claim.wants(place) || (standing == Some(Standing::KeptHook) && !self.outcome.removing) {
             return false;
         }
         let (state, git) = (&self.worker.state, self.worker.candidate.iter().flatten().next());
@@ -40,7 +39,7 @@ impl Pass<'_> {
         let state = &self.worker.state;
         let Some(pin) = state.record.pin.as_ref().filter(|_| goal.superseded) else { return };
         let survives = |(place, entry): &(&Place, &Entry)| {
-            !matches!(entry.standing, Standing::Leaving | Standing::Hook)
+            !matches!(entry.standing, Standing::Leaving | Standing::Hook | Standing::KeptHook)
                 && !goal.claim.wants(place)
                 && !self.is_stale(goal, place)
         };
@@ -55,7 +54,18 @@ impl Pass<'_> {
 
     pub fn approves_all(&self) -> bool {
         self.round.options.approve
-            || matches!(self.worker.state.record.removal, Some(Removal::Asked { approved: true, .. }))
+            || matches!(
+                self.worker.state.record.removal,
+                Some(Removal::Asked { approved: true, itemised: false, .. })
+            )
+    }
+
+    pub fn prune_cause(&self) -> PruneCause {
+        match self.worker.state.record.removal {
+            Some(Removal::Asked { approved, .. }) => PruneCause::Uninstall { approved },
+            _ if self.outcome.removing => PruneCause::ReleaseLeftGit,
+            _ => PruneCause::Revision,
+        }
     }
 
     pub fn forgets(&self) -> bool {
@@ -91,17 +101,9 @@ impl Pass<'_> {
         }
     }
 
-    pub async fn any_wholesale_hold(&mut self, goal: &Goal) -> Result<Option<HoldReason>, Stop> {
-        let round = self.round;
-        if !self.follows_git() {
-            return Ok(None);
-        }
-        let everyone = async {
-            for member in round.members.values() {
-                member.reached(|milestones| milestones.wants != Wants::Pending).await;
-            }
-        };
-        self.wait(Some(Instant::now() + GRACE), everyone).await?;
-        Ok(self.wholesale_hold(goal).or_else(|| round.mass_delete(self.outlook())))
+    /// For when every release has rendered, or failed to.
+    pub fn any_wholesale_hold(&self, goal: &Goal) -> Option<HoldReason> {
+        let mass_delete = || self.follows_git().then(|| self.round.mass_delete(self.outlook())).flatten();
+        self.wholesale_hold(goal).or_else(mass_delete)
     }
 }

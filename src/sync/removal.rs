@@ -81,12 +81,11 @@ impl Pass<'_> {
                 Disposal::Delete if live.is_terminating() => Ok(false),
                 Disposal::Delete => client.delete(resource, live).await,
                 _ => {
+                    let unlabelled = Value::from_iter(labels::ALL.map(|label| (label, Value::Null)));
                     let mut metadata = match disposal {
                         Disposal::Bequeath(heir) => json!({"labels": {labels::RELEASE: heir}}),
-                        _ => {
-                            let unlabelled = Value::from_iter(labels::ALL.map(|label| (label, Value::Null)));
-                            json!({"labels": unlabelled, "annotations": {KEPT_BY: self.owner.release}})
-                        }
+                        Disposal::LeaveHook => json!({"labels": unlabelled}),
+                        _ => json!({"labels": unlabelled, "annotations": {KEPT_BY: self.owner.release}}),
                     };
                     metadata["resourceVersion"] = live.resource_version().into();
                     client

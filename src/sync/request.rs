@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Session, slot::Slot};
+use super::{Error, Session, pass::Worker, slot::Slot};
 use crate::{
     config::{ReleaseId, ReleaseName},
     manifest::{Digest, Hasher, HookPhase},
     plan::{Approval, HoldReason, Holds, Place, some_of},
-    state::{Health, Outcome, Pin, Record, Removal, RolloutState, Severity, Suspension},
+    state::{self, Health, Outcome, Record, Removal, RolloutState, Severity, Suspension},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,19 +66,35 @@ impl Request {
         match self {
             Self::Suspend { .. } => Severity::Done,
             Self::Rollback { .. } => outcome.severity_if(
-                !outcome.rolling && matches!(outcome.health, Health::Ready | Health::NotChecked),
+                !outcome.rolling
+                    && !outcome.holds_write()
+                    && matches!(outcome.health, Health::Ready | Health::NotChecked),
             ),
             Self::Resume { .. } if outcome.revision.is_none() => outcome.severity_if(true),
             _ => outcome.severity(),
         }
     }
 
-    fn edit(&self, id: &ReleaseId, record: &mut Record) -> Result<(), String> {
+    /// `blanket` is the repository's suspension from `suspend --all`.
+    fn edit(&self, id: &ReleaseId, worker: &mut Worker, blanket: Option<&Suspension>) -> Result<(), String> {
+        let mut edited = worker.state.record.clone();
+        let record = &mut edited;
+        let has_only_blanket =
+            record.suspension.as_ref().zip(blanket).is_some_and(|(own, blanket)| own.is_part_of(blanket));
         match self {
             Self::Approve { objects, seen, keep, .. } => approve(id, record, objects, *seen, *keep)?,
-            Self::Suspend { reason, .. } => {
-                record.suspension = Some(Suspension { reason: reason.clone(), since: Utc::now() })
+            Self::Suspend { release: None, .. } if record.suspension.is_some() && !has_only_blanket => {}
+            Self::Suspend { release, reason } => {
+                record.suspension =
+                    Some(Suspension { reason: reason.clone(), since: Utc::now(), by_name: release.is_some() })
             }
+            Self::Resume { release: None } if has_only_blanket => {
+                record.suspension = None;
+                if record.rollout.state == RolloutState::Running {
+                    record.restart_rollout();
+                }
+            }
+            Self::Resume { release: None } if blanket.is_some() => {}
             Self::Resume { .. } => resume(record),
             Self::Rollback { revision, .. } => {
                 let kept = some_of(
@@ -93,15 +109,19 @@ impl Request {
                         "{id} has no earlier revision that was deployed; see `moorline history {id}`"
                     )),
                 };
-                record.roll_back(Pin { revision: revision?.number, after_failure: None, lifted: false });
+                worker.roll_back(revision?.number, None);
+                return Ok(());
             }
             Self::Uninstall { keep, approve, .. } => {
-                record.removal = Some(Removal::Asked { keep: *keep, approved: *approve });
+                record.removal = Some(Removal::Asked { keep: *keep, approved: *approve, itemised: false });
                 retry_failed_hooks(record);
                 // The person has seen the list, which is all that these were waiting for.
-                record.holds.retain(|_, hold| !hold.reason.is_wholesale() && !hold.reason.holds_write());
+                record.holds.retain(|_, hold| {
+                    hold.is_step() && !hold.reason.is_wholesale() && !hold.reason.holds_write()
+                });
             }
         }
+        worker.state.record = edited;
         Ok(())
     }
 }
@@ -153,6 +173,9 @@ fn approve(
                 if *reason == HoldReason::Undeclared {
                     record.rollout.since = Utc::now();
                 }
+                if let (HoldReason::AwaitsReleases { releases }, false) = (reason, keep) {
+                    record.not_awaited.extend(releases.iter().cloned());
+                }
                 hold.approval = Some(if keep { Approval::Keep } else { Approval::Proceed });
             }
         }
@@ -174,15 +197,14 @@ impl Session {
         let all = self.slots.lock().clone();
         let concerned: Vec<_> =
             all.iter().filter(|(name, _)| request.release().is_none_or(|named| named == *name)).collect();
+        let mut blanket = self.repository.lock().await.record.suspension.clone();
         match request {
             Request::Suspend { release: None, reason } => {
-                self.suspend_newcomers(
-                    Some(Suspension { reason: reason.clone(), since: Utc::now() }),
-                    preview,
-                )
-                .await?
+                // A second one keeps the time of the first, by which the releases that it has suspended are told.
+                let since = blanket.map_or_else(Utc::now, |first| first.since);
+                blanket = Some(Suspension { reason: reason.clone(), since, by_name: false });
+                self.suspend_newcomers(blanket.clone(), preview).await?
             }
-            Request::Resume { release: None } => self.suspend_newcomers(None, preview).await?,
             Request::Uninstall { release: Some(release), keep: false, .. } => {
                 let depends = |slot: &&Arc<Slot>| {
                     let shared = slot.shared.lock();
@@ -200,9 +222,15 @@ impl Session {
             }
             _ => {}
         }
-        let edit = |index: usize| self.edit(concerned[index].0, concerned[index].1, request, preview);
+        let edit = |index: usize| {
+            self.edit(concerned[index].0, concerned[index].1, request, blanket.as_ref(), preview)
+        };
         let edited = super::concurrently(concerned.len(), concerned.len().max(1), edit).await;
         let edited: Vec<_> = edited.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        // Last, so that a request which is cut short and made again still ends only the blanket suspension.
+        if matches!(request, Request::Resume { release: None }) {
+            self.suspend_newcomers(None, preview).await?;
+        }
         match request.release() {
             Some(release) if edited.is_empty() => Err(Error::NoSuchRelease(self.id(release))),
             _ => Ok(edited),
@@ -214,6 +242,7 @@ impl Session {
         name: &ReleaseName,
         slot: &Slot,
         request: &Request,
+        blanket: Option<&Suspension>,
         preview: bool,
     ) -> Result<Option<ReleaseName>, Error> {
         // A pass that starts in between has a token of its own, and must be stopped too.
@@ -225,14 +254,19 @@ impl Session {
             }
         };
         if worker.state_in_doubt {
-            (worker.state, worker.state_in_doubt) = (self.store.load_release(name).await?, false);
+            worker.state = match self.store.load_release(name).await {
+                // It writes nothing as it is, and its pass says why. The other releases take the request.
+                Err(state::Error::Damaged(_)) if request.release().is_none() => {
+                    return Ok(Some(name.clone()));
+                }
+                loaded => loaded?,
+            };
+            worker.state_in_doubt = false;
         }
         if !worker.state.exists() && !matches!(request, Request::Suspend { .. }) {
             return Ok(None);
         }
-        let mut record = worker.state.record.clone();
-        request.edit(&self.id(name), &mut record).map_err(Error::Declined)?;
-        worker.state.record = record;
+        request.edit(&self.id(name), &mut worker, blanket).map_err(Error::Declined)?;
         (worker.findings, worker.fights) = Default::default();
         if !preview {
             let saved = self.store.save(name, &mut worker.state).await;

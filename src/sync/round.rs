@@ -12,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Options,
     slot::{Outlook, Slot},
+    unadopted::OtherTools,
 };
 use crate::{
     config::{self, ClusterName, ReleaseName},
     manifest::PruneMarker,
-    plan::{HoldReason, Inventory, Neighbours, Place, Standing, is_mass_delete},
+    plan::{HoldReason, Inventory, Neighbours, Place, Unrendered, is_mass_delete},
     release::Release,
     source::Snapshot,
 };
@@ -39,6 +40,7 @@ pub struct Round {
     pub(super) members: BTreeMap<ReleaseName, Member>,
     /// For each `Outlook`.
     pub(super) mass_delete: [OnceLock<Option<HoldReason>>; 2],
+    pub(super) other_tools: OtherTools,
 }
 
 /// How this commit stands to the repository's record.
@@ -148,41 +150,60 @@ impl Round {
         }
     }
 
+    /// Deletes wait for this, since they are counted over all clusters, and two names may be one cluster.
+    pub(super) async fn all_rendered(&self) {
+        for member in self.members.values() {
+            member.reached(|milestones| milestones.wants != Wants::Pending).await;
+        }
+    }
+
+    /// `not_awaited` are releases that have never rendered, and that a person has said not to wait for.
     pub(super) fn neighbours(
         &self,
         own: &ReleaseName,
         clusters: &BTreeSet<Option<ClusterName>>,
         outlook: Outlook,
+        not_awaited: &BTreeSet<ReleaseName>,
     ) -> Neighbours {
-        let mut neighbours = Neighbours::default();
+        let (mut neighbours, mut unknown, mut never_rendered) =
+            (Neighbours::default(), Vec::new(), Vec::new());
         for (name, member) in self.members.iter().filter(|(name, _)| *name != own) {
-            neighbours.others.push(member.slot.shared.lock().seen(outlook));
-            let unknown = match member.milestones.borrow().wants {
-                Wants::Known => false,
-                Wants::Unknown => true,
-                Wants::Pending | Wants::UnknownOnItsCluster => self.targets(member, clusters),
-            };
-            if unknown && neighbours.unknown.is_none() {
-                neighbours.unknown = Some(format!("release {name}"));
+            let shared = member.slot.shared.lock().clone();
+            neighbours.others.push(shared.seen(outlook));
+            match member.milestones.borrow().wants {
+                Wants::Known => {}
+                Wants::Unknown if shared.has_never_rendered => never_rendered.push(name.clone()),
+                Wants::Unknown => unknown.push(name),
+                Wants::Pending | Wants::UnknownOnItsCluster => {
+                    unknown.extend(self.targets(member, clusters).then_some(name))
+                }
             }
         }
+        let awaited = never_rendered.iter().find(|name| !not_awaited.contains(name));
+        neighbours.unknown = unknown.first().copied().or(awaited).map(|name| format!("release {name}"));
         if !self.problems.is_empty() {
             neighbours.unknown = Some("a broken moorline.yaml".to_owned());
+        } else if unknown.is_empty() && !never_rendered.is_empty() {
+            neighbours.never_rendered = match awaited {
+                Some(_) => Unrendered::Approvable(never_rendered),
+                None => Unrendered::Approved(never_rendered),
+            };
         }
         neighbours
     }
 
     /// Whether this commit, taken over all releases, deletes so much that it must be a mistake.
+    /// A release that cannot render counts on neither side, or its objects would dilute the others' deletes.
     pub(super) fn mass_delete(&self, outlook: Outlook) -> Option<HoldReason> {
+        let is_known = |member: &Member| member.milestones.borrow().wants == Wants::Known;
+        let is_final = self.members.values().all(is_known);
         let count = || {
             let all: Vec<_> =
                 self.members.values().map(|member| member.slot.shared.lock().seen(outlook)).collect();
             let (mut stale, mut total) = (0, 0);
-            for (member, own) in self.members.values().zip(&all) {
+            for (member, own) in self.members.values().zip(&all).filter(|(member, _)| is_known(member)) {
                 let wanted = |place: &Place| own.wants(place) || all.iter().any(|other| other.wants(place));
-                for (place, entry) in
-                    member.inventory.iter().filter(|(_, entry)| entry.standing != Standing::Hook)
-                {
+                for (place, entry) in member.inventory.iter().filter(|(_, entry)| !entry.standing.is_hook()) {
                     total += 1;
                     let stays =
                         own.keeps_all || entry.prune == PruneMarker::Never || member.held.contains(place);
@@ -191,6 +212,6 @@ impl Round {
             }
             is_mass_delete(stale, total).then_some(HoldReason::MassDelete { stale, total })
         };
-        self.mass_delete[outlook as usize].get_or_init(count).clone()
+        if is_final { self.mass_delete[outlook as usize].get_or_init(count).clone() } else { count() }
     }
 }

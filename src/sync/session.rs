@@ -152,6 +152,7 @@ impl Session {
             layout,
             members,
             mass_delete: Default::default(),
+            other_tools: Default::default(),
         }))
     }
 

@@ -29,6 +29,7 @@ pub(super) struct Shared {
     pub grip: Grip,
     pub record: Option<Arc<Record>>,
     pub depends_on: Vec<ReleaseName>,
+    pub has_never_rendered: bool,
 }
 
 /// Whether a release holds on to what it has, beyond what git says that it wants.
@@ -66,6 +67,7 @@ impl Shared {
         Self {
             grip,
             neighbour: Arc::new(Neighbour { name: id.name.clone(), claim, frozen, keeps_all, inventory }),
+            has_never_rendered: state.record.revisions.is_empty() && !state.is_damaged,
             record: state.exists().then(|| Arc::new(state.record.clone())),
             depends_on: local.map(|other| other.name).collect(),
         }
@@ -82,7 +84,8 @@ impl Shared {
 
     pub fn held(&self) -> BTreeSet<Place> {
         let holds = self.record.iter().flat_map(|record| &record.holds);
-        let own_reason = holds.filter(|(_, hold)| !matches!(hold.reason, HoldReason::MassDelete { .. }));
+        let own_reason =
+            holds.filter(|(_, hold)| hold.is_step() && !matches!(hold.reason, HoldReason::MassDelete { .. }));
         own_reason.map(|(place, _)| place.clone()).collect()
     }
 }

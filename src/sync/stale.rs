@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cluster::{Client, Discovery, Error, Query, Resource, Unserved, kinds},
     manifest::{GroupKind, KEPT_BY, Live, ObjectId, PruneMarker},
-    plan::{Contents, Place, Stale},
+    plan::{Contents, Place, Stale, is_from_crds_folder},
     state::{Failure, Part},
 };
 
@@ -49,6 +49,7 @@ impl Pass<'_> {
             claims: Some(Vec::new()),
             contents: Contents::default(),
             aliased: false,
+            from_crds_folder: false,
         };
         let resource = match discovery.preferred(&id.kind) {
             Some(resource) => resource,
@@ -86,6 +87,10 @@ impl Pass<'_> {
         else {
             return Ok(Some(stale));
         };
+        if self.has_chart() && !stale.entry.standing.is_hook() {
+            let last = self.stored_form(place, |_| true).await?;
+            stale.from_crds_folder = last.is_some_and(|form| is_from_crds_folder(&form.origin));
+        }
         let target = &ground.goal.claim.target;
         if target.cluster != place.cluster && ground.goal.claim.wants(&target.place(id.clone())) {
             let there = self.access(&target.cluster)?.client.get(resource, id).await.map_err(failed)?;

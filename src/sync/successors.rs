@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use super::{
     pass::{Pass, Stop},
-    round::{Declared, GRACE, Milestones},
+    round::{Declared, GRACE, Milestones, Wants},
 };
 use crate::{config::ReleaseName, release::Prune};
 
@@ -26,7 +26,10 @@ impl Pass<'_> {
         for name in self.worker.state.record.successors.clone() {
             let Some(member) = round.members.get(&name) else { continue };
             let Declared::Present(successor) = &member.declared else { continue };
-            if [self.spec.prune, successor.spec.prune].contains(&Prune::First) {
+            // One that does not render holds the deletes up anyway, and that wait has its own way out.
+            let is_unknown = member.milestones.borrow().wants == Wants::Unknown;
+            let is_waived = self.worker.state.record.not_awaited.contains(&name);
+            if is_unknown || is_waived || [self.spec.prune, successor.spec.prune].contains(&Prune::First) {
                 continue;
             }
             self.wait(deadline, member.reached(|milestones| milestones.ready || milestones.idle)).await?;

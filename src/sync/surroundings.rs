@@ -11,7 +11,9 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::BoxFuture;
 
-use super::services::Access;
+use parking_lot::Mutex;
+
+use super::{services::Access, values_watch::ValuesKey};
 use crate::{
     cluster::{self, Query, kinds},
     config::{self, Namespace},
@@ -30,6 +32,10 @@ pub(super) struct Surroundings<'a> {
     pub upgrades: AtomicBool,
     kubeconfig: OnceLock<String>,
     pub looks_up: AtomicBool,
+    pub has_chart: AtomicBool,
+    /// How old an answer about a chart's dependency or a remote base may be.
+    pub max_age: Duration,
+    pub values_keys: Mutex<Vec<ValuesKey>>,
     /// Set if the cluster, and not the release, is what failed.
     pub unreachable: OnceLock<cluster::Error>,
 }
@@ -49,13 +55,11 @@ impl<'a> Surroundings<'a> {
             upgrades: false.into(),
             kubeconfig: OnceLock::new(),
             looks_up: false.into(),
+            has_chart: false.into(),
+            max_age: Duration::from_secs(3600),
+            values_keys: Mutex::default(),
             unreachable: OnceLock::new(),
         }
-    }
-
-    /// Whether a render has asked what the cluster serves.
-    pub fn was_asked(&self) -> bool {
-        self.kubeconfig.get().is_some()
     }
 
     fn explain(&self, error: cluster::Error) -> String {
@@ -69,6 +73,7 @@ impl<'a> Surroundings<'a> {
 impl Context for Surroundings<'_> {
     fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>> {
         Box::pin(async {
+            self.has_chart.store(true, Ordering::Relaxed);
             let Some(Access { client, .. }) = &self.access else { return Ok(None) };
             let discovery = client.discovery().await.map_err(|error| self.explain(error))?;
             let kubeconfig = client.kubeconfig().await.map_err(|error| self.explain(error))?;
@@ -90,6 +95,7 @@ impl Context for Surroundings<'_> {
             let secrets = kinds::secrets();
             let id = secrets.id(self.namespace, name);
             let secret = client.get(&secrets, &id).await.map_err(|error| self.explain(error))?;
+            self.values_keys.lock().push(ValuesKey::new(&id, key, secret.as_ref()));
             let secret = secret.ok_or_else(|| format!("{id} does not exist"))?;
             let value = secret.0["data"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
             value.map(Some).ok_or_else(|| format!("{id} has no key {key}"))
@@ -123,7 +129,7 @@ impl Context for Surroundings<'_> {
 
     fn fetch<'b>(&'b self, source: &'b Source) -> BoxFuture<'b, Result<Tree, String>> {
         Box::pin(async move {
-            let asset = self.sources.asset(source, self.policy, None, Duration::from_secs(3600)).await;
+            let asset = self.sources.asset(source, self.policy, None, self.max_age).await;
             asset.map(|asset| asset.tree).map_err(|error| error.to_string())
         })
     }

@@ -43,6 +43,10 @@ struct Rows {
 }
 
 impl Seen {
+    pub fn belongs_to(&self, release: &ReleaseId) -> bool {
+        self.release.as_deref() == Some(release)
+    }
+
     /// By the release's own check for the kind, if it has one.
     pub fn verdict(self, kind: &GroupKind, health: &Health) -> Verdict {
         let body = self.body.and_then(|body| serde_json::from_str(&body).ok());

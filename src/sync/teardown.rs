@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     manifest::{HookPhase, Object},
-    plan::{Action, Approval, Claim, Neighbour, Neighbours, Place, StaleWait, Standing},
+    plan::{Action, Approval, Claim, Neighbour, Neighbours, Place, StaleWait, Unrendered},
     state::{Gate, Record, ReleaseState, Removal, Suspension, Wait},
 };
 
@@ -67,12 +67,14 @@ impl Pass<'_> {
             if !round.layout.foreign {
                 self.worker.state.record.removal.get_or_insert(Removal::LeftGit);
             }
-            self.record_departures(&nothing).await?;
+            self.itemise_approval().await?;
+            self.record_wholesale_holds(&nothing).await?;
+            self.mark_leaving(&nothing, |_| true);
             self.save().await?;
         }
         let inventory = self.worker.state.inventory.clone();
         let clusters: BTreeSet<_> = inventory.keys().map(|place| place.cluster.clone()).collect();
-        self.wait(None, round.rendered(&clusters)).await?;
+        self.wait(None, round.all_rendered()).await?;
         let neighbours = self.neighbours(&clusters);
         let unwanted = inventory.keys().filter(|place| neighbours.wanting(place).next().is_none());
         let places: Vec<_> = unwanted.cloned().collect();
@@ -94,16 +96,18 @@ impl Pass<'_> {
             }
         }
         let last = self.goal_of_delete_hooks(&nothing, &neighbours).await?;
-        // They have been Ready, and a later relapse does not bring this release back.
-        self.worker.state.record.successors.clear();
+        if neighbours.unknown.is_none() {
+            // They have been Ready, and a later relapse does not bring this release back.
+            self.worker.state.record.successors.clear();
+        }
         let Some(last) = last else {
             return self.prune(&nothing, |_| true).await;
         };
         let result = self.prune_between_hooks(&nothing, &last).await;
         // Clearing away the delete hooks is part of running them, and no step that a preview could show.
-        self.outcome
-            .steps
-            .retain(|step| step.action != Action::Delete || inventory.contains_key(&step.place));
+        self.outcome.steps.retain(|step| {
+            !matches!(step.action, Action::Delete | Action::Keep) || inventory.contains_key(&step.place)
+        });
         result
     }
 
@@ -113,14 +117,22 @@ impl Pass<'_> {
         nothing: &Goal,
         neighbours: &Neighbours,
     ) -> Result<Option<Goal>, Stop> {
-        let wholesale = neighbours.unknown.is_none() && self.any_wholesale_hold(nothing).await?.is_some();
+        let wholesale = neighbours.unknown.is_none() && self.any_wholesale_hold(nothing).is_some();
         let ReleaseState { record, inventory, .. } = &self.worker.state;
         let goes = |place: &Place| match record.holds.get(place) {
-            Some(hold) if hold.approval.is_some() => hold.approval == Some(Approval::Proceed),
-            hold => self.approves_all() || (!nothing.superseded && !wholesale && hold.is_none()),
+            Some(hold) if hold.approval.is_some() => {
+                hold.approval == Some(Approval::Proceed) && (hold.is_step() || !wholesale)
+            }
+            hold => {
+                let is_held = match hold {
+                    Some(hold) => hold.is_step() || neighbours.never_rendered != Unrendered::NotApprovable,
+                    None => false,
+                };
+                self.approves_all() || (!nothing.superseded && !wholesale && !is_held)
+            }
         };
         let deletes = inventory.iter().any(|(place, entry)| {
-            entry.standing != Standing::Hook && goes(place) && neighbours.wanting(place).next().is_none()
+            !entry.standing.is_hook() && goes(place) && neighbours.wanting(place).next().is_none()
         });
         let begun = record.hooks.finished.contains(&HookPhase::PreDelete);
         let Some(revision) = record.in_force().filter(|_| begun || (deletes && neighbours.unknown.is_none()))
@@ -181,7 +193,8 @@ impl Pass<'_> {
     async fn close_record(&mut self, asked: bool) -> Result<(), Stop> {
         let worker = &mut *self.worker;
         if asked && !matches!(self.member.declared, Declared::Removed) {
-            let suspension = Some(Suspension { reason: Some("uninstalled".to_owned()), since: Utc::now() });
+            let suspension =
+                Some(Suspension { reason: Some("uninstalled".to_owned()), since: Utc::now(), by_name: true });
             let record = std::mem::take(&mut worker.state.record);
             worker.state.record = Record {
                 spec: record.spec,
@@ -195,7 +208,8 @@ impl Pass<'_> {
             worker.state_in_doubt = removed.is_err();
             removed?;
         }
-        (worker.sight, worker.stored_objects, worker.candidate) = Default::default();
+        (worker.sight, worker.stored_objects, worker.candidate, worker.values) = Default::default();
+        worker.was_installed = false;
         self.outcome.removed = true;
         Ok(())
     }

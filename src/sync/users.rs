@@ -13,7 +13,7 @@ use crate::{
     config::ClusterName,
     manifest::{GroupKind, Live},
     release::UsedBy,
-    state::{Board, Gate},
+    state::Gate,
 };
 
 /// How often the daemon asks again about what no watch covers.
@@ -55,17 +55,11 @@ impl Pass<'_> {
     }
 
     async fn other_dependants(&self) -> Result<Vec<String>, Stop> {
-        let (services, mut dependants) = (&self.session.services, Vec::new());
-        for (id, listing) in Board::read_releases(&services.home, &services.instance, None).await? {
-            if id.repository != self.session.name
-                && listing.summary.depends_on.contains(&self.owner.release)
-                && listing.status.objects > 0
-            {
-                dependants.push(format!("release {id}"));
-                self.wake_on(sleep(RECHECK));
-            }
+        let dependants = self.session.store.dependants(self.name()).await?;
+        if !dependants.is_empty() {
+            self.wake_on(sleep(RECHECK));
         }
-        Ok(dependants)
+        Ok(dependants.iter().map(ToString::to_string).collect())
     }
 
     async fn objects_matching(&self, used_by: &UsedBy, client: Client) -> Result<Vec<String>, Stop> {

@@ -55,9 +55,7 @@ impl Pass<'_> {
                 Some(live) if write.displaces.is_some() && live.owner().as_ref() != Some(&self.owner) => {
                     return Err(Setback::Overtaken);
                 }
-                Some(live)
-                    if live.owner().is_some_and(|owner| !owner.shares_repository_with(&self.owner)) =>
-                {
+                Some(live) if write.is_foreign(&live, &self.owner) => {
                     return Err(Setback::Overtaken);
                 }
                 // Its values are someone's, and the next plan decides whether they may go.

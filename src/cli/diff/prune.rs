@@ -9,8 +9,8 @@ use crate::{
     config::ReleaseName,
     manifest::{Live, Object, Owner},
     plan::{
-        Contents, Disposal, Entry, HoldReason, Holds, Inventory, Neighbour, Neighbours, Place, PrunePolicy,
-        Shown, Stale, Standing, Step, dispose, is_mass_delete,
+        Contents, Disposal, Entry, HoldReason, Holds, Inventory, Neighbour, Neighbours, Place, PruneCause,
+        PrunePolicy, Shown, Stale, Standing, Step, dispose, is_from_crds_folder, is_mass_delete,
     },
     release::Prune,
     state::{Outcome, Wait},
@@ -23,7 +23,7 @@ impl Comparison<'_> {
         let owner = Owner { instance: self.instance.clone(), release: old.id.clone() };
         let left = self.scopes.ordinary(old).filter(|(place, _)| self.stale.contains(place));
         let (stale, originals): (Vec<_>, Vec<_>) =
-            left.map(|(place, object)| (self.as_if_live(place, object, &owner), object)).unzip();
+            left.map(|(place, object)| (self.as_if_live(place, object, old, &owner), object)).unzip();
         if stale.is_empty() {
             return;
         }
@@ -46,6 +46,8 @@ impl Comparison<'_> {
             keeps_all: new.unwrap_or(old).spec.prune == Prune::Never,
             wholesale,
             preview: true,
+            cause: if new.is_some() { PruneCause::Revision } else { PruneCause::ReleaseLeftGit },
+            has_chart: old.has_chart,
         };
         for ((stale, original), disposal) in stale.iter().zip(originals).zip(dispose(&policy, &stale)) {
             match (stale.step(&disposal), disposal) {
@@ -67,7 +69,7 @@ impl Comparison<'_> {
         }
     }
 
-    fn as_if_live(&self, place: Place, object: &Object, owner: &Owner) -> Stale {
+    fn as_if_live(&self, place: Place, object: &Object, old: &OfflineRelease, owner: &Owner) -> Stale {
         let mut live = object.to_value();
         live["metadata"]["labels"] = json!(BTreeMap::from(owner.labels()));
         let inside = self.after.iter().filter(|(other, _)| {
@@ -85,6 +87,7 @@ impl Comparison<'_> {
             claims: Some(Vec::new()),
             contents: Contents { objects, incomplete: true },
             aliased: false,
+            from_crds_folder: old.has_chart && is_from_crds_folder(&object.origin),
             place,
         }
     }
@@ -109,6 +112,7 @@ impl Comparison<'_> {
         let broken = others().find(|release| release.rendered.is_err());
         Neighbours {
             others: others().map(neighbour).collect(),
+            never_rendered: Default::default(),
             unknown: broken.map(|it| format!("release {}", it.id.name)),
         }
     }

@@ -94,14 +94,15 @@ impl<'a> Change<'a> {
     fn is_replacement(&self, warnings: &mut Vec<String>) -> bool {
         let Self { place, object, after, .. } = self;
         let Some(before) = self.before.as_ref().filter(|before| *before != after) else { return false };
-        let is_replaceable = object.markers.replace || object.kind.is_job();
+        let is_marked = object.markers.replace || Live(before.clone()).is_replaceable();
+        let is_replaceable = is_marked || object.kind.is_job();
         let doubt = match immutable::changed_field(&object.kind, before, after) {
             Some(_) if is_replaceable => return true,
             Some(field) => format!(
                 "spec.{field} is immutable, so the cluster will reject this; to delete it and create it \
                  again, annotate it with `moorline.dev/replace: \"true\"`"
             ),
-            None if object.markers.replace => {
+            None if is_marked => {
                 "it will be deleted and created again if a field that changes is immutable".to_owned()
             }
             None => return false,

@@ -34,6 +34,7 @@ fn stale_of(owner: &Owner, kind: &str) -> Stale {
         claims: Some(Vec::new()),
         contents: Contents::default(),
         aliased: false,
+        from_crds_folder: false,
     }
 }
 
@@ -78,13 +79,16 @@ impl Setting {
             holds: &self.holds,
             approves_all: self.approves_all,
             keeps_all: false,
+            cause: PruneCause::Revision,
+            has_chart: false,
             wholesale: self.wholesale.clone(),
             preview: false,
         };
         let word = |disposal| match disposal {
             Disposal::Forget => "forget",
             Disposal::Wait(_) => "wait",
-            Disposal::Keep => "keep",
+            Disposal::Keep | Disposal::LeaveHook => "keep",
+            Disposal::RetainHook => "retain",
             Disposal::Bequeath(_) => "bequeath",
             Disposal::Hold(_) => "hold",
             Disposal::Delete => "delete",

@@ -5,6 +5,7 @@
 //! after it, so a crash at any request leaves either the old state or the new.
 
 mod read;
+mod restore;
 mod write;
 
 use std::sync::Arc;
@@ -19,6 +20,8 @@ use crate::{
     manifest::Digest,
     plan::{Entry, Place},
 };
+
+pub use restore::Deletion;
 
 const REPOSITORY: &str = "repository";
 const HEAD: &str = "release";

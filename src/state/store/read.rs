@@ -10,14 +10,30 @@ use serde::de::DeserializeOwned;
 use super::{HEAD, Head, REPOSITORY, REVISION, Store, StoredObject};
 use crate::{
     cluster::{Client, Query, kinds::secrets},
-    config::{Namespace, ReleaseName, RepositoryName},
-    manifest::{Digest, Object, Objects, Origin},
+    config::{Namespace, ReleaseId, ReleaseName, RepositoryName},
+    manifest::{Digest, Live, Object, Objects, Origin},
     plan::{Hold, Inventory, Place},
+    release::Dependency,
     state::{
         Error, ReleaseState, RepositoryState, Revision,
         envelope::{self, BUCKET_LABEL, Envelope, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL},
     },
 };
+
+pub enum Dependant {
+    Known(ReleaseId),
+    /// What it depends on is unknown.
+    Unreadable(ReleaseId),
+}
+
+impl std::fmt::Display for Dependant {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Known(id) => write!(f, "release {id}"),
+            Self::Unreadable(id) => write!(f, "perhaps release {id}, whose state cannot be read"),
+        }
+    }
+}
 
 impl Store {
     /// Every repository that has state in `namespace`, with its releases.
@@ -49,9 +65,43 @@ impl Store {
             repository.stored = Some((repository.record.clone(), envelope.version));
         }
         let releases = groups.into_iter().filter_map(|(name, group)| Some((name.parse().ok()?, group)));
-        let releases =
-            releases.map(|(name, group)| Ok((name, assemble(&group)?))).collect::<Result<_, Error>>()?;
-        Ok((repository, releases))
+        let damaged = || ReleaseState { is_damaged: true, ..ReleaseState::default() };
+        let releases = releases.map(|(name, group)| (name, assemble(&group).unwrap_or_else(|_| damaged())));
+        Ok((repository, releases.collect()))
+    }
+
+    /// The releases of other repositories that depend on `release` and have objects, or whose state is damaged.
+    pub async fn dependants(&self, release: &ReleaseName) -> Result<Vec<Dependant>, Error> {
+        let others = format!("{PART_LABEL}={HEAD},{REPOSITORY_LABEL}!={}", self.repository);
+        let query = Query::new(&secrets(), Some(&self.namespace)).labelled(others);
+        let may_depend = |secret: Live| {
+            let repository = secret.label(REPOSITORY_LABEL)?.parse().ok()?;
+            let id = ReleaseId { repository, name: secret.label(RELEASE_LABEL)?.parse().ok()? };
+            let head =
+                Envelope::open(secret).and_then(|head| envelope::unpack::<Head>(&head.name, &head.bytes));
+            let is_ours = |dependency: &Dependency| {
+                matches!(dependency, Dependency::Release(named)
+                if named.name == *release && named.repository.as_ref() == Some(&self.repository))
+            };
+            head.map_or(true, |head| head.record.spec.depends_on.iter().any(is_ours)).then_some(id)
+        };
+        let mut dependants = Vec::new();
+        for id in self.client.list_reduced(&query, may_depend).await?.0.into_iter().flatten() {
+            match self.of(&id.repository).load_release(&id.name).await {
+                Ok(state) if state.inventory.is_empty() => {}
+                Ok(_) => dependants.push(Dependant::Known(id)),
+                Err(Error::Damaged(_) | Error::NewerFormat { .. }) => {
+                    dependants.push(Dependant::Unreadable(id))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(dependants)
+    }
+
+    /// The store of another repository in the same state namespace.
+    pub fn of(&self, repository: &RepositoryName) -> Self {
+        Self { repository: repository.clone(), ..self.clone() }
     }
 
     pub async fn load_release(&self, release: &ReleaseName) -> Result<ReleaseState, Error> {
@@ -90,11 +140,11 @@ impl Store {
         Ok(Objects::new(objects))
     }
 
-    async fn list(&self, query: &Query) -> Result<Vec<Envelope>, Error> {
+    pub(super) async fn list(&self, query: &Query) -> Result<Vec<Envelope>, Error> {
         self.client.list_reduced(query, Envelope::open).await?.0.into_iter().collect()
     }
 
-    fn query(&self, narrowed: &str) -> Query {
+    pub(super) fn query(&self, narrowed: &str) -> Query {
         Query::new(&secrets(), Some(&self.namespace))
             .labelled(format!("{REPOSITORY_LABEL}={}{narrowed}", self.repository))
     }

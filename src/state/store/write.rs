@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{HEAD, HOLDS, Head, INVENTORY, REPOSITORY, REVISION, Store, StoredObject};
 use crate::{
-    cluster::kinds::secrets,
+    cluster::{OrAbsent, kinds::secrets},
     config::ReleaseName,
     manifest::{Digest, Hasher, Object, ObjectId, Objects},
     plan::Place,
@@ -57,7 +57,7 @@ impl Store {
             self.sweep(state).await;
             return Ok(());
         }
-        if state.inventory.recent().len() > MOST_RECENT {
+        if state.inventory.recent().len() > MOST_RECENT || state.unsaved == Unsaved::Buckets {
             let members = state.inventory.iter().map(placed).collect();
             state.inventory_buckets =
                 self.put_buckets(release, state, INVENTORY, members, Clone::clone).await?;
@@ -120,7 +120,7 @@ impl Store {
             ids.push(bucket.id);
             let id = bucket.id.to_string();
             // One that no head names may be a torn leftover of a crash, so it is written again.
-            if named.contains(&id) {
+            if named.contains(&id) && state.pieces.contains_key(&id) {
                 continue;
             }
             let packed = envelope::pack(&bucket.values.iter().map(&store).collect::<Vec<_>>())?;
@@ -163,7 +163,7 @@ impl Store {
         Ok(id)
     }
 
-    async fn swap(
+    pub(super) async fn swap(
         &self,
         release: Option<&ReleaseName>,
         bytes: &[u8],
@@ -173,12 +173,16 @@ impl Store {
         let mut labels =
             vec![(REPOSITORY_LABEL, &*self.repository), (PART_LABEL, release.map_or(REPOSITORY, |_| HEAD))];
         labels.extend(release.map(|release| (RELEASE_LABEL, &**release)));
-        let (mut body, id) = (envelope::seal(&name, &labels, bytes), secrets().id(&self.namespace, &name));
-        let written = match version {
-            Some(version) => {
-                body["metadata"]["resourceVersion"] = version.into();
-                self.client.update(&secrets(), &id, &body).await?
-            }
+        let (body, id) = (envelope::seal(&name, &labels, bytes), secrets().id(&self.namespace, &name));
+        let mut written = None;
+        if let Some(version) = version {
+            let mut swapped = body.clone();
+            swapped["metadata"]["resourceVersion"] = version.into();
+            written = self.client.update(&secrets(), &id, &swapped).await.or_absent()?;
+        }
+        // Only the holder of the Lease writes, so a Secret that has gone was deleted by someone else.
+        let written = match written {
+            Some(updated) => updated,
             None => self.client.create(&secrets(), &id, &body).await?,
         };
         Ok(written.resource_version().to_owned())
@@ -189,7 +193,8 @@ impl Store {
         Ok(())
     }
 
-    fn name(&self, release: Option<&ReleaseName>) -> String {
+    /// The name of a release's head, or with `None` of the repository's Secret.
+    pub fn name(&self, release: Option<&ReleaseName>) -> String {
         match release {
             Some(release) => format!("moorline.{}.{release}", self.repository),
             None => format!("moorline.{}", self.repository),

@@ -1,10 +1,18 @@
 //! Releases as teams ship them: charts, order, hooks, health, rollback, other clusters and tenants.
 
+mod across;
+mod adopting;
+mod approvals;
 mod charts;
 mod clusters;
+mod controllers;
 mod corpus;
 mod health;
+mod helm_parity;
 mod hooks;
+mod incidents;
+mod inputs;
+mod lost_state;
 mod order;
 mod renaming;
 mod rollback;
@@ -44,6 +52,13 @@ fn phase(world: &World, release: &str) -> Value {
 
 fn message(world: &World, release: &str) -> String {
     world.release_status(release)["status"]["message"].as_str().unwrap_or_default().to_owned()
+}
+
+/// The revisions of `shop`, each with its outcome.
+fn history(world: &World) -> Vec<String> {
+    let report = world.run(&["history", "shop", "-o", "json"]).exits(0).json();
+    let revisions = report["releases"][0]["revisions"].as_array().unwrap().iter();
+    revisions.map(|it| format!("{} {}", it["revision"], it["outcome"].as_str().unwrap())).collect()
 }
 
 /// The names of the objects that got this verb, in order. An apply is a `patch`.

@@ -3,12 +3,6 @@
 use super::*;
 use crate::rig::repo::AUTHOR;
 
-fn history(world: &World) -> Vec<String> {
-    let report = world.run(&["history", "shop", "-o", "json"]).exits(0).json();
-    let revisions = report["releases"][0]["revisions"].as_array().unwrap().iter();
-    revisions.map(|it| format!("{} {}", it["revision"], it["outcome"].as_str().unwrap())).collect()
-}
-
 /// A workload that reads a hash-named ConfigMap.
 fn kustomized(world: &World, spec: &Value, image: &str, setting: &str) {
     let reference = json!([{"configMapRef": {"name": "settings"}}]);

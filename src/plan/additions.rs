@@ -1,0 +1,129 @@
+//! What controllers add to a field that git also sets. A forced apply would take it out again.
+
+use base64::prelude::*;
+use serde_json::Value;
+
+use super::ownership::{addresses, is_deploy_tool, is_leaf};
+use crate::manifest::{FIELD_MANAGER, GroupKind, Live};
+
+/// How the clients that people use call themselves, in lower case.
+const PEOPLES_CLIENTS: [&str; 12] = [
+    "kubectl",
+    "before-first-apply",
+    "curl",
+    "dashboard",
+    "go-http-client",
+    "headlamp",
+    "k9s",
+    "mozilla",
+    "node-fetch",
+    "openapi-generator",
+    "python",
+    "terraform",
+];
+
+/// JSON Pointers of the atomic maps and lists that a controller has added to, and of the empty
+/// strings that one has filled in. `applied` is the result of a dry run of `body`.
+pub fn additions(kind: &GroupKind, body: &Value, live: &Live, applied: &Live) -> Vec<String> {
+    // An unknown name may be a script that grants itself access, or the tool that deployed the object before.
+    let grants_access = &*kind.group == "rbac.authorization.k8s.io" || &*kind.kind == "NetworkPolicy";
+    let needs_proof = grants_access || live.owner().is_none();
+    let mut found = Vec::new();
+    for entry in live.managed_fields().iter().filter(|entry| entry["subresource"].is_null()) {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        if may_be_controller(manager) && (!needs_proof || is_named_as_controller(manager)) {
+            let forms = Forms { body, live: &live.0, applied: &applied.0 };
+            collect(&entry["fieldsV1"], forms, "", &mut found);
+        }
+    }
+    found
+}
+
+fn may_be_controller(manager: &str) -> bool {
+    let lower = manager.to_lowercase();
+    let is_person = lower == "oc" || PEOPLES_CLIENTS.iter().any(|client| lower.starts_with(client));
+    !is_person && !is_deploy_tool(manager) && manager != FIELD_MANAGER
+}
+
+fn is_named_as_controller(manager: &str) -> bool {
+    ["controller", "operator", "injector"].iter().any(|word| manager.contains(word))
+}
+
+/// One field as git has it, as the cluster has it, and as an apply would leave it.
+#[derive(Clone, Copy)]
+struct Forms<'a> {
+    body: &'a Value,
+    live: &'a Value,
+    applied: &'a Value,
+}
+
+impl<'a> Forms<'a> {
+    /// The field that a member of a field set stands for, with its part of a JSON Pointer.
+    fn member(self, member: &str) -> Option<(String, Self)> {
+        if let Some(key) = member.strip_prefix("f:") {
+            let inner =
+                Self { body: self.body.get(key)?, live: &self.live[key], applied: &self.applied[key] };
+            return Some((escape(key), inner));
+        }
+        let find =
+            |list: &'a Value| list.as_array()?.iter().enumerate().find(|(_, item)| addresses(member, item));
+        let (index, body) = find(self.body)?;
+        Some((index.to_string(), Self { body, live: find(self.live)?.1, applied: find(self.applied)?.1 }))
+    }
+}
+
+fn collect(owned: &Value, forms: Forms, pointer: &str, found: &mut Vec<String>) {
+    for (member, inner) in owned.as_object().into_iter().flatten() {
+        let Some((token, forms)) = forms.member(member) else { continue };
+        let pointer = format!("{pointer}/{token}");
+        if !is_leaf(inner) {
+            collect(inner, forms, &pointer, found);
+        } else if forms.live != forms.applied && (*forms.body == "" || includes(forms.live, forms.applied)) {
+            found.push(pointer);
+        }
+    }
+}
+
+/// Whether `whole` has all of `part`, and the items of its lists in the same order.
+fn includes(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(key, value)| includes(&whole[key], value))
+        }
+        (Value::Array(items), Value::Array(wanted)) => {
+            let mut items = items.iter();
+            wanted.iter().all(|wanted| items.any(|item| includes(item, wanted)))
+        }
+        _ => whole == part,
+    }
+}
+
+/// JSON Pointers of each `caBundle` that is only a placeholder in git, and is set in the cluster.
+/// Whoever has set it, wiping it would cut the API server off from the webhook.
+pub fn injected_bundles(body: &Value, live: &Live) -> Vec<String> {
+    const FIXED: [&str; 2] = ["/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
+    let is_injected = |written: Option<&Value>, set: Option<&Value>| {
+        written.is_some_and(is_placeholder) && set.is_some_and(|set| !is_placeholder(set))
+    };
+    let fixed = FIXED.into_iter().filter(|path| is_injected(body.pointer(path), live.0.pointer(path)));
+    let mut found: Vec<_> = fixed.map(str::to_owned).collect();
+    for (index, webhook) in body["webhooks"].as_array().into_iter().flatten().enumerate() {
+        let path = "/clientConfig/caBundle";
+        let same =
+            live.0["webhooks"].as_array().into_iter().flatten().find(|it| it["name"] == webhook["name"]);
+        if is_injected(webhook.pointer(path), same.and_then(|same| same.pointer(path))) {
+            found.push(format!("/webhooks/{index}{path}"));
+        }
+    }
+    found
+}
+
+/// Manifests have `""`, a line break, or a word such as `Cg==` or `unused` in place of a certificate.
+fn is_placeholder(bundle: &Value) -> bool {
+    let decoded = BASE64_STANDARD.decode(bundle.as_str().unwrap_or_default()).unwrap_or_default();
+    !String::from_utf8_lossy(&decoded).contains("-----BEGIN")
+}
+
+fn escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}

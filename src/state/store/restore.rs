@@ -1,0 +1,100 @@
+//! Noticing that state Secrets were deleted, and writing them again from memory.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use super::Store;
+use crate::{
+    cluster::Change,
+    config::ReleaseName,
+    manifest::{Live, Objects},
+    state::{Error, ReleaseState, RepositoryState, envelope::RELEASE_LABEL, loaded::Unsaved},
+};
+
+pub enum Deletion {
+    /// A Secret of this release, or with `None` the repository's own. moorline's own deletes are among these.
+    Seen { release: Option<ReleaseName>, secret: String },
+    /// The watch has begun, or begun again. These are all the Secrets that there are.
+    AllBut(BTreeSet<String>),
+}
+
+impl Store {
+    /// Never ends.
+    pub async fn watch_deletions(&self, mut tell: impl FnMut(Deletion)) {
+        let reduce = |secret: Live| {
+            (secret.label(RELEASE_LABEL).and_then(|name| name.parse().ok()), secret.name().to_owned())
+        };
+        let sink = |change| {
+            match change {
+                Change::Gone((release, secret)) => tell(Deletion::Seen { release, secret }),
+                Change::Listed(all, _) => {
+                    tell(Deletion::AllBut(all.into_iter().map(|(_, name)| name).collect()))
+                }
+                Change::Failed(error) => tracing::debug!(%error, "cannot watch the stored state"),
+                Change::Put(_) => {}
+            }
+            ControlFlow::<()>::Continue(())
+        };
+        self.client.follow(&self.query("").metadata_only(), None, reduce, sink).await;
+    }
+
+    /// The Secrets that hold this state.
+    pub fn secrets_of(&self, release: &ReleaseName, state: &ReleaseState) -> Vec<String> {
+        let named = state.referenced();
+        let buckets = state.pieces.iter().filter(|(id, _)| named.contains(*id)).flat_map(|(_, names)| names);
+        state.exists().then(|| self.name(Some(release))).into_iter().chain(buckets.cloned()).collect()
+    }
+
+    /// Writes what is missing of a release's state. A revision is dropped if `in_memory` lacks its objects.
+    /// Gives the numbers of those, or `None` if nothing was missing.
+    pub async fn restore(
+        &self,
+        release: &ReleaseName,
+        state: &mut ReleaseState,
+        in_memory: &[Objects],
+    ) -> Result<Option<Vec<u32>>, Error> {
+        let listed = self.list(&self.query(&format!(",{RELEASE_LABEL}={release}")).metadata_only()).await?;
+        let exists = |name: &String| listed.iter().any(|envelope| envelope.name == *name);
+        if self.secrets_of(release, state).iter().all(exists) {
+            return Ok(None);
+        }
+        // After a failure the next try must find the same Secrets missing.
+        let pieces = state.pieces.clone();
+        state.pieces.retain(|_, names| names.iter().all(exists));
+        let lost = self.write_missing(release, state, in_memory).await;
+        if lost.is_err() {
+            state.pieces = pieces;
+        }
+        lost.map(Some)
+    }
+
+    async fn write_missing(
+        &self,
+        release: &ReleaseName,
+        state: &mut ReleaseState,
+        in_memory: &[Objects],
+    ) -> Result<Vec<u32>, Error> {
+        state.unsaved = Unsaved::Buckets;
+        let in_force = state.record.in_force().map(|revision| revision.number);
+        let newest = state.record.revisions.last().map(|revision| revision.number);
+        let mut lost = Vec::new();
+        for revision in state.record.revisions.clone() {
+            if let Some(objects) = in_memory.iter().find(|objects| objects.digest == revision.content) {
+                self.put_objects(release, state, objects).await?;
+            }
+            let is_whole = revision.buckets.iter().all(|id| state.pieces.contains_key(&id.to_string()));
+            if !is_whole && ![in_force, newest].contains(&Some(revision.number)) {
+                lost.push(revision.number);
+            }
+        }
+        state.record.revisions.retain(|revision| !lost.contains(&revision.number));
+        self.save(release, state).await?;
+        Ok(lost)
+    }
+
+    pub async fn restore_repository(&self, state: &mut RepositoryState) -> Result<(), Error> {
+        let Some((_, version)) = &state.stored else { return Ok(()) };
+        let version = self.swap(None, &crate::state::envelope::pack(&state.record)?, Some(version)).await?;
+        state.stored = Some((state.record.clone(), version));
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! Stored state that is deleted under a daemon, or that cannot be read.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::{StreamExt, channel::mpsc};
+
+use super::{Session, pass::Pass, slot::Slot};
+use crate::{
+    config::ReleaseName,
+    state::{self, Deletion, Failure, Part},
+};
+
+const RETRY: Duration = Duration::from_secs(5);
+
+impl Session {
+    /// Never ends. The daemon has the state in memory, so it writes again what someone deletes.
+    pub async fn keep_state_stored(self: Arc<Self>) {
+        let (sender, deletions) = mpsc::unbounded();
+        let watch = self.store.watch_deletions(|deletion| drop(sender.unbounded_send(deletion)));
+        // Side by side, as each waits for the pass that its release is in.
+        let restore = deletions.for_each_concurrent(None, |deletion| self.take_deletion(deletion));
+        tokio::join!(watch, restore);
+    }
+
+    async fn take_deletion(&self, deletion: Deletion) {
+        let is_gone = |name: &String| match &deletion {
+            Deletion::Seen { secret, .. } => secret == name,
+            Deletion::AllBut(present) => !present.contains(name),
+        };
+        let slots: Vec<_> = match (&deletion, self.slots.lock()) {
+            (Deletion::Seen { release, .. }, slots) => {
+                release.iter().filter_map(|name| Some((name.clone(), slots.get(name)?.clone()))).collect()
+            }
+            (Deletion::AllBut(_), slots) => slots.clone().into_iter().collect(),
+        };
+        let repository = async {
+            while is_gone(&self.store.name(None)) {
+                match self.store.restore_repository(&mut *self.repository.lock().await).await {
+                    Err(error) if error.is_passing() => {
+                        tracing::warn!(%error, "cannot store the state again")
+                    }
+                    _ => break,
+                }
+                tokio::time::sleep(RETRY).await;
+            }
+        };
+        let releases = slots.iter().map(|(name, slot)| async {
+            while let Err(error) = self.restore(name, slot, is_gone).await {
+                tracing::warn!(release = %self.id(name), %error, "cannot store its state again");
+                tokio::time::sleep(RETRY).await;
+            }
+        });
+        tokio::join!(repository, futures::future::join_all(releases));
+    }
+
+    async fn restore(
+        &self,
+        name: &ReleaseName,
+        slot: &Slot,
+        is_gone: impl Fn(&String) -> bool,
+    ) -> Result<(), state::Error> {
+        let worker = &mut *slot.worker.lock().await;
+        // Deleting the head is the way out of damaged state, so that is read again and not restored.
+        if worker.state_in_doubt || worker.state_is_damaged {
+            if is_gone(&self.store.name(Some(name))) {
+                worker.state_in_doubt = true;
+                self.nudge(name);
+            }
+            return Ok(());
+        }
+        let secrets = self.store.secrets_of(name, &worker.state);
+        let gone: BTreeSet<_> = secrets.into_iter().filter(is_gone).collect();
+        if gone.is_empty() {
+            return Ok(());
+        }
+        let rendered = worker.candidate.iter().flatten().map(|candidate| &candidate.claim.objects);
+        let in_memory: Vec<_> = rendered.chain(&worker.stored_objects).cloned().collect();
+        if let Some(lost_revisions) = self.store.restore(name, &mut worker.state, &in_memory).await? {
+            let release = self.id(name);
+            tracing::warn!(%release, ?lost_revisions, "Secrets of its state were deleted, and are stored again");
+            self.nudge(name);
+        }
+        Ok(())
+    }
+}
+
+impl Pass<'_> {
+    /// For a failure to read this release's own state.
+    pub fn state_failure(&self, error: state::Error) -> Failure {
+        if !matches!(error, state::Error::Damaged(_)) {
+            return error.into();
+        }
+        let (head, namespace) = (self.session.store.name(Some(self.name())), &self.owner.instance);
+        let message = format!(
+            "{error}. Without a backup, `kubectl delete secret {head} --namespace {namespace}` has the release \
+             adopt its objects afresh, with no history"
+        );
+        Failure::new(Part::State, message, false)
+    }
+}
