@@ -10,6 +10,7 @@ mod memory;
 mod object;
 mod refusal;
 mod scalar;
+mod sops;
 mod tree;
 pub mod yaml;
 
@@ -21,4 +22,5 @@ pub use markers::{HookCleanup, HookPhase, Markers, Occasion, PruneMarker};
 pub use memory::MemoryFiles;
 pub use object::{Invalid, Object, Objects, Origin};
 pub use refusal::Refusal;
+pub use sops::is_sops_file;
 pub use tree::{Entry, EntryKind, Files, Node, RepoPath, Tree, TreeError};
