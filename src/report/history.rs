@@ -27,11 +27,17 @@ pub fn text(record: &Record) -> Page {
             (true, _) => (style::STRONG, format!("{} (in force)", revision.number)),
             (false, _) => cell(revision.number),
         };
+        let commit = match short(&revision.commit.id) {
+            id if revision.commit.uncommitted_edits => {
+                (style::WARY, format!("{id} (uncommitted edits)").trim_start().to_owned())
+            }
+            id => cell(id),
+        };
         [
             number,
             cell(revision.time.format("%Y-%m-%d %H:%M UTC")),
             (style, outcome.to_owned()),
-            cell(short(&revision.commit.id)),
+            commit,
             cell(revision.source.as_ref().map_or("", |source| &source.version)),
             cell(&revision.commit.author),
             cell(&revision.commit.subject),
@@ -56,6 +62,7 @@ pub fn json(release: &ReleaseId, record: &Record) -> Value {
             "outcome": revision.outcome,
             "inForce": is_in_force(record, revision),
             "commit": Some(&revision.commit.id).filter(|id| !id.is_empty()),
+            "uncommittedEdits": revision.commit.uncommitted_edits,
             "author": revision.commit.author,
             "subject": revision.commit.subject,
             "source": revision.source,

@@ -10,14 +10,22 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Error, Snapshot, git};
+use super::{Commit, Error, Snapshot, git};
 use crate::manifest::{Entry, EntryKind, Files, RepoPath, Tree};
 
 pub fn snapshot(root: PathBuf, path: RepoPath) -> Result<Snapshot, Error> {
-    let head = git::discover(&root)?
-        .and_then(|found| Some(git::describe(&found.head().ok()?.peel_to_commit().ok()?)));
+    let commit = git::discover(&root)?.map(|checkout| head(&checkout, &path)).unwrap_or_default();
     let tree = Tree::new(Folder { root, listings: Mutex::default() });
-    Ok(Snapshot { tree, path, commit: head.unwrap_or_default(), resolved: None })
+    Ok(Snapshot { tree, path, commit, resolved: None })
+}
+
+fn head(checkout: &git2::Repository, path: &RepoPath) -> Commit {
+    let head = checkout.head().and_then(|head| head.peel_to_commit());
+    // The answer only labels a revision, so an index that libgit2 cannot read stops no deploy.
+    let uncommitted_edits = git::has_uncommitted_edits(checkout, path)
+        .inspect_err(|error| tracing::debug!(%error, "cannot check for uncommitted edits"))
+        .unwrap_or(false);
+    Commit { uncommitted_edits, ..head.map(|head| git::describe(&head)).unwrap_or_default() }
 }
 
 struct Folder {

@@ -38,13 +38,24 @@ use crate::{
     release,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Commit {
     /// The full SHA. For a folder: its checkout's HEAD, or empty.
     pub id: String,
     pub author: String,
     pub subject: String,
     pub time: Option<DateTime<Utc>>,
+    /// The files were read from a checkout that differed from this commit.
+    #[serde(default, rename = "uncommittedEdits", skip_serializing_if = "std::ops::Not::not")]
+    pub uncommitted_edits: bool,
+}
+
+/// Edits do not count, or a file that no release reads would look like a new commit to the daemon.
+impl PartialEq for Commit {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { id, author, subject, time, uncommitted_edits: _ } = self;
+        (id, author, subject, time) == (&other.id, &other.author, &other.subject, &other.time)
+    }
 }
 
 /// What a ref or a range stood for.

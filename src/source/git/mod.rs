@@ -1,5 +1,6 @@
 //! Git repositories. A local one is read in place, and a remote one from a shallow mirror. Calls block.
 
+mod edits;
 mod files;
 mod history;
 mod known_hosts;
@@ -19,6 +20,7 @@ use std::{
 use chrono::DateTime;
 use git2::{ErrorCode, Oid, Repository};
 
+pub use edits::has_uncommitted_edits;
 pub use history::{Containment, contains, origin_of_commit};
 pub use submodule::declared_submodules;
 
@@ -134,6 +136,7 @@ pub fn describe(commit: &git2::Commit) -> Commit {
         author: tidy(author.name_bytes()),
         subject: tidy(commit.summary_bytes().unwrap_or_default()),
         time: DateTime::from_timestamp(commit.time().seconds(), 0),
+        uncommitted_edits: false,
     }
 }
 

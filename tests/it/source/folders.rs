@@ -52,3 +52,50 @@ fn only_a_local_repository_with_no_pinned_account_may_name_local_files() {
         render(json!({"url": remote, "allowedUrls": [other.url(), other.folder()]})).gives(&["local"]);
     }
 }
+
+#[test]
+fn history_marks_a_revision_made_from_uncommitted_edits() {
+    let world = World::new();
+    let repo = &world.repo;
+    let folder = format!("{}/prod", repo.folder());
+    let is_marked = || {
+        world.run(&["sync", &folder, "-n", &world.namespace]).exits(0);
+        let history = world.run(&["history", "shop", "-o", "json"]).exits(0).json();
+        let text = world.run(&["history", "shop"]).exits(0).stdout;
+        let newest = history["releases"][0]["revisions"].as_array().unwrap().last().unwrap().clone();
+        let row = text.lines().find(|line| line.contains("in force")).unwrap();
+        assert_eq!(newest["uncommittedEdits"], row.contains("uncommitted edits"), "{text}");
+        newest["uncommittedEdits"] == true
+    };
+    repo.put("prod/moorline.yaml", &[release("shop", json!({"path": "../base"}))]);
+    repo.put("base/a.yaml", &[config_map("a", "1")]).write(".gitignore", "*.log").commit("Start");
+    repo.write("prod/build.log", "Ignored");
+    assert!(!is_marked());
+
+    repo.put("base/a.yaml", &[config_map("a", "edited")]);
+    assert!(is_marked());
+
+    repo.put("base/a.yaml", &[config_map("a", "2")]).commit("Edit");
+    assert!(!is_marked());
+
+    repo.put("base/new/b.yaml", &[config_map("b", "untracked")]);
+    assert!(is_marked());
+}
+
+#[test]
+fn in_a_large_checkout_only_edits_under_the_path_are_marked() {
+    let world = World::new();
+    let repo = &world.repo;
+    for index in 0..5001 {
+        repo.write(&format!("code/{index}"), "");
+    }
+    repo.put_release("shop", &[config_map("a", "1")]).commit("Start");
+    let marks = || {
+        world.run(&["sync", &format!("{}/shop", repo.folder()), "-n", &world.namespace]).exits(0);
+        world.run(&["history", "shop"]).exits(0).stdout.matches("uncommitted edits").count()
+    };
+    repo.write("code/0", "Edited");
+    assert_eq!(marks(), 0);
+    repo.put("shop/new/b.yaml", &[config_map("b", "1")]);
+    assert_eq!(marks(), 1);
+}
