@@ -23,4 +23,4 @@ pub use memory::MemoryFiles;
 pub use object::{Invalid, Object, Objects, Origin};
 pub use refusal::Refusal;
 pub use sops::is_sops_file;
-pub use tree::{Entry, EntryKind, Files, Node, RepoPath, Tree, TreeError};
+pub use tree::{Entry, EntryKind, Files, Node, RepoPath, Tree, TreeError, lfs_object_id};

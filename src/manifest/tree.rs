@@ -102,8 +102,20 @@ pub enum TreeError {
     NotAFile(RepoPath),
     #[error("{0} is larger than the limit of {limit} for one file", limit = limits::FILE)]
     TooLarge(RepoPath),
+    #[error("{0} is a Git LFS pointer, and moorline does not fetch from LFS; commit the file itself to git")]
+    LfsPointer(RepoPath),
     #[error("cannot read {0}: {1}")]
     Unreadable(RepoPath, io::Error),
+}
+
+/// The checksum in a Git LFS pointer. `None` for any other file.
+pub fn lfs_object_id(bytes: &[u8]) -> Option<&str> {
+    const LONGEST_POINTER: usize = 1024;
+    const VERSIONS: [&str; 2] =
+        ["version https://git-lfs.github.com/spec/v1", "version https://hawser.github.com/spec/v1"];
+    let mut lines = str::from_utf8(Some(bytes).filter(|all| all.len() <= LONGEST_POINTER)?).ok()?.lines();
+    lines.next().filter(|first| VERSIONS.contains(first))?;
+    lines.find_map(|line| line.strip_prefix("oid sha256:")).filter(|id| id.len() == 64)
 }
 
 #[derive(Clone)]
@@ -123,7 +135,18 @@ impl Tree {
         self.0.list(folder).map_err(|error| TreeError::Unreadable(folder.clone(), error))
     }
 
+    /// Refuses a Git LFS pointer, whose text is not the file's content.
     pub fn read(&self, file: &Node) -> Result<Vec<u8>, TreeError> {
+        let bytes = self.read_as_stored(file)?;
+        if lfs_object_id(&bytes).is_some() {
+            Err(TreeError::LfsPointer(file.path.clone()))
+        } else {
+            Ok(bytes)
+        }
+    }
+
+    /// As `read`, for a caller that deals with Git LFS pointers itself.
+    pub fn read_as_stored(&self, file: &Node) -> Result<Vec<u8>, TreeError> {
         if file.is_folder {
             return Err(TreeError::NotAFile(file.path.clone()));
         }

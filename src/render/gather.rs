@@ -50,6 +50,7 @@ pub struct Gather {
     /// The objects of plain manifests, and a digest of those files.
     pub plain: Batch,
     pub plain_inputs: Hasher,
+    pub plain_embeds_sops_file: bool,
     pub parts: Vec<Part>,
     pub values_files: Vec<Input>,
     pub patches: Option<Kustomization>,
@@ -75,6 +76,7 @@ impl Gather {
             left_out: LeftOut::new(),
             plain: Batch::default(),
             plain_inputs: Hasher::default(),
+            plain_embeds_sops_file: false,
             parts: Vec::new(),
             values_files: Vec::new(),
             patches: None,
@@ -154,13 +156,22 @@ impl Gather {
 
     /// Reads a file, unless it is known by its id, and notes its problems.
     pub fn input(&mut self, place: &Place, file: &Node, role: Role) -> Option<Input> {
+        let input = self.input_or_pointer(place, file, role)?;
+        if input.scan.lfs_object_id.is_some() {
+            return self.check_in(place, Err(TreeError::LfsPointer(file.path.clone())));
+        }
+        Some(input)
+    }
+
+    /// As `input`, for a file that the render may never use, and that may so be a Git LFS pointer.
+    pub fn input_or_pointer(&mut self, place: &Place, file: &Node, role: Role) -> Option<Input> {
         let name: Arc<str> = place.name(&file.path).into();
         let key = |id| Hasher::default().add(&*name).add([role as u8]).add(id).finish();
         let known = file.id.and_then(|id| Some((key(id), self.known.get(&key(id))?.clone())));
         let (key, (digest, scan), content) = match known {
             Some((key, known)) => (key, known, Content::InTree(place.tree.clone(), file.clone())),
             None => {
-                let bytes = self.check_in(place, place.tree.read(file))?;
+                let bytes = self.check_in(place, place.tree.read_as_stored(file))?;
                 let digest = Digest::of(&bytes);
                 let key = key(file.id.unwrap_or(digest));
                 let known = self.known.get(&key).cloned();

@@ -8,7 +8,7 @@ use super::{
     objects::Batch,
     sops::{self, Format},
 };
-use crate::manifest::{Digest, Node, RepoPath, Tree, yaml};
+use crate::manifest::{Digest, Node, RepoPath, Tree, lfs_object_id, yaml};
 
 /// A tree, and how messages name the files in it.
 #[derive(Clone)]
@@ -52,11 +52,18 @@ pub struct Scan {
     /// Has objects only for a manifest that is not encrypted.
     pub batch: Batch,
     pub mentions: Option<Box<Mentions>>,
+    /// Set if the file is a Git LFS pointer.
+    pub lfs_object_id: Option<Box<str>>,
+    /// It is not encrypted itself, but seems to have a SOPS file as one of its values.
+    pub embeds_sops_file: bool,
 }
 
 impl Scan {
     pub fn of(name: &str, role: Role, bytes: &[u8]) -> Self {
         let mut scan = Self { size: bytes.len(), ..Self::default() };
+        if let Some(id) = lfs_object_id(bytes) {
+            return Self { lfs_object_id: Some(id.into()), ..scan };
+        }
         let text = match (yaml::decode(bytes), role) {
             (Ok(text), _) => text,
             (Err(_), Role::Data) => return scan,
@@ -67,6 +74,7 @@ impl Scan {
             }
         };
         scan.encryption = Format::detect(name, &text);
+        scan.embeds_sops_file = scan.encryption.is_none() && sops::may_embed_a_file(&text);
         scan.is_left_out = scan.encryption.is_some_and(|format| sops::is_left_out(format, role, &text));
         match role {
             Role::Manifest if scan.encryption.is_none() => scan.batch = Batch::of_manifest(name, &text),
@@ -107,7 +115,7 @@ impl Input {
             name: name.into(),
             role: Role::Data,
             digest: Digest::of(&text),
-            scan: Arc::default(),
+            scan: Arc::new(Scan { embeds_sops_file: sops::may_embed_a_file(&text), ..Scan::default() }),
             content: Content::Loaded(Arc::new(text.into_bytes())),
         }
     }
@@ -117,7 +125,7 @@ impl Input {
         let bytes = match &self.content {
             Content::Loaded(bytes) => Cow::Borrowed(bytes.as_slice()),
             Content::InTree(tree, node) => {
-                tree.read(node).map_err(|error| Error::Outside(error.to_string()))?.into()
+                tree.read_as_stored(node).map_err(|error| Error::Outside(error.to_string()))?.into()
             }
         };
         if self.role != Role::Data

@@ -3,10 +3,12 @@
 //! `prepare` walks every reference and finds the inputs. `render` gives programs a copy of just those.
 
 mod error;
+mod excerpt;
 mod gather;
 mod helm;
 mod input;
 mod kustomize;
+mod needle;
 mod objects;
 mod plain;
 mod prepared;
@@ -15,6 +17,7 @@ mod sops;
 mod stage;
 #[cfg(test)]
 mod tests;
+mod unsupported;
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -7,6 +7,7 @@ use super::{
     helm::{self, Chart},
     input::{Place, Role},
     kustomize::{self, Kustomization},
+    unsupported,
 };
 use crate::{
     manifest::{Entry, EntryKind, Node, RepoPath, TreeError, limits},
@@ -19,6 +20,8 @@ struct Walk<'a> {
     exclude: GlobSet,
     /// The folders being walked, outermost first.
     above: Vec<RepoPath>,
+    /// Files that are not excluded, and whose extension is not a manifest's.
+    skipped: Vec<Node>,
 }
 
 pub fn walk(gather: &mut Gather, place: &Place, start: Node) {
@@ -26,7 +29,7 @@ pub fn walk(gather: &mut Gather, place: &Place, start: Node) {
     else {
         return;
     };
-    let mut walk = Walk { gather, place, exclude, above: Vec::new() };
+    let mut walk = Walk { gather, place, exclude, above: Vec::new(), skipped: Vec::new() };
     let name = start.path.name();
     if start.is_folder {
         walk.folder(&start.path, &RepoPath::default());
@@ -35,6 +38,7 @@ pub fn walk(gather: &mut Gather, place: &Place, start: Node) {
     } else {
         walk.file(&start);
     }
+    unsupported::report(walk.gather, place, &walk.skipped);
 }
 
 impl Walk<'_> {
@@ -102,7 +106,8 @@ impl Walk<'_> {
             }
             Some(node) if node.is_folder => self.folder(&node.path, relative),
             Some(node) if is_manifest => self.file(&node),
-            _ => {}
+            Some(node) => self.skipped.push(node),
+            None => {}
         }
     }
 
@@ -112,6 +117,7 @@ impl Walk<'_> {
             self.gather.parts.push(Part::Encrypted(input));
         } else {
             self.gather.plain_inputs.add(&*input.name).add(input.digest);
+            self.gather.plain_embeds_sops_file |= input.scan.embeds_sops_file;
             input.scan.batch.objects.iter().for_each(|object| self.gather.plain.push(object.clone()));
         }
     }

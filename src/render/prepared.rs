@@ -50,6 +50,7 @@ impl<'a> Prepared<'a> {
         let Gather {
             mut plain,
             plain_inputs: mut inputs,
+            plain_embeds_sops_file,
             parts,
             values_files,
             patches,
@@ -80,6 +81,21 @@ impl<'a> Prepared<'a> {
         for digest in parts.iter().map(|part| part.0).chain(patches.iter().map(|own| own.inputs(decrypts))) {
             inputs.add(digest);
         }
+        // A stored revision with equal inputs is reused, so one that kept a SOPS file encrypted must not match
+        // once there is another key. Other releases keep their digest, and so their charts' random values.
+        let embeds_sops_file = plain_embeds_sops_file
+            || patches.as_ref().is_some_and(Kustomization::embeds_sops_file)
+            || parts.iter().any(|(_, part)| match part {
+                Part::Encrypted(_) => false,
+                Part::Kustomization(kustomization) => kustomization.embeds_sops_file(),
+                Part::Chart(chart) => helm.embeds_sops_file(chart),
+            });
+        if decrypts
+            && embeds_sops_file
+            && let Some(key) = sops::key_digest(job)?
+        {
+            inputs.add(key);
+        }
         let work = Work::Programs(Box::new(Programs { plain, parts, helm, patches, left_out }));
         Ok(Self { renderer, job, inputs: inputs.finish(), work })
     }
@@ -89,7 +105,7 @@ impl<'a> Prepared<'a> {
         self.inputs
     }
 
-    /// Whether `render` takes helm, kustomize or sops, and so may give another result each time.
+    /// Whether the release's files take helm, kustomize or sops, so that `render` may give another result each time.
     pub fn runs_programs(&self) -> bool {
         self.result().is_none()
     }
@@ -110,6 +126,11 @@ impl<'a> Prepared<'a> {
     }
 
     pub async fn render(self) -> Result<Rendered, Error> {
+        let job = self.job;
+        sops::decrypt_secrets(job, self.run_programs().await?).await
+    }
+
+    async fn run_programs(self) -> Result<Rendered, Error> {
         let Self { renderer, job, work, .. } = self;
         let Programs { plain: mut all, parts, helm, patches, .. } = match work {
             Work::Finished(rendered) => return Ok(rendered),

@@ -30,6 +30,16 @@ impl Stage {
         self.0.values().any(|input| input.scan.encryption.is_some())
     }
 
+    pub fn embeds_sops_file(&self) -> bool {
+        self.0.values().any(|input| input.scan.embeds_sops_file)
+    }
+
+    /// The text of the `wanted` inputs, one after another. Blocks.
+    pub fn text(&self, wanted: impl Fn(&Input) -> bool) -> Result<String, Error> {
+        let texts = self.0.values().filter(|input| wanted(input));
+        texts.map(|input| Ok(format!("{}\n", String::from_utf8_lossy(&input.bytes()?)))).collect()
+    }
+
     pub fn digest(&self, decrypts: bool) -> Digest {
         let mut hasher = Hasher::default();
         for (path, input) in &self.0 {

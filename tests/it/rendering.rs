@@ -96,3 +96,37 @@ spec:
     assert_eq!(read["spec"]["enableServiceLinks"], false);
     assert_eq!(read["spec"]["volumes"][0]["configMap"]["defaultMode"], 420);
 }
+
+#[test]
+fn a_release_of_only_jsonnet_is_an_error_and_loses_no_objects() {
+    let world = World::new();
+    world.repo.write("main.jsonnet", "{}").push("Add jsonnet");
+    world.sync().exits(2).mentions(&["cannot render", "main.jsonnet"]);
+
+    world.repo.put("a.yaml", &[config_map("a", "1")]);
+    world.deploy().mentions(&["main.jsonnet", "exclude"]);
+
+    world.repo.remove("a.yaml").push("Drop the manifest");
+    world.sync().exits(2).mentions(&["cannot render", "main.jsonnet"]);
+    assert!(world.exists("ConfigMap", "a"));
+}
+
+#[test]
+fn files_that_cannot_be_rendered_are_named_unless_they_are_excluded() {
+    let (_folder, repo) = checkout();
+    repo.write("README.md", "apiVersion: v1\nkind: Example\n").write(".gitkeep", "").write("pom.xml", "<a/>");
+    repo.write("old.yaml.disabled", yaml(&[config_map("a", "1")]));
+    render(&repo).exits(0).never_mentions(&["README", "pom.xml", "old.yaml"]);
+
+    for file in
+        ["lib/a.cue", "helmfile.yaml.gotmpl", "a.yaml.j2", "a.star", "a.ymal", "a.yam", "web-1.0.0.tgz"]
+    {
+        repo.write(file, "x").put("moorline.yaml", &[release("shop", json!({}))]);
+        render(&repo).exits(2).mentions(&["cannot render", file]);
+        repo.put("moorline.yaml", &[release("shop", json!({"exclude": [file]}))]);
+        render(&repo).exits(0).never_mentions(&[file]);
+        repo.remove(file);
+    }
+    repo.write("settings", yaml(&[config_map("a", "1")]));
+    render(&repo).exits(2).mentions(&["cannot render", "settings"]);
+}

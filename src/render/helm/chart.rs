@@ -82,8 +82,11 @@ impl Chart {
         walk.gather.values_files.iter().for_each(|file| values.include(file));
         if walk.chart.mentions.files || values.files {
             for (staged, place, node) in std::mem::take(&mut walk.extras) {
-                if let Some(node) = walk.gather.check_in(&place, node) {
-                    walk.add(&place, &node, staged, Role::Data);
+                if let Some(node) = walk.gather.check_in(&place, node)
+                    && let Some(input) = walk.gather.input_or_pointer(&place, &node, Role::Data)
+                {
+                    walk.chart.mentions.include(&input);
+                    walk.chart.stage.0.insert(staged, input);
                 }
             }
         }

@@ -1,9 +1,11 @@
 //! Runs `helm template` on a chart, with the release's values and the cluster's capabilities.
 
 mod chart;
+mod complaint;
 mod ignore;
 mod mentions;
 mod package;
+mod pointers;
 mod schema;
 mod values;
 
@@ -15,16 +17,19 @@ pub use values::SecretValues;
 
 use super::{
     Capabilities, Error, Job, blocking,
+    excerpt::mentions_a_secret,
     input::Input,
     objects::Batch,
-    program::{Finished, Program, tidy},
-    sops::Secrets,
+    program::{Finished, Program},
+    sops::{self, Secrets},
     stage::Workspace,
 };
 use crate::manifest::{Digest, Hasher, Origin, RepoPath, to_yaml, yaml};
 
 /// What charts are told where there is no cluster to ask.
 const ASSUMED_KUBERNETES: &str = "v1.34.0";
+const LACKS_A_KIND: &str =
+    "the chart calls lookup, so Helm needs the cluster to serve all its kinds; install its new CRDs first";
 const KUBECONFIG: &str = "kubeconfig";
 
 /// All that goes into a chart from outside it.
@@ -36,6 +41,7 @@ pub struct Settings {
     /// What the values can make a chart react to, through `tpl`.
     mentions: Mentions,
     values_digest: Digest,
+    values_embed_sops_file: bool,
 }
 
 /// One run of `helm template`.
@@ -59,7 +65,10 @@ impl Settings {
             secret_values.values,
             helm.map(|helm| &helm.values).filter(|own| !own.is_empty())
         ]);
-        let mut mentions = Mentions::of(&to_yaml(&inline));
+        let inline_text = to_yaml(&inline);
+        let values_embed_sops_file = sops::may_embed_a_file(&inline_text)
+            || values_files.iter().any(|file| file.scan.embeds_sops_file);
+        let mut mentions = Mentions::of(&inline_text);
         let mut hasher = Hasher::default();
         hasher.add(&release_name).add(&**job.namespace).add_json(&inline);
         for file in &values_files {
@@ -73,6 +82,7 @@ impl Settings {
             capabilities,
             mentions,
             values_digest: hasher.finish(),
+            values_embed_sops_file,
         }
     }
 
@@ -89,6 +99,10 @@ impl Settings {
             );
         }
         hasher.add_json(&mentions.noticed(self.served())).finish()
+    }
+
+    pub fn embeds_sops_file(&self, chart: &Chart) -> bool {
+        self.values_embed_sops_file || chart.stage.embeds_sops_file()
     }
 
     fn has_encrypted_values(&self) -> bool {
@@ -129,13 +143,24 @@ impl Settings {
             finished = self.run(job, &run, false).await?;
         }
         if finished.code != 0 {
-            let message = complaint(&finished, &workspace, !secrets.is_empty());
+            // `lookup` can read Secrets.
+            let has_secrets = !secrets.is_empty() || kubeconfig.is_some() || mentions_a_secret(&values);
+            let message = if lacks_a_kind(&finished) {
+                LACKS_A_KIND.to_owned()
+            } else {
+                blocking(move || complaint::complaint(&finished.stderr, &stage, &workspace, has_secrets))
+                    .await??
+            };
             let failure = Error::Failed { program: "helm", place: chart.name.clone(), message };
             // With `lookup`, the cause may lie in the cluster and pass.
             return Err(if kubeconfig.is_some() { Error::Outside(failure.to_string()) } else { failure });
         }
         let name = chart.name.clone();
-        blocking(move || objects(&name, &String::from_utf8_lossy(&finished.stdout), &secrets, decrypts)).await
+        blocking(move || {
+            let output = String::from_utf8_lossy(&finished.stdout);
+            pointers::check(&stage, &output).map(|()| objects(&name, &output, &secrets, decrypts))
+        })
+        .await?
     }
 
     async fn run(&self, job: Job<'_>, run: &Run<'_>, connected: bool) -> Result<Finished, Error> {
@@ -172,30 +197,6 @@ fn reaches_a_cluster(variable: &str) -> bool {
 
 fn lacks_a_kind(finished: &Finished) -> bool {
     finished.code != 0 && finished.stderr.contains("no matches for kind")
-}
-
-/// Never standard output, which holds rendered Secrets, nor Helm's warnings, which quote values.
-fn complaint(finished: &Finished, workspace: &Workspace, has_secrets: bool) -> String {
-    let text = finished.stderr.split_once("Error: ").map_or(&*finished.stderr, |(_, rest)| rest);
-    let text = text.split("Use --debug flag").next().unwrap_or_default();
-    if lacks_a_kind(finished) {
-        return "the chart calls lookup, so Helm needs the cluster to serve all its kinds; install its new CRDs first"
-            .into();
-    } else if !has_secrets {
-        return tidy(&text.replace(&format!("{}/", workspace.path().display()), ""));
-    }
-    let is_place = |word: &&str| word.contains("/templates/") && !word.contains(['"', '\'', '=']);
-    let what = match text.split([' ', '(', ')', '\n']).find(is_place) {
-        _ if text.contains("values don't meet the specifications") => {
-            "the values do not meet the chart's schema"
-        }
-        Some(place) => place.trim_end_matches(':'),
-        None => "the chart does not render",
-    };
-    format!(
-        "{}; the rest is withheld, as it may quote secret values; `moorline render` shows it without them",
-        tidy(what)
-    )
 }
 
 fn objects(chart: &str, output: &str, secrets: &Secrets, decrypts: bool) -> Batch {

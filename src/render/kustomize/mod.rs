@@ -1,5 +1,6 @@
 //! Runs kustomize, on kustomizations and for a release's `patches`.
 
+mod complaint;
 mod references;
 mod remote;
 mod walk;
@@ -42,10 +43,14 @@ impl Kustomization {
         Hasher::default().add(stage).add_json(&self.keeps_origins).finish()
     }
 
+    pub fn embeds_sops_file(&self) -> bool {
+        self.stage.embeds_sops_file()
+    }
+
     pub async fn build(&self, job: Job<'_>) -> Result<Batch, Error> {
         let mut secrets = Secrets::default();
         let workspace = self.stage.write(job, &mut secrets).await?;
-        let (output, mut batch) = self.run(&workspace, !secrets.is_empty()).await?;
+        let (output, mut batch) = self.run(workspace, !secrets.is_empty()).await?;
         let (this, decrypts) = (self.clone(), job.context.decrypts());
         blocking(move || {
             this.each_object(&output, &mut batch, |batch, mut value| {
@@ -93,7 +98,9 @@ impl Kustomization {
         })
         .await??;
         let any_decrypted = objects.iter().any(|object| object.decrypted);
-        let (output, mut batch) = self.run(&workspace, any_decrypted || !secrets.is_empty()).await?;
+        let has_secrets =
+            any_decrypted || !secrets.is_empty() || objects.iter().any(|object| object.kind.is_secret());
+        let (output, mut batch) = self.run(workspace, has_secrets).await?;
         let (this, decrypts) = (self.clone(), job.context.decrypts());
         blocking(move || {
             let by_id: HashMap<_, _> = objects
@@ -122,7 +129,7 @@ impl Kustomization {
     }
 
     /// What kustomize printed, and a batch with its warnings.
-    async fn run(&self, workspace: &Workspace, has_secrets: bool) -> Result<(Vec<u8>, Batch), Error> {
+    async fn run(&self, workspace: Workspace, has_secrets: bool) -> Result<(Vec<u8>, Batch), Error> {
         let mut kustomize = Program::new("kustomize", workspace.path());
         // The walk has pointed every reference into the workspace.
         kustomize.command.args(["build", "--load-restrictor", "LoadRestrictionsNone"]);
@@ -135,14 +142,10 @@ impl Kustomization {
             batch.warnings.extend(finished.stderr.lines().filter_map(warning));
             return Ok((finished.stdout, batch));
         }
-        let message = if has_secrets {
-            "its message is withheld, as it may quote secret values; `moorline render` shows it without them"
-                .into()
-        } else {
-            let complaint = finished.stderr.split_once("Error: ").map_or(&*finished.stderr, |(_, rest)| rest);
-            let folder = format!("{}/", workspace.path().display());
-            tidy(&complaint.replace(&format!("{folder}{}/", walk::OWN_FILES), "").replace(&folder, ""))
-        };
+        let stage = self.stage.clone();
+        let message =
+            blocking(move || complaint::complaint(&finished.stderr, &stage, &workspace, has_secrets))
+                .await??;
         Err(Error::Failed { program: "kustomize", place: self.name.to_string(), message })
     }
 

@@ -15,6 +15,8 @@ pub enum Target {
     Data,
     /// `PATH` or `KEY=PATH`.
     KeyedData,
+    /// As `KeyedData`, where a misplaced `KEY=VALUE` would be a secret.
+    KeyedSecret,
     /// The settings of built-in generators or transformers.
     Plugins,
 }
@@ -34,7 +36,7 @@ pub const REFERENCES: [(&str, Target); 19] = [
     ("configMapGenerator.files", Target::KeyedData),
     ("configMapGenerator.envs", Target::Data),
     ("configMapGenerator.env", Target::Data),
-    ("secretGenerator.files", Target::KeyedData),
+    ("secretGenerator.files", Target::KeyedSecret),
     ("secretGenerator.envs", Target::Data),
     ("secretGenerator.env", Target::Data),
     ("generators", Target::Plugins),
@@ -46,7 +48,7 @@ pub const PLUGIN_REFERENCES: [(&str, Target); 7] = [
     ("paths", Target::InlineOrYaml),
     ("replacements.path", Target::Yaml),
     ("targetFilePath", Target::Yaml),
-    ("files", Target::KeyedData),
+    ("files", Target::KeyedSecret),
     ("envs", Target::Data),
     ("env", Target::Data),
 ];

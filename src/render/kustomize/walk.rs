@@ -13,7 +13,7 @@ use super::{
     remote,
 };
 use crate::{
-    manifest::{Digest, EntryKind, Node, RepoPath, limits, to_yaml, yaml},
+    manifest::{Digest, EntryKind, Node, RepoPath, TreeError, limits, to_yaml, yaml},
     release::unknown,
     render::{
         gather::Gather,
@@ -165,8 +165,15 @@ impl Walk<'_> {
                     if matches!(target, Target::Data) { Role::Data } else { Role::Yaml },
                 )?
             }
-            Target::KeyedData => {
+            Target::KeyedData | Target::KeyedSecret => {
                 let (key, path) = text.split_once('=').unwrap_or((text.rsplit('/').next()?, text));
+                if matches!(target, Target::KeyedSecret)
+                    && text.contains('=')
+                    && remote::parse(path).is_none()
+                    && let Some(cause) = unquoted(&base.place.tree.resolve(base.folder, path))
+                {
+                    return self.gather.check(at, Err(format!("the file for the key {key:?} {cause}")));
+                }
                 return Some(format!("{key}={}", self.follow(base, path, Target::Data, at)?));
             }
             Target::Plugins => {
@@ -183,6 +190,11 @@ impl Walk<'_> {
     fn locate(&mut self, base: &Base, text: &str, at: &str) -> Option<(Place, Node)> {
         let local = base.place.tree.resolve(base.folder, text);
         let Some(address) = local.is_err().then(|| remote::parse(text)).flatten() else {
+            // A broken inline patch or a misplaced `KEY=VALUE` is taken for a path, and may hold a secret.
+            if let Some(cause) = unquoted(&local).filter(|_| text.contains(['\n', '{', ':', '='])) {
+                let cause = format!("this is not valid inline YAML here, and as a path it {cause}");
+                return self.gather.check(at, Err(cause));
+            }
             return Some((base.place.clone(), self.gather.check(at, local)?));
         };
         let address = self.gather.check(at, address)?;
@@ -267,6 +279,15 @@ impl Walk<'_> {
             self.rewrite(base, &mut config, &PLUGIN_REFERENCES, &|_| at.to_owned());
         }
         to_yaml(&config)
+    }
+}
+
+/// Why a path leads nowhere, for the errors whose own message would quote it.
+fn unquoted(result: &Result<Node, TreeError>) -> Option<&'static str> {
+    match result {
+        Err(TreeError::Missing(_)) => Some("does not exist"),
+        Err(TreeError::Outside(_)) => Some("is outside the repository"),
+        _ => None,
     }
 }
 

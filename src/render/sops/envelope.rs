@@ -55,6 +55,17 @@ impl Format {
         }
     }
 
+    /// The format that a name's extension stands for, if any.
+    pub fn of_name(name: &str) -> Option<Self> {
+        match name.rsplit_once('.')?.1 {
+            "yaml" | "yml" => Some(Self::Yaml),
+            "json" => Some(Self::Json),
+            "env" => Some(Self::Dotenv),
+            "ini" => Some(Self::Ini),
+            _ => None,
+        }
+    }
+
     /// As sops calls it.
     pub fn name(self) -> &'static str {
         match self {

@@ -1,11 +1,15 @@
 //! Files encrypted with SOPS and age.
 
+mod embedded;
 mod envelope;
+mod key;
 mod secrets;
 
 use std::{env, path};
 
+pub use embedded::{decrypt_secrets, may_embed_a_file};
 pub use envelope::Format;
+pub use key::key_digest;
 pub use secrets::Secrets;
 use serde_json::Value;
 
@@ -41,18 +45,21 @@ pub async fn open(job: Job<'_>, file: &Input) -> Result<Opened, Error> {
             secrets: Secrets::default(),
         });
     }
-    let failed = |cause: &str| Error::Decrypt { file: file.name.to_string(), cause: cause.to_owned() };
-    let confined = format.keep_only_age(&text).map_err(failed)?;
+    let bytes = decrypt(job, &file.name, &text, format, format).await?;
+    Ok(Opened { secrets: Secrets::of_file(format, &text, &bytes), bytes })
+}
+
+async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format) -> Result<Vec<u8>, Error> {
+    let failed = |cause: &str| Error::Decrypt { file: name.to_owned(), cause: cause.to_owned() };
+    let confined = from.keep_only_age(text).map_err(failed)?;
     let workspace = blocking(move || {
         let workspace = Workspace::new()?;
         workspace.write(&RepoPath::default().child("encrypted"), confined.as_bytes()).map(|()| workspace)
     })
     .await??;
-    let finished = command(job, &workspace, format)?.run(&[]).await?;
+    let finished = command(job, &workspace, from, to)?.run(&[]).await?;
     match finished.code {
-        0 => {
-            Ok(Opened { secrets: Secrets::of_file(format, &text, &finished.stdout), bytes: finished.stdout })
-        }
+        0 => Ok(finished.stdout),
         NO_KEY if job.age_key.is_some() => Err(failed("it is not encrypted for the key in sopsAgeKey")),
         NO_KEY => Err(failed("no age key fits; set sopsAgeKey in the config, or SOPS_AGE_KEY_FILE")),
         code if ALTERED.contains(&code) => {
@@ -62,10 +69,10 @@ pub async fn open(job: Job<'_>, file: &Input) -> Result<Opened, Error> {
     }
 }
 
-fn command(job: Job, workspace: &Workspace, format: Format) -> Result<Program, Error> {
+fn command(job: Job, workspace: &Workspace, from: Format, to: Format) -> Result<Program, Error> {
     let mut sops = Program::new("sops", workspace.path());
     sops.command.args(["--config", "/dev/null", "--decrypt"]);
-    sops.command.args(["--input-type", format.name(), "--output-type", format.name(), "encrypted"]);
+    sops.command.args(["--input-type", from.name(), "--output-type", to.name(), "encrypted"]);
     if let Some(key) = job.age_key {
         sops.command.env("SOPS_AGE_KEY", key.read()?);
     } else {

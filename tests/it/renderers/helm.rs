@@ -1,6 +1,6 @@
 use super::*;
 
-const BOTH: [tools::Tool; 2] = [tools::HELM_3, tools::HELM];
+pub const BOTH: [tools::Tool; 2] = [tools::HELM_3, tools::HELM];
 
 fn chart(files: &[(&str, &str)]) -> Checkout {
     Checkout::of(&[&[("Chart.yaml", CHART), ("templates/a.yaml", SHOWS_VALUES)], files].concat())

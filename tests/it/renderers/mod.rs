@@ -4,6 +4,8 @@ mod corpus;
 mod files;
 mod helm;
 mod kustomize;
+mod lfs;
+mod messages;
 mod sops;
 
 use std::path::PathBuf;

@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+
 use super::*;
 
 const PASSWORD: &str = "correct-horse";
@@ -151,4 +153,95 @@ fn a_chart_that_fails_does_not_quote_decrypted_values() {
         .write("templates/a.yaml", "{{ fail (print .Values.password (b64enc .Values.password)) }}")
         .push("Add a chart");
     world.sync().exits(2).points_at("templates/a.yaml", 1).never_mentions(&[PASSWORD, PASSWORD_IN_BASE64]);
+}
+
+/// A Secret whose values are the given files.
+fn secret_of(name: &str, files: &[(&str, &str)]) -> Value {
+    let data: serde_json::Map<_, _> =
+        files.iter().map(|(key, file)| (key.to_string(), BASE64_STANDARD.encode(file).into())).collect();
+    object("v1", "Secret", name).with("/data", Value::from(data))
+}
+
+fn value_of(world: &World, name: &str, key: &str) -> String {
+    let encoded = world.field("Secret", name, &format!("/data/{key}"));
+    String::from_utf8(BASE64_STANDARD.decode(encoded.as_str().unwrap()).unwrap()).unwrap()
+}
+
+#[test]
+fn a_sops_file_in_a_secret_is_decrypted_to_the_format_of_its_key() {
+    let (mut world, key) = (World::new(), Key::new());
+    world.set_env("SOPS_AGE_KEY_FILE", &key.file);
+    let (in_yaml, in_env) = (format!("password: {PASSWORD}\n"), format!("password={PASSWORD}\n"));
+    let (in_ini, in_json) = (format!("[db]\npassword = {PASSWORD}\n"), json!({"password": PASSWORD}));
+    let encrypted = key.encrypt("a.yaml", &in_yaml, &[]);
+    let files = [
+        ("a.yaml", &*encrypted),
+        ("converted.env", &encrypted),
+        ("unnamed", &encrypted),
+        ("a.json", &key.encrypt("a.json", &in_json.to_string(), &[])),
+        ("a.env", &key.encrypt("a.env", &in_env, &[])),
+        ("a.ini", &key.encrypt("a.ini", &in_ini, &[])),
+        ("password", &key.encrypt("password", PASSWORD, &[])),
+        ("plain", "as it is"),
+    ];
+    let opted_out =
+        secret_of("kept", &files[..1]).annotated("kustomize.toolkit.fluxcd.io/decrypt", "disabled");
+    let written = object("v1", "Secret", "written").with("/stringData", json!({"a.yaml": encrypted}));
+    world.repo.put("secrets.yaml", &[secret_of("a", &files), written, opted_out]);
+
+    world.deploy().never_mentions(&[PASSWORD, PASSWORD_IN_BASE64]);
+
+    for (key, expected) in [
+        ("a.yaml", &*in_yaml),
+        ("converted.env", &in_env),
+        ("unnamed", &in_yaml),
+        ("a.env", &in_env),
+        ("a.ini", &in_ini),
+        ("password", PASSWORD),
+        ("plain", "as it is"),
+    ] {
+        assert_eq!(value_of(&world, "a", key), expected, "{key}");
+    }
+    assert_eq!(serde_json::from_str::<Value>(&value_of(&world, "a", "a.json")).unwrap(), in_json);
+    assert_eq!(value_of(&world, "written", "a.yaml"), in_yaml);
+    assert_eq!(value_of(&world, "kept", "a.yaml"), encrypted);
+    world.assert_converged();
+}
+
+#[test]
+fn a_sops_file_in_a_secret_is_a_warning_until_the_key_is_there() {
+    let (mut world, key, other) = (World::new(), Key::new(), Key::new());
+    let encrypted = key.encrypt("password", PASSWORD, &[]);
+    let holder = |name| [secret_of(name, &[("password", &encrypted)])];
+    let template = "{apiVersion: v1, kind: Secret, metadata: {name: chart}, data: {password: '{{ b64enc .Values.file }}'}}";
+    let random = "{apiVersion: v1, kind: Secret, metadata: {name: random}, data: {password: '{{ randAlpha 20 | b64enc }}'}}";
+    world
+        .repo
+        .put_release("plain", &holder("plain"))
+        .put_release("overlay", &[])
+        .put("overlay/secret.yaml", &holder("overlay"))
+        .write("overlay/kustomization.yaml", "resources: [secret.yaml]")
+        .put("chart/moorline.yaml", &[release("chart", json!({"helm": {"values": {"file": encrypted}}}))])
+        .write("chart/Chart.yaml", CHART)
+        .write("chart/templates/a.yaml", template)
+        .put("random/moorline.yaml", &[release("random", json!({}))])
+        .write("random/Chart.yaml", CHART)
+        .write("random/templates/a.yaml", random);
+    let names = ["plain", "overlay", "chart"];
+
+    let output = world.deploy().text();
+    for name in names {
+        assert!(output.contains(&format!("password in Secret/{name} is a SOPS file")), "{output}");
+        assert_eq!(value_of(&world, name, "password"), encrypted);
+    }
+    let generated = value_of(&world, "random", "password");
+
+    world.set_env("SOPS_AGE_KEY_FILE", &other.file);
+    world.sync().exits(0).mentions(&["is a SOPS file"]);
+    std::fs::copy(&key.file, &other.file).unwrap();
+    world.sync().exits(0).never_mentions(&["is a SOPS file", PASSWORD, PASSWORD_IN_BASE64]);
+    for name in names {
+        assert_eq!(value_of(&world, name, "password"), PASSWORD, "{name}");
+    }
+    assert_eq!(value_of(&world, "random", "password"), generated);
 }
