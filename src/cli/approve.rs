@@ -2,10 +2,10 @@
 
 use super::{Error, Global, request::Desk};
 use crate::{
-    plan::{Action, Hold, Holds, Place, Step, some_of},
+    plan::{Action, Place, Step, some_of},
     report::{Kind, Report},
-    state::{Outcome, Severity, mailbox::Answer},
-    sync::{self, Request},
+    state::{DescribedHold, Description, Outcome, Severity, mailbox::Answer},
+    sync::Request,
 };
 
 const EXAMPLES: &str = "\
@@ -34,10 +34,13 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let desk = Desk::open(global)?;
-        let (release, state) = desk.release(&self.release).await?;
-        let holds = &state.record.holds;
+        let (release, described) = desk.release(&self.release).await?;
+        let Description { holds, seen, .. } = match described {
+            Some(described) => described,
+            None => desk.describe_whole(&release).await?,
+        };
         let objects: Vec<_> =
-            self.objects.iter().map(|typed| pick(holds, typed)).collect::<Result<_, _>>()?;
+            self.objects.iter().map(|typed| pick(&holds, typed)).collect::<Result<_, _>>()?;
         if holds.is_empty() {
             let json = Report { kind: Kind::Deploy, outcomes: &[], errors: &[] }.json();
             return desk.print(&[Answer {
@@ -48,35 +51,31 @@ impl Args {
         }
         if !self.yes {
             let chosen: Vec<_> =
-                holds.iter().filter(|(place, _)| objects.is_empty() || objects.contains(place)).collect();
-            let step = |(place, hold): &(&Place, &Hold)| {
-                Step::new(Action::Hold(hold.reason.clone()), (*place).clone(), hold.api_version.clone())
+                holds.iter().filter(|hold| objects.is_empty() || objects.contains(&hold.place)).collect();
+            let step = |hold: &&DescribedHold| {
+                Step::new(Action::Hold(hold.reason.clone()), hold.place.clone(), hold.api_version.clone())
             };
             let listed =
                 Outcome { steps: chosen.iter().map(step).collect(), ..Outcome::new(release.clone(), None) };
-            let writes = chosen.iter().filter(|(_, hold)| hold.reason.holds_write()).count();
+            let writes = chosen.iter().filter(|hold| hold.reason.holds_write()).count();
             let question = match (self.keep, chosen.len() - writes, writes) {
                 (true, ..) => "Leave these in the cluster as they are?".to_owned(),
                 (false, _, 0) => "Delete these?".to_owned(),
                 (false, 0, _) => "Apply these?".to_owned(),
                 (false, deletes, writes) => format!("Delete {deletes} of these, and apply {writes}?"),
             };
-            if let Some(severity) = desk.refusal(&[listed], &question)? {
+            let listed = Report { kind: Kind::Preview, outcomes: &[listed], errors: &[] };
+            if let Some(severity) = desk.refusal(listed.into(), &question)? {
                 return Ok(severity);
             }
         }
-        let request = Request::Approve {
-            release: release.name,
-            objects,
-            seen: sync::holds_digest(holds),
-            keep: self.keep,
-        };
+        let request = Request::Approve { release: release.name, objects, seen, keep: self.keep };
         desk.submit(&[release.repository], &request).await
     }
 }
 
 /// Takes an object as reports print it, and also without its namespace, or with its group.
-fn pick(holds: &Holds, typed: &str) -> Result<Place, Error> {
+fn pick(holds: &[DescribedHold], typed: &str) -> Result<Place, Error> {
     let fits = |place: &&Place| {
         let (kind, rest) = typed.split_once('/').unwrap_or_default();
         let id = &place.id;
@@ -92,7 +91,8 @@ fn pick(holds: &Holds, typed: &str) -> Result<Place, Error> {
         [&*id.kind.kind, &id.kind.to_string()].iter().any(|own| own.eq_ignore_ascii_case(kind))
             && names.iter().flatten().any(|name| name == rest)
     };
-    let (all, fitting): (Vec<_>, Vec<_>) = (holds.keys().collect(), holds.keys().filter(fits).collect());
+    let all: Vec<_> = holds.iter().map(|hold| &hold.place).collect();
+    let fitting: Vec<_> = all.iter().copied().filter(fits).collect();
     match fitting[..] {
         [only] => Ok(only.clone()),
         [] if all.is_empty() => Err(Error::usage(format!("{typed} is not held; nothing in this release is"))),

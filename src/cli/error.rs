@@ -16,6 +16,11 @@ pub enum Error {
     Interrupted,
     #[error("stopped waiting for the daemon, which may have begun the work; see `moorline status`")]
     Unanswered,
+    #[error(
+        "no daemon runs {0}, and to do this without one takes the rights of `sync`, \
+         also to the Secrets of the state namespace"
+    )]
+    NeedsDaemon(config::RepositoryName),
     #[error("cannot render the base {base}: {cause}")]
     Base { base: String, cause: Box<sync::Error> },
     #[error(transparent)]

@@ -7,6 +7,7 @@ mod global;
 mod history;
 mod install;
 mod logging;
+mod lookup;
 mod names;
 mod output;
 mod parse;

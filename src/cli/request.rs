@@ -2,6 +2,7 @@
 //! either the repository's daemon or the engine in this process.
 
 use std::{
+    cell::Cell,
     io::{self, IsTerminal},
     sync::Arc,
     time::Duration,
@@ -11,12 +12,12 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Format, Global, names, output, progress, signals, source::name_of};
+use super::{Error, Format, Global, lookup::Listed, output, progress, signals, source::name_of};
 use crate::{
-    config::{Config, ReleaseId, Repository, RepositoryName},
+    config::{Config, Repository, RepositoryName},
     report::{self, Kind, Page, Report, style},
     state::{
-        Holder, Lease, Outcome, ReleaseState, Severity, Store,
+        Holder, Lease, Severity,
         mailbox::{Answer, Mailbox, Reply},
     },
     sync::{self, Options, Request, Services},
@@ -26,9 +27,11 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 pub struct Desk<'a> {
-    global: &'a Global,
-    config: Config,
-    services: Arc<Services>,
+    pub(super) global: &'a Global,
+    pub(super) config: Config,
+    pub(super) services: Arc<Services>,
+    /// Cleared once a read of the state's Secrets has been forbidden.
+    pub(super) reads_state: Cell<bool>,
     display: progress::Display,
 }
 
@@ -36,48 +39,27 @@ impl<'a> Desk<'a> {
     pub fn open(global: &'a Global) -> Result<Self, Error> {
         let config = global.load_config()?;
         let (services, display) = progress::services(global, &config)?;
-        Ok(Self { global, config, services, display })
-    }
-
-    pub async fn release(&self, typed: &str) -> Result<(ReleaseId, ReleaseState), Error> {
-        names::stored(&self.services.home, &self.services.instance, typed).await
-    }
-
-    /// Every repository that has state. To find none is an error, as it is likely the wrong cluster.
-    pub async fn repositories(&self) -> Result<Vec<RepositoryName>, Error> {
-        let Services { home, instance, .. } = &*self.services;
-        let names = Store::names(home, instance).await?;
-        if names.is_empty() {
-            let hint = "check --context and --state-namespace";
-            return Err(Error::usage(format!("the state namespace {instance} holds no repository; {hint}")));
-        }
-        Ok(names.into_keys().collect())
-    }
-
-    pub async fn preview(
-        &self,
-        repository: &RepositoryName,
-        request: &Request,
-    ) -> Result<Vec<Outcome>, Error> {
-        let quiet = Services::new(self.global.settings()?, &self.config);
-        let options = Options { preview: true, ..Options::default() };
-        Ok(sync::carry_out(&quiet, repository, self.policy(repository), request, options).await?)
+        Ok(Self { global, config, services, reads_state: Cell::new(true), display })
     }
 
     /// Lists the steps and asks. Gives the exit code if the answer is anything but yes.
-    pub fn refusal(&self, outcomes: &[Outcome], question: &str) -> Result<Option<Severity>, Error> {
-        let listed = Report { kind: Kind::Preview, outcomes, errors: &[] };
+    pub fn refusal(
+        &self,
+        Listed { mut page, mut json }: Listed,
+        question: &str,
+    ) -> Result<Option<Severity>, Error> {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            let errors =
-                ["nothing was done: there is no terminal to ask on; pass --yes to go ahead".to_owned()];
-            match self.global.output {
-                Format::Json => output::json(&Report { errors: &errors, ..listed }.json())?,
-                _ => output::page(&listed.listing())?,
+            let error = "nothing was done: there is no terminal to ask on; pass --yes to go ahead";
+            if let Some(json) = json.as_object_mut() {
+                json.insert("errors".to_owned(), report::refusal(error).json["errors"].take());
             }
-            output::error(&errors[0]);
+            match self.global.output {
+                Format::Json => output::json(&json)?,
+                _ => output::page(&page)?,
+            }
+            output::error(error);
             return Ok(Some(Severity::Error));
         }
-        let mut page = listed.listing();
         page.gap();
         page.span(style::STRONG, &format!("{question} [y/N] "));
         output::aside(&page);
@@ -86,7 +68,7 @@ impl<'a> Desk<'a> {
         if matches!(typed.trim().to_lowercase().as_str(), "y" | "yes") {
             return Ok(None);
         }
-        let json = Report { outcomes: &[], ..listed }.json();
+        let json = Report { kind: Kind::Preview, outcomes: &[], errors: &[] }.json();
         self.print(&[Answer { severity: Severity::Unfinished, text: "Nothing was done.".to_owned(), json }])
             .map(Some)
     }
@@ -115,18 +97,15 @@ impl<'a> Desk<'a> {
         request: &Request,
         stop: &CancellationToken,
     ) -> Result<Answer, Error> {
-        let Services { home, instance, .. } = &*self.services;
-        let (lease, mailbox) = (
-            Lease::new(home, instance, repository, Holder::Command),
-            Mailbox::new(home, instance, repository),
-        );
+        let (lease, mailbox) = self.mailbox(repository);
         let mut may_retry = true;
         loop {
             let give_up = async { drop(tokio::time::timeout(PATIENCE, stop.cancelled()).await) };
             match mailbox.ask(request, &lease, give_up).await? {
                 Reply::Answered(answer) => return Ok(answer),
                 Reply::GaveUp => return Err(Error::Unanswered),
-                Reply::NoDaemon => {}
+                Reply::NoDaemon if self.reads_state.get() => {}
+                Reply::NoDaemon => return Err(Error::NeedsDaemon(repository.clone())),
             }
             let options = Options { stop: stop.clone(), ..Options::default() };
             match sync::carry_out(&self.services, repository, self.policy(repository), request, options).await
@@ -139,7 +118,12 @@ impl<'a> Desk<'a> {
         }
     }
 
-    fn policy(&self, repository: &RepositoryName) -> Option<&Repository> {
+    pub(super) fn mailbox(&self, repository: &RepositoryName) -> (Arc<Lease>, Mailbox) {
+        let Services { home, instance, .. } = &*self.services;
+        (Lease::new(home, instance, repository, Holder::Command), Mailbox::new(home, instance, repository))
+    }
+
+    pub(super) fn policy(&self, repository: &RepositoryName) -> Option<&Repository> {
         self.config.repositories.iter().find(|entry| name_of(entry).is_ok_and(|name| name == *repository))
     }
 

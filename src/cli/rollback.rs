@@ -16,10 +16,14 @@ pub struct Args {
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let desk = Desk::open(global)?;
-        let (release, state) = desk.release(&self.release).await?;
+        let (release, described) = desk.release(&self.release).await?;
         // Named here, so that a request that is carried out twice goes back only once.
-        let Some(revision) = self.revision.or(state.record.last_good().map(|revision| revision.number))
-        else {
+        let revision = match (self.revision, described) {
+            (Some(revision), _) => Some(revision),
+            (None, Some(described)) => described.last_good,
+            (None, None) => desk.describe(&release, 0).await?.last_good,
+        };
+        let Some(revision) = revision else {
             let hint = format!("name one from `moorline history {release}`");
             return Err(Error::usage(format!("{release} has no earlier revision that was deployed; {hint}")));
         };

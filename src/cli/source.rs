@@ -7,6 +7,7 @@ use crate::{
     config::{Config, Namespace, Reference, ReleaseName, Repository, RepositoryName},
     release::ReleaseRef,
     source::identify,
+    sync::Naming,
 };
 
 #[derive(Clone, clap::Args)]
@@ -45,23 +46,40 @@ impl SourceArgs {
     /// SOURCE, or else the config's repositories. Never empty. A `name` is there only if the user wrote it,
     /// since that is what lets a repository take over the state of another origin; see [`name_of`].
     pub fn repositories(&self, config: &Config) -> Result<Vec<Repository>, Error> {
-        let repositories = match &self.source {
-            Some(url) if url.trim().is_empty() => {
-                return Err(Error::usage("SOURCE is empty: give a git URL or a folder"));
-            }
-            Some(url) => vec![self.given(url, config)?],
-            None => self.configured(config)?,
-        };
-        for repository in repositories.iter().filter(|_| self.repository_of_releases().is_some()) {
-            let name = name_of(repository)?;
-            if let Some(stray) = self.releases.iter().find(|release| !release.is_in(&name)) {
-                let stray = String::from(stray.clone());
-                return Err(Error::usage(format!(
-                    "--release {stray} is not in this repository, which is {name}"
-                )));
-            }
-        }
+        let (repositories, _) = self.choose(config)?;
+        self.check_releases(&repositories)?;
         Ok(repositories)
+    }
+
+    /// As [`Self::repositories`], for a command that can look a SOURCE up in the stored state.
+    pub fn repositories_to_look_up(&self, config: &Config) -> Result<(Vec<Repository>, Naming), Error> {
+        let (repositories, naming) = self.choose(config)?;
+        match &naming {
+            Naming::Source { expected: Some(name) } if self.name.is_none() => self.check_releases_in(name)?,
+            _ => self.check_releases(&repositories)?,
+        }
+        Ok((repositories, naming))
+    }
+
+    fn choose(&self, config: &Config) -> Result<(Vec<Repository>, Naming), Error> {
+        match &self.source {
+            Some(url) if url.trim().is_empty() => {
+                Err(Error::usage("SOURCE is empty: give a git URL or a folder"))
+            }
+            Some(url) => self.given(url, config).map(|(repository, naming)| (vec![repository], naming)),
+            None => Ok((self.configured(config)?, Naming::Configured)),
+        }
+    }
+
+    fn check_releases(&self, repositories: &[Repository]) -> Result<(), Error> {
+        let mut named = repositories.iter().filter(|_| self.repository_of_releases().is_some());
+        named.try_for_each(|repository| self.check_releases_in(&name_of(repository)?))
+    }
+
+    fn check_releases_in(&self, name: &RepositoryName) -> Result<(), Error> {
+        let Some(stray) = self.releases.iter().find(|release| !release.is_in(name)) else { return Ok(()) };
+        let stray = String::from(stray.clone());
+        Err(Error::usage(format!("--release {stray} is not in this repository, which is {name}")))
     }
 
     /// `--release`, within the one repository that [`Self::repositories`] gives for it.
@@ -74,7 +92,7 @@ impl SourceArgs {
     }
 
     /// A SOURCE that the config lists keeps its settings there, so a checkout deploys as the daemon would.
-    fn given(&self, url: &str, config: &Config) -> Result<Repository, Error> {
+    fn given(&self, url: &str, config: &Config) -> Result<(Repository, Naming), Error> {
         let (url, path) = (url.to_owned(), self.path.clone());
         let (name, reference) = (self.name.clone(), self.reference.clone());
         let given = Repository { url, path, name, reference, ..Repository::default() };
@@ -87,20 +105,26 @@ impl SourceArgs {
             };
             is_it.then(|| (listed.name, entry.clone()))
         });
-        let (name, entry) = entries.next().unwrap_or_else(|| (own.name.clone(), Repository::default()));
+        let listed = entries.next();
+        let naming = match listed {
+            Some(_) => Naming::Configured,
+            None => Naming::Source { expected: self.repository_of_releases().cloned() },
+        };
+        let (name, entry) = listed.unwrap_or_else(|| (own.name.clone(), Repository::default()));
         if let Some((other, _)) = entries.next() {
             return Err(Error::usage(format!(
                 "the config lists this SOURCE as {name} and as {other}; pick one with --name"
             )));
         }
-        Ok(Repository {
+        let repository = Repository {
             name: given.name.or(entry.name),
             url: given.url,
             path: given.path,
             reference: given.reference.or(entry.reference.filter(|_| !own.is_folder)),
             namespace: self.namespace.clone().or(entry.namespace),
             ..entry
-        })
+        };
+        Ok((repository, naming))
     }
 
     fn configured(&self, config: &Config) -> Result<Vec<Repository>, Error> {

@@ -13,7 +13,7 @@ use crate::{
     config::Repository,
     report::{Kind, Report},
     state::{Outcome, Severity},
-    sync::{self, Options, Services},
+    sync::{self, Naming, Options, Services},
 };
 
 const EXAMPLES: &str = "\
@@ -61,10 +61,10 @@ impl Args {
             return self.pass.preview(global, options).await;
         }
         let config = global.load_config()?;
-        let repositories = self.pass.source.repositories(&config)?;
+        let (repositories, naming) = self.pass.source.repositories_to_look_up(&config)?;
         let (services, display) = progress::services(global, &config)?;
         let options = Options { stop: signals::stop_token()?, ..options };
-        let (outcomes, errors) = pass_over(&services, &repositories, &options).await;
+        let (outcomes, errors) = pass_over(&services, &repositories, &naming, &options).await;
         display.clear();
         output::report(global.output, Report { kind: Kind::Deploy, outcomes: &outcomes, errors: &errors })
     }
@@ -84,10 +84,10 @@ impl PassArgs {
 
     pub async fn preview(&self, global: &Global, options: Options) -> Result<Severity, Error> {
         let config = global.load_config()?;
-        let repositories = self.source.repositories(&config)?;
+        let (repositories, naming) = self.source.repositories_to_look_up(&config)?;
         let (services, options) =
             (Services::new(global.settings()?, &config), Options { preview: true, ..options });
-        let work = async { Ok(pass_over(&services, &repositories, &options).await) };
+        let work = async { Ok(pass_over(&services, &repositories, &naming, &options).await) };
         let (outcomes, errors) = signals::until_stopped(work).await?;
         output::report(global.output, Report { kind: Kind::Preview, outcomes: &outcomes, errors: &errors })
     }
@@ -97,9 +97,11 @@ impl PassArgs {
 async fn pass_over(
     services: &Arc<Services>,
     repositories: &[Repository],
+    naming: &Naming,
     options: &Options,
 ) -> (Vec<Outcome>, Vec<String>) {
-    let passes = repositories.iter().map(|repository| sync::once(services, repository, options.clone()));
+    let passes =
+        repositories.iter().map(|repository| sync::once(services, repository, naming, options.clone()));
     let (mut outcomes, mut errors) = (Vec::new(), Vec::new());
     for (repository, result) in repositories.iter().zip(join_all(passes).await) {
         match result {

@@ -54,7 +54,7 @@ impl Args {
         let request = Request::Uninstall { release, keep: self.keep, approve: self.approve };
         if !self.yes {
             let steps = desk.preview(&repository, &request).await?;
-            if let Some(severity) = desk.refusal(&steps, &format!("Uninstall {what}?"))? {
+            if let Some(severity) = desk.refusal(steps, &format!("Uninstall {what}?"))? {
                 return Ok(severity);
             }
         }

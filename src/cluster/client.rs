@@ -10,7 +10,7 @@ use http::{Method, header};
 use kube::client::Body;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use tokio::{
-    sync::{Mutex, Semaphore},
+    sync::{Mutex, Semaphore, watch},
     time::{Instant, sleep, timeout},
 };
 
@@ -45,6 +45,8 @@ pub(super) struct Shared {
     in_flight: Semaphore,
     concurrency: usize,
     pub discovery: Cache,
+    /// Set while probes fail.
+    pub outage: watch::Sender<Option<Error>>,
 }
 
 pub(super) struct Request {
@@ -78,6 +80,7 @@ impl Client {
             in_flight: Semaphore::new(concurrency),
             concurrency,
             discovery: Cache::default(),
+            outage: watch::Sender::default(),
         };
         Self { shared: Arc::new(shared), impersonate: None, fence: Some(Fence::default()), queues: true }
     }
@@ -126,6 +129,10 @@ impl Client {
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
+        self.unless_silent(Box::pin(self.exchange(request))).await
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Response, Error> {
         let _permit = if self.queues { self.shared.in_flight.acquire().await.ok() } else { None };
         let response = self.open(request).await?;
         let code = response.status().as_u16();

@@ -151,7 +151,9 @@ pub(super) struct Cache {
 }
 
 impl Client {
+    /// Fails during an outage even if the answer is cached, since that is all that an idle pass asks for.
     pub async fn discovery(&self) -> Result<Arc<Discovery>, Error> {
+        self.check_answers()?;
         let known = self.shared.discovery.good.lock().clone();
         match known {
             Some(known) => Ok(known),

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use chrono::{DateTime, SecondsFormat, Utc};
+
 use crate::manifest::Refusal;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -10,6 +12,8 @@ pub enum Error {
     Unreachable { server: String, cause: String },
     #[error("the cluster at {server} did not answer within {} s", .deadline.as_secs())]
     Deadline { server: String, deadline: Duration },
+    #[error("the cluster at {server} has not answered since {}: {cause}", .since.to_rfc3339_opts(SecondsFormat::Secs, true))]
+    Silent { server: String, since: DateTime<Utc>, cause: String },
     #[error("{0}")]
     Refused(Box<Refusal>),
     #[error("the API server's answer is not the JSON that was expected")]

@@ -6,6 +6,7 @@ mod discovery;
 mod error;
 mod fence;
 pub mod kinds;
+mod liveness;
 mod read;
 mod watch;
 mod write;

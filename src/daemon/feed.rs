@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use ::notify::RecursiveMode;
 use chrono::{DateTime, Utc};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{
     Assignment, Daemon, Repository,
@@ -29,6 +32,7 @@ pub struct Reading {
     pub assignment: Arc<Assignment>,
     /// The same `Arc` for as long as neither the source nor the assignment changes.
     pub snapshot: Result<Arc<Snapshot>, source::Error>,
+    pub started: Instant,
     pub time: DateTime<Utc>,
 }
 
@@ -59,6 +63,7 @@ impl Feed<'_> {
         let mut backoff = Backoff::new(poll.min(FIRST_RETRY), LONGEST_RETRY);
         let (quiet, longest) = if self.assignment.identity.is_folder { FOLDER_BURST } else { REF_BURST };
         loop {
+            let started = Instant::now();
             let snapshot = self.read().await;
             self.daemon.reporter.metrics.count_fetch(&repository.name, snapshot.is_ok());
             let pause = if snapshot.is_ok() {
@@ -68,7 +73,7 @@ impl Feed<'_> {
                 backoff.next()
             };
             let assignment = self.assignment.clone();
-            readings.send_replace(Some(Reading { assignment, snapshot, time: Utc::now() }));
+            readings.send_replace(Some(Reading { assignment, snapshot, started, time: Utc::now() }));
             // A poll counts as a prompt, so that it too waits for the end of a burst.
             let tick = async {
                 sleep(pause).await;

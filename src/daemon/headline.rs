@@ -37,7 +37,7 @@ pub async fn publish(session: Arc<Session>, repository: Arc<Repository>, headlin
         let (assignment, problem) = (repository.assignment(), now.failure.or(now.broken));
         let (identity, reference) = (&assignment.identity, assignment.policy.reference.as_ref());
         let fetched = now.fetched.as_ref().map(|(commit, time)| (commit, *time));
-        match session.board.publish_repository(identity, reference, fetched, problem.as_deref()).await {
+        match session.board.publish_repository(identity, reference, fetched, problem.as_deref(), true).await {
             Ok(()) => {
                 backoff.reset();
                 changes.changed().await.ok();

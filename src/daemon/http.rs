@@ -1,6 +1,6 @@
 //! The daemon's HTTP routes.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
 
 use axum::{
     Router,
@@ -30,14 +30,13 @@ fn open_routes() -> Router<Arc<Daemon>> {
 
 /// A replica that stands by is ready, and so is one whose git server or releases fail.
 async fn readiness(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
-    if daemon.reaches_cluster.load(Ordering::Relaxed) {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "cannot use the cluster that holds the state; see the log\n")
+    match daemon.contact.cluster_outage() {
+        None => (StatusCode::OK, "ok\n".to_owned()),
+        Some(outage) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}; see the log\n", outage.message)),
     }
 }
 
 async fn metrics(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
-    let page = daemon.reporter.metrics.page(&daemon.overview);
+    let page = daemon.reporter.metrics.page(&daemon);
     page.map(|page| ([(header::CONTENT_TYPE, OPEN_METRICS)], page)).or(Err(StatusCode::INTERNAL_SERVER_ERROR))
 }

@@ -14,7 +14,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::Overview;
+use super::Daemon;
 use crate::{
     cluster::REQUESTS,
     config::RepositoryName,
@@ -79,7 +79,7 @@ impl Metrics {
     }
 
     /// In the OpenMetrics text format.
-    pub fn page(&self, overview: &Overview) -> Result<String, fmt::Error> {
+    pub(super) fn page(&self, daemon: &Daemon) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("moorline");
         registry.register("passes", "Passes over a release that ran to their end", self.passes.clone());
         registry.register("pass_duration_seconds", "How long they took, with waits", self.durations.clone());
@@ -101,17 +101,31 @@ impl Metrics {
         let ready = gauges("release_ready", "1 if the release is Ready");
         let held = gauges("held_objects", "Steps that wait for approval");
         let drifted = gauges("drifted_objects", "Objects whose drift is only reported, or fought over");
-        for (name, view) in overview.read(Clone::clone) {
-            let repository = labels(&name, &[]);
-            lease(&repository, view.is_held.into());
-            problem(&repository, view.problem.is_some().into());
+        let outage_start = gauges(
+            "outage_start_timestamp_seconds",
+            "Since when no daemon runs it, or the state's cluster is silent",
+        );
+        let cluster_outage_start =
+            gauges("cluster_outage_start_timestamp_seconds", "Since when another cluster has not answered");
+        for (cluster, since) in daemon.services.outages() {
+            cluster_outage_start(&vec![("cluster", cluster.to_string())], since.timestamp() as f64);
+        }
+        for (name, view) in daemon.overview.read(Clone::clone) {
+            let (repository, is_held) = (labels(&name, &[]), view.fence.is_open());
+            let outage = daemon.contact.outage(&name, !daemon.options.preview);
+            if let Some((reason, since)) = outage.as_ref().and_then(|it| Some((it.reason, it.since?))) {
+                outage_start(&labels(&name, &[("reason", reason.name())]), since.timestamp() as f64);
+            }
+            let is_current = outage.is_none() && (is_held || daemon.options.preview);
+            lease(&repository, is_held.into());
+            problem(&repository, (view.problem.is_some() || outage.is_some()).into());
             if let Some((_, time)) = view.fetched {
                 age(&repository, (Utc::now() - time).as_seconds_f64());
             }
             let listings = view.session.map(|session| session.board.releases()).unwrap_or_default();
             for (release, listing) in listings {
                 let labels = labels(&name, &[("release", &release)]);
-                ready(&labels, (listing.status.phase == Phase::Ready).into());
+                ready(&labels, (is_current && listing.status.phase == Phase::Ready).into());
                 held(&labels, listing.status.held as f64);
                 drifted(&labels, view.outcomes.get(&release).map_or(0, |it| it.drift.len()) as f64);
             }

@@ -5,12 +5,15 @@
 
 mod alarm;
 mod backoff;
+mod contact;
 mod dashboard;
 mod feed;
+mod fetches;
 mod files;
 mod folder;
 mod headline;
 mod http;
+mod inquiries;
 mod lane;
 mod metrics;
 mod notify;
@@ -26,13 +29,7 @@ mod sightings;
 mod tenure;
 mod webhook;
 
-use std::{
-    collections::BTreeMap,
-    io,
-    net::SocketAddr,
-    sync::{Arc, atomic::AtomicBool},
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -42,7 +39,9 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{dashboard::Dashboard, notify::Notifier, reporter::Reporter, sightings::Sightings};
+use self::{
+    contact::Contact, dashboard::Dashboard, notify::Notifier, reporter::Reporter, sightings::Sightings,
+};
 pub use self::{
     overview::Overview,
     reload::{Loader, Setup},
@@ -91,7 +90,7 @@ struct Daemon {
     tenures: TaskTracker,
     /// When the state namespace and the CRDs were last known to exist.
     prepared: tokio::sync::Mutex<Option<Instant>>,
-    reaches_cluster: AtomicBool,
+    contact: Contact,
 }
 
 /// One configured repository, whichever replica holds it.
@@ -136,7 +135,7 @@ pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
         repositories: Mutex::default(),
         tenures: TaskTracker::new(),
         prepared: None.into(),
-        reaches_cluster: false.into(),
+        contact: Contact::new(),
     });
     daemon.configure(&setup, &Config::default())?;
     let (address, dry_run) = (listener.local_addr().unwrap_or(listen), daemon.options.preview);
@@ -218,9 +217,10 @@ impl Daemon {
         }
     }
 
-    /// The watches that all repositories share. A dry run has no Lease and no status objects to follow.
+    /// The watches that all repositories share. A dry run has no status objects to follow.
     async fn follow_cluster(&self) {
         if self.options.preview {
+            tokio::join!(sharing::follow(self), contact::probe_when_quiet(self));
             return;
         }
         let mut backoff = backoff::Backoff::default();
@@ -228,7 +228,7 @@ impl Daemon {
             tracing::debug!(%error, "cannot prepare the cluster");
             tokio::time::sleep(backoff.next()).await;
         }
-        tokio::join!(sightings::follow(self), sharing::follow(self));
+        tokio::join!(sightings::follow(self), sharing::follow(self), contact::probe_when_quiet(self));
     }
 
     /// Creates the state namespace and the CRDs, unless they were seen after `doubted`, or ever with `None`.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{
+    cluster::Fence,
     config::{self, ReleaseName, RepositoryName},
     plan::Step,
     source::{Commit, Identity},
@@ -28,8 +29,8 @@ pub struct Overview {
 #[derive(Clone)]
 pub struct RepositoryView {
     pub identity: Identity,
-    /// This replica has its Lease. A dry run never has.
-    pub is_held: bool,
+    /// Open while this replica has its Lease. A dry run never has.
+    pub fence: Fence,
     /// Present while this replica runs it.
     pub session: Option<Arc<Session>>,
     /// The round in force, with the settings that it began with.
@@ -70,7 +71,7 @@ impl Overview {
     pub(super) fn add(&self, identity: &Identity) {
         let fresh = || RepositoryView {
             identity: identity.clone(),
-            is_held: false,
+            fence: Fence::default(),
             session: None,
             round: None,
             fetched: None,
@@ -117,7 +118,7 @@ impl Overview {
     /// This replica has stopped running it.
     pub(super) fn vacate(&self, name: &RepositoryName) {
         self.update(name, |view| {
-            (view.is_held, view.session, view.round, view.fetched) = (false, None, None, None);
+            (view.fence, view.session, view.round, view.fetched) = Default::default();
             view.outcomes.clear();
         });
     }

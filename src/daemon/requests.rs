@@ -8,14 +8,14 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{backoff::Backoff, lane::Lane, rounds::Rounds};
+use super::{backoff::Backoff, inquiries, lane::Lane, rounds::Rounds};
 use crate::{
     config::{ReleaseId, ReleaseName},
     manifest::Live,
     report,
     state::{
         Gate, Outcome,
-        mailbox::{self, Answer, Mailbox, Ticket},
+        mailbox::{self, Answer, Incoming, Internal, Mailbox, Ticket},
     },
     sync::{Request, Round},
 };
@@ -33,30 +33,59 @@ pub struct Taken {
 type Awaited = Vec<(ReleaseId, oneshot::Receiver<Outcome>)>;
 
 impl Rounds {
-    /// Storing one waits for the passes that it stops, so that happens aside.
     pub fn take_requests(&mut self, repository: &Live) {
         let open = mailbox::requests::<Request>(repository);
         let known =
             std::mem::replace(&mut self.tickets, open.iter().map(|(ticket, _)| ticket.clone()).collect());
-        for (ticket, request) in open.into_iter().filter(|(ticket, _)| !known.contains(ticket)) {
-            let (session, taken, mailbox) = (self.session.clone(), self.taken.clone(), self.mailbox());
-            let left_out = request.release().filter(|release| !self.writes(release)).cloned();
-            self.tasks.spawn(async move {
-                let releases = match (mailbox.is_awaited(&ticket).await, left_out) {
-                    (Ok(false), _) => return,
-                    (Err(error), _) => Err(error.to_string()),
-                    (_, Some(release)) => {
-                        Err(format!("the daemon's --release leaves out {release}; stop it first"))
-                    }
-                    (Ok(true), None) => {
-                        let asked = serde_json::json!(request);
-                        tracing::info!(repository = %session.name, request = %asked, "took a request");
-                        session.take(&request, false).await.map_err(|error| error.to_string())
-                    }
-                };
-                taken.send(Taken { ticket, request, releases }).ok();
-            });
+        for (ticket, incoming) in open.into_iter().filter(|(ticket, _)| !known.contains(ticket)) {
+            let (daemon, name) = (self.daemon.clone(), self.session.name.clone());
+            match incoming {
+                Incoming::Request(request) => self.take(ticket, request),
+                Incoming::Internal(Internal::Fetch {}) => {
+                    self.fetches.receive(ticket);
+                    self.repository.prompt.notify_one();
+                }
+                Incoming::Internal(Internal::Describe { release, skip }) => self
+                    .answer(ticket, async move { inquiries::describe(&daemon, &name, &release, skip).await }),
+                Incoming::Internal(Internal::Preview(request)) => {
+                    let assignment = self.repository.assignment();
+                    self.answer(ticket, async move {
+                        inquiries::preview(&daemon, &name, &assignment.policy, &request).await
+                    })
+                }
+                Incoming::NotUnderstood(reason) => {
+                    tracing::warn!(repository = %name, ?reason, "refused a request");
+                    self.answer(ticket, async move { report::refusal(&reason) })
+                }
+            }
         }
+    }
+
+    /// For a request that stops no pass and begins no round.
+    fn answer(&mut self, ticket: Ticket, answer: impl Future<Output = Answer> + Send + 'static) {
+        let mailbox = self.mailbox();
+        self.spawn_until_stop(async move { deliver(&mailbox, &ticket, &answer.await).await });
+    }
+
+    /// Storing one waits for the passes that it stops, so that happens aside.
+    fn take(&mut self, ticket: Ticket, request: Request) {
+        let (session, taken, mailbox) = (self.session.clone(), self.taken.clone(), self.mailbox());
+        let left_out = request.release().filter(|release| !self.writes(release)).cloned();
+        self.tasks.spawn(async move {
+            let releases = match (mailbox.is_awaited(&ticket).await, left_out) {
+                (Ok(false), _) => return,
+                (Err(error), _) => Err(error.to_string()),
+                (_, Some(release)) => {
+                    Err(format!("the daemon's --release leaves out {release}; stop it first"))
+                }
+                (Ok(true), None) => {
+                    let asked = serde_json::json!(request);
+                    tracing::info!(repository = %session.name, request = %asked, "took a request");
+                    session.take(&request, false).await.map_err(|error| error.to_string())
+                }
+            };
+            taken.send(Taken { ticket, request, releases }).ok();
+        });
     }
 
     /// Also a refused request may have stopped passes, so a round begins either way.
@@ -74,7 +103,7 @@ impl Rounds {
         });
     }
 
-    fn mailbox(&self) -> Mailbox {
+    pub fn mailbox(&self) -> Mailbox {
         Mailbox::new(&self.daemon.services.home, &self.daemon.services.instance, &self.session.name)
     }
 
@@ -118,7 +147,7 @@ async fn outcomes(request: &Request, mut awaited: Awaited, round: Option<Arc<Rou
     awaited.into_iter().map(|(id, _)| ended.next().flatten().unwrap_or_else(|| suspended(id))).collect()
 }
 
-async fn deliver(mailbox: &Mailbox, ticket: &Ticket, answer: &Answer) {
+pub async fn deliver(mailbox: &Mailbox, ticket: &Ticket, answer: &Answer) {
     let mut backoff = Backoff::default();
     while let Err(error) = mailbox.answer(ticket, answer).await {
         tracing::warn!(%error, "cannot answer a request");

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
     time::Duration,
 };
 
@@ -20,6 +20,7 @@ use super::{
     alarm::{Alarm, Sound},
     backoff::Backoff,
     feed::{self, Reading},
+    fetches::Fetches,
     headline::{self, Headline},
     lane::Lane,
     requests::Taken,
@@ -49,7 +50,8 @@ pub struct Rounds {
     pub tickets: BTreeSet<Ticket>,
     pub taken: mpsc::UnboundedSender<Taken>,
     pub current: Option<Current>,
-    repository: Arc<Repository>,
+    pub fetches: Fetches,
+    pub(super) repository: Arc<Repository>,
     headline: watch::Sender<Headline>,
     reading: Option<Reading>,
     /// Resolves once every release's status speaks of the current round.
@@ -77,9 +79,9 @@ pub async fn run(
     let sightings = daemon.sightings.subscribe(&repository.name);
     let opening = Session::open(&daemon.services, &repository.name, fence.as_ref());
     let Some(session) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
-    daemon.reaches_cluster.store(true, Ordering::Relaxed);
+    daemon.contact.note(true);
     daemon.overview.update(&repository.name, |view| {
-        (view.is_held, view.session) = (fence.is_some(), Some(session.clone()))
+        (view.fence, view.session) = (fence.clone().unwrap_or_default(), Some(session.clone()))
     });
     let (taken, takings) = mpsc::unbounded_channel();
     let mut rounds = Rounds {
@@ -93,6 +95,7 @@ pub async fn run(
         tickets: BTreeSet::new(),
         taken,
         current: None,
+        fetches: Fetches::default(),
         repository,
         headline: watch::Sender::default(),
         reading: None,
@@ -125,6 +128,7 @@ impl Rounds {
             let (session, repository) = (self.session.clone(), self.repository.clone());
             self.spawn_until_stop(headline::publish(session, repository, self.headline.clone()));
         }
+        let mut outages = self.daemon.services.outage_changes();
         loop {
             let reported = futures::future::OptionFuture::from(self.reported.as_mut());
             tokio::select! {
@@ -134,6 +138,13 @@ impl Rounds {
                 Some(()) = reported => {
                     self.reported = None;
                     self.announce_commit();
+                    self.fetches.note_reported();
+                }
+                // A release on a cluster that has gone silent gets no event that would start a pass.
+                Ok(()) = outages.changed() => {
+                    let releases = self.session.board.releases();
+                    let elsewhere = releases.iter().filter(|(_, listing)| listing.summary.cluster.is_some());
+                    elsewhere.for_each(|(release, _)| self.session.nudge(release));
                 }
                 Some(sighting) = sightings.recv() => self.note(sighting),
                 Some(taken) = takings.recv() => self.carry_out(taken).await,
@@ -153,8 +164,19 @@ impl Rounds {
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work).map(drop));
     }
 
-    /// Begins a round on the latest reading if that is new. On any failure the last good one stays in force.
     async fn catch_up(&mut self) {
+        let problem = self.follow_reading().await;
+        if let Some(started) = self.reading.as_ref().map(|reading| reading.started) {
+            self.answer_fetches(started, problem.as_deref());
+        }
+        if self.reported.is_none() {
+            self.fetches.note_reported();
+        }
+    }
+
+    /// Begins a round on the latest reading if that is new. On any failure, which it gives, the last good one
+    /// stays in force.
+    async fn follow_reading(&mut self) -> Option<String> {
         self.retry = None;
         let (assignment, problem) = match self.reading.clone() {
             None => (self.repository.assignment(), None),
@@ -162,14 +184,15 @@ impl Rounds {
                 self.sound(|alarm| alarm.fetch_failed(&error.to_string()));
                 (assignment, Some(error.to_string()))
             }
-            Some(Reading { assignment, snapshot: Ok(snapshot), time }) => {
+            Some(Reading { assignment, snapshot: Ok(snapshot), time, .. }) => {
                 let commit = snapshot.commit.id.clone();
                 match self.take_up(&assignment, snapshot, time).await {
                     Ok(()) => {
                         let problem =
                             self.current.as_ref().and_then(|current| current.round.problems.first().cloned());
                         self.sound(|alarm| alarm.fetched(&commit, problem.as_deref()));
-                        return self.backoff.reset();
+                        self.backoff.reset();
+                        return None;
                     }
                     Err(error) => {
                         if matches!(error, sync::Error::State(_) | sync::Error::Cluster(_)) {
@@ -189,7 +212,8 @@ impl Rounds {
         if problem.is_some() {
             self.daemon.reporter.set_problem(&self.session.name, problem.clone());
         }
-        self.headline.send_modify(|headline| headline.failure = problem);
+        self.headline.send_modify(|headline| headline.failure.clone_from(&problem));
+        problem
     }
 
     fn sound(&mut self, judge: impl FnOnce(&mut Alarm) -> Option<Sound>) {

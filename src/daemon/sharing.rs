@@ -1,7 +1,7 @@
 //! Sharing repositories among replicas. The Leases show who holds what, and one that has too few asks
 //! for more. Nothing moves unless that makes the shares more even.
 
-use std::{collections::BTreeMap, ops::ControlFlow, sync::atomic::Ordering, time::Duration};
+use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
 
 use parking_lot::Mutex;
 
@@ -10,6 +10,7 @@ use crate::{
     cluster::{Change, Query, kinds},
     config::RepositoryName,
     manifest::Live,
+    state::LeaseView,
 };
 
 /// Long enough for the Leases of a replica that starts or stops to settle.
@@ -23,19 +24,34 @@ pub async fn follow(daemon: &Daemon) {
     let leases = kinds::leases();
     let query = Query::new(&leases, Some(&daemon.services.instance));
     let holders = Mutex::new(Holders::new());
-    let sink = |change: Change<Option<(RepositoryName, Option<String>)>>| {
-        daemon.reaches_cluster.store(!matches!(change, Change::Failed(_)), Ordering::Relaxed);
-        let mut holders = holders.lock();
-        match change {
+    let sink = |change: Change<Option<(RepositoryName, Option<String>, LeaseView)>>| {
+        let (mut holders, mut views) = (holders.lock(), daemon.contact.leases.lock());
+        let (put, gone) = match change {
             Change::Listed(listed, _) => {
-                *holders = listed.into_iter().flatten().filter_map(|(name, by)| Some((name, by?))).collect()
+                (*holders, *views) = (Holders::new(), Some(BTreeMap::new()));
+                (listed, None)
             }
-            Change::Put(Some((name, Some(holder)))) => drop(holders.insert(name, holder)),
-            Change::Put(Some((name, None))) | Change::Gone(Some((name, _))) => drop(holders.remove(&name)),
-            Change::Put(None) | Change::Gone(None) => {}
-            Change::Failed(error) => tracing::debug!(%error, "cannot watch the Leases"),
+            Change::Put(lease) => (vec![lease], None),
+            Change::Gone(lease) => (Vec::new(), lease),
+            Change::Failed(error) => {
+                tracing::debug!(%error, "cannot watch the Leases");
+                // A dry run needs no right to Leases.
+                daemon.contact.note(daemon.options.preview && error.has_code(403));
+                return ControlFlow::<()>::Continue(());
+            }
+        };
+        let views = views.get_or_insert_default();
+        for (name, holder, view) in put.into_iter().flatten() {
+            holders.remove(&name);
+            holders.extend(holder.map(|holder| (name.clone(), holder)));
+            views.insert(name, view);
         }
-        ControlFlow::<()>::Continue(())
+        if let Some((name, ..)) = gone {
+            holders.remove(&name);
+            views.remove(&name);
+        }
+        daemon.contact.note(true);
+        ControlFlow::Continue(())
     };
     let review = async {
         let own = format!("{}/{}", gethostname::gethostname().to_string_lossy(), std::process::id());
@@ -60,11 +76,11 @@ pub async fn follow(daemon: &Daemon) {
 }
 
 /// A daemon's identity is `daemon/HOST/PID/RANDOM`, and only the last part differs between its Leases.
-fn holder_of(lease: Live) -> Option<(RepositoryName, Option<String>)> {
-    let name = lease.name().strip_prefix("moorline.")?.parse().ok()?;
+fn holder_of(lease: Live) -> Option<(RepositoryName, Option<String>, LeaseView)> {
+    let name = LeaseView::repository(&lease)?;
     let identity = lease.0["spec"]["holderIdentity"].as_str().unwrap_or_default();
     let process = identity.strip_prefix("daemon/").and_then(|rest| rest.rsplit_once('/'));
-    Some((name, process.map(|(process, _)| process.to_owned())))
+    Some((name, process.map(|(process, _)| process.to_owned()), LeaseView::read(&lease)))
 }
 
 /// What to ask of the busiest replica that holds something this one can run.

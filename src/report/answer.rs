@@ -2,13 +2,21 @@
 
 use super::{Kind, Report};
 use crate::{
-    state::{Outcome, mailbox::Answer},
+    state::{Outcome, Severity, mailbox::Answer},
     sync::Request,
 };
 
+/// Nothing was done.
+pub fn refusal(reason: &str) -> Answer {
+    let report = Report { kind: Kind::Deploy, outcomes: &[], errors: &[reason.to_owned()] };
+    Answer { severity: Severity::Error, text: String::new(), json: report.json() }
+}
+
 pub fn answer(request: &Request, result: Result<&[Outcome], &str>) -> Answer {
-    let errors: Vec<_> = result.err().map(str::to_owned).into_iter().collect();
-    let report = Report { kind: Kind::Deploy, outcomes: result.unwrap_or_default(), errors: &errors };
-    let text = if result.is_ok() { report.text().plain() } else { String::new() };
+    let report = match result {
+        Ok(outcomes) => Report { kind: Kind::Deploy, outcomes, errors: &[] },
+        Err(reason) => return refusal(reason),
+    };
+    let text = report.text().plain();
     Answer { severity: report.worst(|outcome| request.severity(outcome)), text, json: report.json() }
 }

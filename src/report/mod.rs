@@ -11,7 +11,7 @@ mod text;
 mod unified;
 mod unknown;
 
-pub use answer::answer;
+pub use answer::{answer, refusal};
 pub use page::{Page, printable, style};
 pub use status::{Overview, ReleaseView, RepositoryView, is_settled};
 pub use unified::unified;

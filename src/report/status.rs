@@ -13,7 +13,8 @@ use crate::{
     config::{ReleaseId, RepositoryName, Window},
     health::Verdict,
     state::{
-        Phase, Pin, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, Severity, Suspension,
+        Outage, Phase, Pin, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, Severity,
+        Suspension,
     },
     sync::ObjectStatus,
 };
@@ -31,6 +32,7 @@ pub struct RepositoryView {
     pub name: RepositoryName,
     pub summary: RepositorySummary,
     pub status: RepositoryStatus,
+    pub outage: Option<Outage>,
 }
 
 pub struct ReleaseView {
@@ -51,7 +53,7 @@ impl Overview {
     pub fn severity(&self) -> Severity {
         let ails = |object: &ObjectStatus| !object.hook && !object.stale && health(object).0 == style::BAD;
         let fine = self.releases.iter().all(|release| is_settled(&release.status))
-            && self.repositories.iter().all(|repository| repository.status.problem().is_none())
+            && self.repositories.iter().all(|repository| repository.problem().is_none())
             && !self.objects.iter().flatten().any(ails);
         match (self.errors.is_empty(), fine) {
             (false, _) => Severity::Error,
@@ -87,7 +89,11 @@ impl Overview {
             ]
         };
         page.table(["OBJECT", "HEALTH", "NOTE", "MESSAGE"], self.objects.iter().flatten().map(row));
-        self.releases.iter().for_each(|release| release.explain(&mut page, now));
+        let outages: Vec<_> =
+            self.repositories.iter().filter_map(|it| Some(&it.outage.as_ref()?.message)).collect();
+        for release in &self.releases {
+            release.explain(&mut page, outages.contains(&&release.status.message), now);
+        }
         if self.releases.is_empty() {
             page.line(style::PLAIN, "No releases are deployed.");
         }
@@ -95,11 +101,16 @@ impl Overview {
     }
 
     pub fn json(&self, now: DateTime<Utc>) -> Value {
-        let repository = |RepositoryView { name, summary, status }: &RepositoryView| {
-            json!({
+        let repository = |view: &RepositoryView| {
+            let RepositoryView { name, summary, status, outage } = view;
+            let mut json = json!({
                 "name": name, "origin": summary.origin, "path": summary.path, "ref": summary.reference,
-                "commit": status.commit, "fetchTime": status.fetch_time, "problem": status.problem(),
-            })
+                "commit": status.commit, "fetchTime": status.fetch_time, "problem": view.problem(),
+            });
+            if let Some(outage) = outage {
+                json["outage"] = json!(outage);
+            }
+            json
         };
         let object = |object: &ObjectStatus| {
             let (mut json, (_, word, message)) =
@@ -136,6 +147,11 @@ fn health(object: &ObjectStatus) -> (anstyle::Style, &'static str, &str) {
 }
 
 impl RepositoryView {
+    /// An outage comes first, since the rest was written before it.
+    fn problem(&self) -> Option<&str> {
+        self.outage.as_ref().map(|outage| &*outage.message).or(self.status.problem())
+    }
+
     fn describe(&self, page: &mut Page, now: DateTime<Utc>) {
         let RepositorySummary { origin, path, reference } = &self.summary;
         let path = Some(path).filter(|path| !path.is_empty()).map(|path| format!(", path {path}"));
@@ -150,6 +166,9 @@ impl RepositoryView {
             page.span(style::ASIDE, &format!("  {} ", short(&commit.id)));
             page.span(style::PLAIN, &commit.subject);
             page.line(style::FAINT, &format!(" ({}{when})", commit.author));
+        }
+        if let Some(outage) = &self.outage {
+            page.labelled(Tone::Error.style(), "  error:", &outage.message);
         }
         if let Some(problem) = self.status.problem() {
             page.labelled(Tone::Error.style(), "  error:", problem);
@@ -207,7 +226,8 @@ impl ReleaseView {
         ]
     }
 
-    fn explain(&self, page: &mut Page, now: DateTime<Utc>) {
+    /// `is_said` means that its message stands under its repository already.
+    fn explain(&self, page: &mut Page, is_said: bool, now: DateTime<Utc>) {
         let Self { id, status, .. } = self;
         let mut say = |style, label: &str, text: String| {
             page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
@@ -218,7 +238,7 @@ impl ReleaseView {
             || status.unhealthy.first().is_some_and(|first| status.message.starts_with(&first.to_string()));
         match &self.suspension {
             Some(_) if status.phase == Phase::Suspended => {}
-            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed => {}
+            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed || is_said => {}
             _ => say(
                 phase_style(status.phase).bold(),
                 &status.phase.to_string().to_lowercase(),

@@ -158,6 +158,7 @@ impl Board {
         reference: Option<&Reference>,
         fetched: Option<(&Commit, DateTime<Utc>)>,
         problem: Option<&str>,
+        daemon: bool,
     ) -> Result<(), Error> {
         let earlier = self.repository();
         let summary = RepositorySummary {
@@ -170,7 +171,7 @@ impl Board {
             (None, None) => earlier.status.clone(),
             _ => earlier.status.next(fetched, problem),
         };
-        let mut listing = Listing { summary, status, stored: None };
+        let mut listing = Listing { summary, status: RepositoryStatus { daemon, ..status }, stored: None };
         let written = self.write(&repository_resource(), &self.name, &earlier, &mut listing).await;
         *self.repository.lock() = listing;
         written

@@ -59,7 +59,7 @@ fn definition(kind: &str, plural: &str, columns: &[Value]) -> Value {
 
 /// Creates what is missing of the state namespace and the CRDs. It never touches what exists.
 pub async fn prepare_cluster(client: &Client, namespace: &Namespace) -> Result<(), Error> {
-    Missing::find(client, namespace).await?.create().await
+    Missing::find(client, namespace, false).await?.create().await
 }
 
 /// What a cluster lacks of the state namespace and the CRDs.
@@ -70,12 +70,14 @@ pub struct Missing<'a> {
 }
 
 impl<'a> Missing<'a> {
-    /// Writes nothing.
-    pub async fn find(client: &Client, namespace: &'a Namespace) -> Result<Self, Error> {
+    /// Writes nothing. A namespace that `has_state` is known to exist.
+    pub async fn find(client: &Client, namespace: &'a Namespace, has_state: bool) -> Result<Self, Error> {
         let (client, mut objects) = (client.unfenced(), Vec::new());
         let discovery = client.discovery_since(Some(tokio::time::Instant::now())).await?;
         // Without the right to read namespaces it is taken to exist; the first write will tell.
-        if matches!(client.get(&kinds::namespaces(), &ObjectId::of_namespace(namespace)).await, Ok(None)) {
+        if !has_state
+            && matches!(client.get(&kinds::namespaces(), &ObjectId::of_namespace(namespace)).await, Ok(None))
+        {
             let home = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
             objects.push((kinds::namespaces(), home));
         }

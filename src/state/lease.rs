@@ -1,5 +1,7 @@
 //! One writer per repository. Every change to the Lease is a compare-and-swap.
 
+mod view;
+
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -10,6 +12,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+pub use self::view::LeaseView;
 use super::Error;
 use crate::{
     cluster::{self, Change, Client, Fence, Query, Resource, kinds},
@@ -25,6 +28,8 @@ const BRIEFLY: Duration = Duration::from_secs(6);
 /// How far clocks may differ before an old renewal time alone is taken as expiry.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const PROCESS: &str = "moorline.dev/process";
+/// When a daemon last held it. Other holders carry this over, as their renewals replace the daemon's.
+const DAEMON_SEEN: &str = "moorline.dev/daemon-seen";
 const WANTED_BY: &str = "moorline.dev/wanted-by";
 
 pub struct Lease {
@@ -47,6 +52,14 @@ pub enum Patience {
     /// As `Brief`, but asks a daemon to lend it.
     Borrow,
     Endless,
+}
+
+/// What a holder leaves behind.
+#[derive(Clone, Copy, PartialEq)]
+enum Leaving {
+    Free,
+    FreeOfDaemon,
+    Nothing,
 }
 
 /// The Lease while we have it. Dropping it stops writes at once, and lets the Lease run out.
@@ -172,6 +185,9 @@ impl Lease {
         if takes {
             let process = this_process().filter(|_| holder == self.identity);
             body["metadata"]["annotations"] = process.map(|process| json!({PROCESS: process})).into();
+            if let Some(seen) = read.and_then(|live| LeaseView::read(live).daemon_seen) {
+                body["metadata"]["annotations"][DAEMON_SEEN] = json!(seen);
+            }
             body["spec"]["acquireTime"] = now.as_str().into();
         }
         body["spec"]["holderIdentity"] = holder.into();
@@ -231,20 +247,25 @@ impl Lease {
 impl Held {
     /// Frees the Lease, or hands it to whoever asked to borrow it.
     pub async fn release(self) {
-        self.give_up(false).await;
+        self.give_up(Leaving::Free).await;
     }
 
-    /// For a repository that is uninstalled.
+    /// As `release`, for a repository that commands deploy from now on.
+    pub async fn release_expecting_no_daemon(self) {
+        self.give_up(Leaving::FreeOfDaemon).await;
+    }
+
+    /// For a repository that has no state.
     pub async fn remove(self) {
-        self.give_up(true).await;
+        self.give_up(Leaving::Nothing).await;
     }
 
-    async fn give_up(self, removes: bool) {
+    async fn give_up(self, leaving: Leaving) {
         self.fence.close();
         self.renewing.abort();
         // A renewal that was under way may land in between. Failing twice, the Lease runs out by itself.
         let twice =
-            async { self.lease.vacate(removes).await.is_ok() || self.lease.vacate(removes).await.is_ok() };
+            async { self.lease.vacate(leaving).await.is_ok() || self.lease.vacate(leaving).await.is_ok() };
         if timeout(RENEWAL, twice).await != Ok(true) {
             tracing::debug!(lease = %self.lease.id.name, "cannot release the Lease");
         }
@@ -252,10 +273,17 @@ impl Held {
 }
 
 impl Lease {
-    async fn vacate(&self, removes: bool) -> Result<(), cluster::Error> {
+    async fn vacate(&self, leaving: Leaving) -> Result<(), cluster::Error> {
         match self.client.get(&self.resource, &self.id).await?.filter(|live| holder(live) == self.identity) {
-            Some(live) if removes => self.client.delete(&self.resource, &live).await.map(drop),
-            Some(live) => {
+            Some(live) if leaving == Leaving::Nothing => {
+                self.client.delete(&self.resource, &live).await.map(drop)
+            }
+            Some(mut live) => {
+                if leaving == Leaving::FreeOfDaemon
+                    && let Some(annotations) = live.0["metadata"]["annotations"].as_object_mut()
+                {
+                    annotations.remove(DAEMON_SEEN);
+                }
                 self.write(Some(&live), live.annotation(WANTED_BY).unwrap_or_default(), true).await.map(drop)
             }
             None => Ok(()),

@@ -1,12 +1,17 @@
 //! How a command asks the daemon that holds the Lease: by annotations on the `Repository` object.
 
+mod letter;
+mod strict;
+
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
+pub use self::letter::{Incoming, Internal};
+use self::letter::{Letter, expiry};
 use super::{Error, Lease, Severity, repository_resource};
 use crate::{
     cluster::{self, Client, OrAbsent},
@@ -19,6 +24,8 @@ const ANSWER: &str = "answer.moorline.dev/";
 /// The sender renews a request while it waits. This leaves room for clocks that differ.
 const LIFETIME: Duration = Duration::from_secs(90);
 const CHECK: Duration = Duration::from_secs(2);
+/// For a user who may not watch the `Repository` object.
+const POLL: Duration = Duration::from_millis(250);
 const CHECKS_PER_RENEWAL: u32 = 5;
 const WITHDRAWAL: Duration = Duration::from_secs(5);
 /// For each of an answer's text and JSON. All the annotations of an object share 256 KiB.
@@ -42,12 +49,6 @@ pub enum Reply {
     GaveUp,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Letter<R> {
-    expires: DateTime<Utc>,
-    request: R,
-}
-
 pub struct Mailbox {
     client: Client,
     id: ObjectId,
@@ -55,10 +56,14 @@ pub struct Mailbox {
 
 /// The requests on a `Repository` object that are neither answered nor expired. One that is being
 /// worked on is among them until its answer shows, so the caller remembers which tickets it has taken.
-pub fn requests<R: DeserializeOwned>(repository: &Live) -> Vec<(Ticket, R)> {
+pub fn requests<R: Serialize + DeserializeOwned>(repository: &Live) -> Vec<(Ticket, Incoming<R>)> {
     let tickets = keys(repository).filter_map(|key| Some(Ticket(key.strip_prefix(REQUEST)?.to_owned())));
-    let unanswered = tickets.filter(|ticket| repository.annotation(&ticket.key(ANSWER)).is_none());
-    unanswered.filter_map(|ticket| ticket.request(repository).map(|request| (ticket, request))).collect()
+    let open = |ticket: &Ticket| {
+        repository.annotation(&ticket.key(ANSWER)).is_none() && ticket.is_awaited(repository)
+    };
+    let read =
+        |ticket: Ticket| Some((ticket.clone(), Incoming::read(repository.annotation(&ticket.key(REQUEST))?)));
+    tickets.filter(open).filter_map(read).collect()
 }
 
 fn keys(repository: &Live) -> impl Iterator<Item = &String> {
@@ -70,9 +75,11 @@ impl Ticket {
         format!("{prefix}{}", self.0)
     }
 
-    fn request<R: DeserializeOwned>(&self, repository: &Live) -> Option<R> {
-        let letter: Letter<R> = serde_json::from_str(repository.annotation(&self.key(REQUEST))?).ok()?;
-        (Utc::now() < letter.expires).then_some(letter.request)
+    /// A request that gives no time lasts as long as the answer that refuses it.
+    fn is_awaited(&self, repository: &Live) -> bool {
+        let Some(request) = repository.annotation(&self.key(REQUEST)) else { return false };
+        let expires = expiry(request).or_else(|| expiry(repository.annotation(&self.key(ANSWER))?));
+        expires.is_none_or(|expires| Utc::now() < expires)
     }
 }
 
@@ -84,13 +91,13 @@ impl Mailbox {
     /// Whether the sender still waits. A watch that lags shows requests that were withdrawn since.
     pub async fn is_awaited(&self, ticket: &Ticket) -> Result<bool, Error> {
         let live = self.client.get(&repository_resource(), &self.id).await?;
-        Ok(live.is_some_and(|live| ticket.request::<Value>(&live).is_some()))
+        Ok(live.is_some_and(|live| ticket.is_awaited(&live)))
     }
 
     /// Also clears away what senders that were killed have left.
     pub async fn answer(&self, ticket: &Ticket, answer: &Answer) -> Result<(), Error> {
         let Some(live) = self.client.get(&repository_resource(), &self.id).await? else { return Ok(()) };
-        let is_awaited = |ticket: &Ticket| ticket.request::<Value>(&live).is_some();
+        let is_awaited = |ticket: &Ticket| ticket.is_awaited(&live);
         let is_abandoned = |key: &&String| {
             let ticket = key.strip_prefix(REQUEST).or(key.strip_prefix(ANSWER));
             ticket.is_some_and(|ticket| !is_awaited(&Ticket(ticket.to_owned())))
@@ -98,7 +105,9 @@ impl Mailbox {
         let mut patch: Map<_, _> =
             keys(&live).filter(is_abandoned).map(|key| (key.clone(), Value::Null)).collect();
         if is_awaited(ticket) {
-            patch.insert(ticket.key(ANSWER), json!(answer.shortened()).to_string().into());
+            let mut answer = json!(answer.shortened());
+            answer["expires"] = json!(Utc::now() + LIFETIME);
+            patch.insert(ticket.key(ANSWER), answer.to_string().into());
         }
         Ok(self.annotate(patch.into()).await?)
     }
@@ -115,11 +124,9 @@ impl Mailbox {
         }
         let ticket = Ticket(format!("{:016x}", fastrand::u64(..)));
         self.post(&ticket, request).await?;
-        let (resource, key) = (repository_resource(), ticket.key(ANSWER));
-        let answered = |live: Option<&Live>| serde_json::from_str(live?.annotation(&key)?).ok();
         let reply = tokio::select! {
             biased;
-            answer = self.client.wait_for(&resource, &self.id, answered) => answer.map(Reply::Answered).map_err(Error::from),
+            answer = self.await_answer(&ticket) => answer.map(Reply::Answered),
             gone = self.renew(&ticket, request, lease) => gone.map(|()| Reply::NoDaemon),
             () = give_up => Ok(Reply::GaveUp),
         };
@@ -128,6 +135,35 @@ impl Mailbox {
             tracing::warn!(repository = %self.id.name, "cannot withdraw the request; it expires by itself");
         }
         reply
+    }
+
+    /// Has the repository's daemon start a fetch, and take up what it gives. The answer is `Done` once every
+    /// release's status speaks of that commit, and otherwise `Error`, with the reason in the JSON's `errors`.
+    #[allow(dead_code)]
+    pub async fn ask_to_fetch(
+        &self,
+        lease: &Lease,
+        give_up: impl Future<Output = ()>,
+    ) -> Result<Reply, Error> {
+        self.ask(&Internal::<()>::Fetch {}, lease, give_up).await
+    }
+
+    async fn await_answer(&self, ticket: &Ticket) -> Result<Answer, Error> {
+        let (resource, key) = (repository_resource(), ticket.key(ANSWER));
+        let answered = |live: Option<&Live>| {
+            Some(serde_json::from_str(live?.annotation(&key)?).map_err(|_| Error::UnreadableAnswer))
+        };
+        match self.client.wait_for(&resource, &self.id, answered).await {
+            Err(error) if error.has_code(403) => {}
+            answer => return answer?,
+        }
+        loop {
+            match self.client.get(&resource, &self.id).await.map(|live| answered(live.as_ref())) {
+                Ok(Some(answer)) => return answer,
+                Err(error) if !error.is_passing() => return Err(error.into()),
+                Ok(None) | Err(_) => sleep(POLL).await,
+            }
+        }
     }
 
     /// Ends when the daemon has gone.
@@ -162,6 +198,10 @@ impl Mailbox {
 }
 
 impl Answer {
+    pub fn done(text: String, json: Value) -> Self {
+        Self { severity: Severity::Done, text, json }
+    }
+
     /// The text keeps its end, where the errors and totals are.
     fn shortened(&self) -> Self {
         let mut short = self.clone();
@@ -199,7 +239,9 @@ mod tests {
             "answer.moorline.dev/3": "{}",
             "request.moorline.dev/4": "not JSON",
         }}}));
-        assert_eq!(requests::<String>(&repository), [(Ticket("1".to_owned()), "open".to_owned())]);
+        let offered = requests::<String>(&repository);
+        assert_eq!(offered[0], (Ticket("1".to_owned()), Incoming::Request("open".to_owned())));
+        assert!(matches!(&offered[1..], [(Ticket(id), Incoming::NotUnderstood(_))] if id == "4"));
     }
 
     #[test]

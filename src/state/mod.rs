@@ -2,12 +2,15 @@
 
 mod board;
 mod buckets;
+mod catalog;
 mod definitions;
+mod description;
 mod envelope;
 mod lease;
 mod loaded;
 pub mod mailbox;
 mod news;
+mod outage;
 mod outcome;
 mod reasons;
 mod record;
@@ -15,10 +18,13 @@ mod status;
 mod store;
 
 pub use board::{Board, Listing, release_resource, repository_resource};
+pub use catalog::{Catalog, read_catalog};
 pub use definitions::{Missing, definitions, prepare_cluster};
-pub use lease::{Held, Holder, Lease, Patience};
+pub use description::{DescribedHold, Description};
+pub use lease::{Held, Holder, Lease, LeaseView, Patience};
 pub use loaded::{ReleaseState, RepositoryState};
 pub use news::News;
+pub use outage::Outage;
 pub use outcome::{Health, Outcome, Phase, Severity};
 pub use reasons::{Ailing, Failure, Gate, Part, Wait};
 pub use record::{
@@ -54,6 +60,10 @@ pub enum Error {
          or for an incident `moorline suspend` the release and use `sync --override`"
     )]
     Held { lease: String, holder: String },
+    #[error(
+        "the daemon's answer cannot be read, so it is of another version; see `moorline status` for what it did"
+    )]
+    UnreadableAnswer,
 }
 
 impl From<cluster::Error> for Error {
@@ -63,6 +73,10 @@ impl From<cluster::Error> for Error {
 }
 
 impl Error {
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Refused(error) if error.has_code(403))
+    }
+
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Cluster(error) | Self::Refused(error) if error.is_passing())
     }

@@ -39,6 +39,11 @@ pub struct RepositoryRecord {
 pub struct Follows {
     pub local: Option<PathBuf>,
     pub reference: Option<Reference>,
+    /// The daemon's defaults for releases that name none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Namespace>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -89,6 +89,9 @@ pub struct RepositoryStatus {
     /// The last good fetch, as of this write. Polls that find nothing new write nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fetch_time: Option<DateTime<Utc>>,
+    /// A daemon is expected to run it. Only its Lease tells whether one does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub daemon: bool,
     pub conditions: Vec<Condition>,
 }
 

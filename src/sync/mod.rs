@@ -14,6 +14,7 @@ mod hooks;
 mod index;
 mod inspect;
 mod intent;
+mod naming;
 mod observe;
 mod offline;
 mod once;
@@ -43,6 +44,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 pub use inspect::{ObjectStatus, inspect};
+pub use naming::Naming;
 pub use offline::{Offline, OfflineRelease, Unrendered, render_offline};
 pub use once::{carry_out, once};
 pub use request::{Request, holds_digest};

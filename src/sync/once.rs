@@ -4,53 +4,144 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{Error, Options, Request, Services, Session};
+use super::{Error, Naming, Options, Request, Services, Session};
 use crate::{
     config::{self, Reference, ReleaseName, RepositoryName},
-    source::{self, Snapshot},
-    state::{Failure, Holder, Lease, Missing, Outcome, Part, Patience},
+    source::{self, Identity, Resolved, Snapshot},
+    state::{Failure, Holder, Lease, Missing, Outcome, Part, Patience, read_catalog},
 };
 
 /// `diff` and `sync`.
 pub async fn once(
     services: &Arc<Services>,
     repository: &config::Repository,
+    naming: &Naming,
     options: Options,
 ) -> Result<Vec<Outcome>, Error> {
-    let name = source::identify(repository)?.name;
+    let own = source::identify(repository)?;
     let interrupted = || Error::Declined("interrupted".to_owned());
-    let stop = options.stop.clone();
-    // Nothing is written before the source is read: one that cannot be must leave the cluster untouched.
-    let fetch = async {
-        let keeps_version = matches!(repository.reference, Some(Reference::Range(_))) && !options.refresh;
-        let recorded =
-            if keeps_version { Session::open(services, &name, None).await?.resolved().await } else { None };
-        Ok::<_, Error>(services.sources.fetch(repository, recorded.as_ref()).await?)
-    };
+    let (stop, home, instance) = (options.stop.clone(), &services.home, &services.instance);
     if options.preview {
-        let both = async { tokio::join!(fetch, Session::open(services, &name, None)) };
-        let (snapshot, session) = stop.run_until_cancelled(both).await.ok_or_else(interrupted)?;
-        let snapshot = snapshot?;
-        return converge(&session?, repository, snapshot, options).await;
+        let open = async {
+            let session = open_to_preview(services, repository, naming, &own).await?;
+            Ok((session.resolved().await, session))
+        };
+        let read = fetch_beside(services, repository, &options, open);
+        let (snapshot, session) = stop.run_until_cancelled(read).await.ok_or_else(interrupted)??;
+        let record = session.repository.lock().await.record.clone();
+        return converge(
+            &session,
+            &naming.complete(repository, &session.name, &own, &record),
+            snapshot,
+            options,
+        )
+        .await;
     }
     let patience = if options.overrides { Patience::Borrow } else { Patience::Brief };
-    let acquire = async {
-        let look = async { Ok(Missing::find(&services.home, &services.instance).await) };
-        let (snapshot, missing) = tokio::try_join!(fetch, look)?;
-        missing?.create().await?;
-        Ok::<_, Error>((
-            snapshot,
-            Lease::new(&services.home, &services.instance, &name, Holder::Command).acquire(patience).await?,
-        ))
+    let look = async {
+        let catalog = match read_catalog(home, instance).await {
+            // On a cluster that is not set up, the advice comes from creating what is missing.
+            Err(error) if error.is_forbidden() => Default::default(),
+            catalog => catalog?,
+        };
+        let name = naming.choose(repository, &own, &catalog)?;
+        let missing = Missing::find(home, instance, !catalog.is_empty()).await?;
+        let record = catalog.get(&name).cloned();
+        Ok((record.as_ref().and_then(|record| record.resolved.clone()), (name, record, missing)))
     };
-    let (snapshot, held) = stop.run_until_cancelled(acquire).await.ok_or_else(interrupted)??;
-    let outcomes = async {
-        converge(&Session::open(services, &name, Some(&held.fence)).await?, repository, snapshot, options)
-            .await
+    // Nothing is written before the source is read: one that cannot be must leave the cluster untouched.
+    let acquire = async {
+        let (snapshot, (name, record, missing)) = fetch_beside(services, repository, &options, look).await?;
+        missing.create().await?;
+        let held = Lease::new(home, instance, &name, Holder::Command).acquire(patience).await?;
+        Ok::<_, Error>((snapshot, name, record, held))
+    };
+    let (snapshot, name, record, held) =
+        stop.run_until_cancelled(acquire).await.ok_or_else(interrupted)??;
+    let session = match Session::open(services, &name, Some(&held.fence)).await {
+        Ok(session) => session,
+        Err(error) => {
+            if record.is_some() {
+                held.release().await
+            } else {
+                held.remove().await
+            }
+            return Err(error);
+        }
+    };
+    let (was_new, overrides, replaces_daemon) =
+        (!has_state(&session).await, options.overrides, replaces_daemon(&options));
+    let policy = naming.complete(repository, &name, &own, &record.unwrap_or_default());
+    let outcomes = converge(&session, &policy, snapshot, options).await;
+    // An override is meant for a repository that exists. One that deployed nothing was given the wrong source.
+    let is_mistake = was_new
+        && overrides
+        && outcomes.as_ref().is_ok_and(|all| all.iter().any(|outcome| !outcome.errors.is_empty()))
+        && !has_releases(&session).await;
+    if is_mistake && let Err(error) = erase(&session).await {
+        tracing::warn!("cannot remove the state of {name}, which deployed nothing: {error}");
     }
-    .await;
-    held.release().await;
+    match &outcomes {
+        _ if is_mistake || !has_state(&session).await => held.remove().await,
+        Ok(_) if replaces_daemon => held.release_expecting_no_daemon().await,
+        _ => held.release().await,
+    }
     outcomes
+}
+
+/// `look` also gives what the ref resolved to last time. Only a range waits for that, to keep its version.
+async fn fetch_beside<T>(
+    services: &Services,
+    repository: &config::Repository,
+    options: &Options,
+    look: impl Future<Output = Result<(Option<Resolved>, T), Error>>,
+) -> Result<(Snapshot, T), Error> {
+    if matches!(repository.reference, Some(Reference::Range(_))) && !options.refresh {
+        let (recorded, found) = look.await?;
+        return Ok((services.sources.fetch(repository, recorded.as_ref()).await?, found));
+    }
+    let (snapshot, found) =
+        tokio::try_join!(services.sources.fetch(repository, None), async { Ok(look.await) })?;
+    Ok((snapshot, found?.1))
+}
+
+/// The derived name is tried first, so that the usual case costs no search.
+async fn open_to_preview(
+    services: &Arc<Services>,
+    repository: &config::Repository,
+    naming: &Naming,
+    own: &Identity,
+) -> Result<Arc<Session>, Error> {
+    let session = Session::open(services, &own.name, None).await?;
+    let record = session.repository.lock().await.record.clone();
+    let catalog = match naming.searches(repository, own, Some(&record)) {
+        true => read_catalog(&services.home, &services.instance).await?,
+        false => [(own.name.clone(), record)].into(),
+    };
+    match naming.choose(repository, own, &catalog)? {
+        name if name == own.name => Ok(session),
+        name => Session::open(services, &name, None).await,
+    }
+}
+
+/// A plain `sync` of a whole repository says that no daemon is expected to run it. A fix by hand does not.
+fn replaces_daemon(options: &Options) -> bool {
+    options.only.is_empty() && !options.overrides
+}
+
+async fn has_state(session: &Session) -> bool {
+    let has_record = session.repository.lock().await.exists();
+    has_record || has_releases(session).await
+}
+
+async fn has_releases(session: &Session) -> bool {
+    let slots = session.slots.lock().clone();
+    for slot in slots.values() {
+        if !slot.worker.lock().await.is_spent() {
+            return true;
+        }
+    }
+    false
 }
 
 async fn converge(
@@ -67,8 +158,14 @@ async fn converge(
         // The commit stands on the Repository only once every release has seen it.
         let fetched = (is_whole && !round.options.stop.is_cancelled()).then(|| (&commit, Utc::now()));
         let (identity, problem) = (source::identify(repository)?, round.problems.first().map(String::as_str));
-        let published =
-            session.board.publish_repository(&identity, repository.reference.as_ref(), fetched, problem);
+        let daemon = session.board.repository().status.daemon && !replaces_daemon(&round.options);
+        let published = session.board.publish_repository(
+            &identity,
+            repository.reference.as_ref(),
+            fetched,
+            problem,
+            daemon,
+        );
         if let Err(error) = published.await {
             tracing::warn!("cannot write the Repository object: {error}");
         }
@@ -116,7 +213,7 @@ pub async fn carry_out(
         Ok((outcomes, is_gone))
     };
     let result: Result<_, Error> = work.await;
-    if matches!(result, Ok((_, true))) {
+    if matches!(result, Ok((_, true)) | Err(Error::NoSuchRepository(_))) {
         held.remove().await
     } else {
         held.release().await

@@ -54,7 +54,12 @@ impl Session {
                 ..resolved
             });
             if self.services.daemon {
-                record.follows = Some(Follows { local: identity.local, reference: policy.reference.clone() });
+                record.follows = Some(Follows {
+                    local: identity.local,
+                    reference: policy.reference.clone(),
+                    namespace: policy.namespace.clone(),
+                    cluster: policy.cluster.clone(),
+                });
             }
             self.save_repository(&mut state).await?;
         }

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use chrono::{DateTime, Utc};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::{
@@ -59,6 +60,9 @@ pub struct Services {
     concurrency: usize,
     clusters: Mutex<BTreeMap<ClusterName, (config::Cluster, Client)>>,
     api_watches: Mutex<HashMap<Option<Address>, ApiWatch>>,
+    /// A daemon probes each other cluster from its first use on.
+    probes: Mutex<HashMap<Address, AbortOnDropHandle<()>>>,
+    outage_changed: watch::Sender<()>,
 }
 
 /// When discovery was last asked for after a change, and the task that keeps asking.
@@ -93,6 +97,8 @@ impl Services {
             concurrency,
             clusters: Mutex::default(),
             api_watches: Mutex::default(),
+            probes: Mutex::default(),
+            outage_changed: watch::Sender::default(),
         };
         services.reconfigure(config);
         Arc::new(services)
@@ -113,6 +119,30 @@ impl Services {
         *clusters = config.clusters.iter().map(connect).collect();
         let configured = |own: &Address| config.clusters.iter().any(|cluster| address(cluster) == *own);
         self.api_watches.lock().retain(|address, _| address.as_ref().is_none_or(configured));
+        self.probes.lock().retain(|address, _| configured(address));
+    }
+
+    /// Ticks when another cluster stops answering, and when it answers again.
+    pub fn outage_changes(&self) -> watch::Receiver<()> {
+        self.outage_changed.subscribe()
+    }
+
+    /// The other clusters that do not answer, and since when.
+    pub fn outages(&self) -> Vec<(ClusterName, DateTime<Utc>)> {
+        let clusters = self.clusters.lock();
+        clusters
+            .iter()
+            .filter_map(|(name, (_, client))| Some((name.clone(), client.silent_since()?)))
+            .collect()
+    }
+
+    fn start_probe(&self, cluster: &config::Cluster, client: &Client) {
+        self.probes.lock().entry(address(cluster)).or_insert_with(|| {
+            let (client, changed) = (client.clone(), self.outage_changed.clone());
+            AbortOnDropHandle::new(tokio::spawn(
+                async move { client.probe(|| changed.send_replace(())).await },
+            ))
+        });
     }
 
     /// `None` if the config has no such cluster.
@@ -124,7 +154,11 @@ impl Services {
         let (client, address, labels) = match cluster {
             None => (self.home.clone(), None, BTreeMap::new()),
             Some(name) => {
-                let (cluster, client) = self.clusters.lock().get(name).cloned()?;
+                let clusters = self.clusters.lock();
+                let (cluster, client) = clusters.get(name).cloned()?;
+                if self.daemon {
+                    self.start_probe(&cluster, &client);
+                }
                 (client, Some(address(&cluster)), cluster.labels)
             }
         };

@@ -101,6 +101,10 @@ impl Session {
             (BTreeMap::new(), Layout::default(), Vec::new(), Vec::new());
         if let Some(snapshot) = &snapshot {
             let found = self.find(snapshot).await?;
+            // Checked first, so that a command that is refused has stored nothing.
+            if let Some(name) = options.only.iter().find(|name| !self.may_have(name, &found)) {
+                return Err(Error::NoSuchRelease(self.id(name)));
+            }
             layout = self.take_note(policy, snapshot, &found, &options).await?;
             warnings = found.warnings;
             declared.extend(
@@ -153,6 +157,14 @@ impl Session {
             members,
             mass_delete: Default::default(),
         }))
+    }
+
+    /// A file too broken to name its release may be that of any.
+    fn may_have(&self, name: &ReleaseName, found: &Found) -> bool {
+        found.releases.iter().any(|release| release.name == *name)
+            || found.broken.iter().any(|broken| broken.name.as_ref().is_none_or(|own| own == name))
+            || self.slots.lock().contains_key(name)
+            || self.board.release_names().contains(name)
     }
 
     async fn find(&self, snapshot: &Snapshot) -> Result<Found, Error> {

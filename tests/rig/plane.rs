@@ -17,7 +17,7 @@ use super::http::{CLIENT, get, send};
 use super::kubelet::Kubelet;
 use super::manifests::yaml;
 use super::pki::PKI;
-use super::process::{Process, free_port, scratch, write_file};
+use super::process::{Process, Signal, free_port, scratch, write_file};
 use super::tools;
 
 /// How many users of each sort a plane can hand out. The token file is read only at start.
@@ -106,6 +106,15 @@ impl Plane {
     pub fn stop_api_server(&self) {
         self.api_server.lock().take();
         self.audit.abandon_open_requests();
+    }
+
+    /// SIGSTOP: its connections stay open, and nothing answers. Use it only on a plane of your own.
+    pub fn freeze_api_server(&self) {
+        self.api_server.lock().as_mut().unwrap().signal(Signal::STOP);
+    }
+
+    pub fn thaw_api_server(&self) {
+        self.api_server.lock().as_mut().unwrap().signal(Signal::CONT);
     }
 
     pub fn restart_api_server(&self) {

@@ -3,15 +3,17 @@
 mod ancestry;
 mod arrival;
 mod obstacle;
+mod outages;
 mod survey;
 mod wait;
 mod watch;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use clap::builder::BoolishValueParser;
 
+pub(super) use self::survey::repositories;
 use super::{Error, Format, Global, names, output};
 use crate::{
     state::Severity,
@@ -24,7 +26,7 @@ Examples:
   moorline status shop                             One release, with its objects
   moorline status --wait --commit \"$GITHUB_SHA\"    Until that commit, or a later one, is deployed
 
-Exit codes: 0 all is Ready, 1 something is unhealthy, waiting or held, 2 error.";
+Exit codes: 0 all is Ready, 1 something is unhealthy, waiting, held or without its daemon, 2 error.";
 
 /// Show the releases, or one release's objects
 #[derive(clap::Args)]
@@ -57,8 +59,16 @@ impl Args {
             return Err(Error::usage("--commit (or MOORLINE_COMMIT) goes with --wait"));
         }
         let services = Services::new(global.settings()?, &global.load_config()?);
+        // The first probe comes after some seconds, so a cluster that answers promptly gets none.
+        tokio::select! {
+            severity = self.show(global, &services) => severity,
+            never = services.home.probe(|| ()) => never,
+        }
+    }
+
+    async fn show(&self, global: &Global, services: &Arc<Services>) -> Result<Severity, Error> {
         let goal = wait::Goal { release: self.release.as_deref(), commit: self.commit.as_deref() };
-        let end = if self.wait { Some(goal.wait(&services, self.timeout).await?) } else { None };
+        let end = if self.wait { Some(goal.wait(services, self.timeout).await?) } else { None };
         let mut overview = survey::survey(&services.home, &services.instance).await?;
         if let Some(repositories) = end.as_ref().and_then(|end| end.repositories.as_ref()) {
             overview.repositories.retain(|repository| repositories.contains(&repository.name));
@@ -73,8 +83,11 @@ impl Args {
                     overview.releases.retain(|release| release.id == id);
                     // A pipeline that waits needs no right to read anything but the status objects.
                     if !self.wait {
-                        match sync::inspect(&services, &id).await {
+                        match sync::inspect(services, &id).await {
                             Ok(objects) => overview.objects = Some(objects),
+                            Err(sync::Error::State(error)) if error.is_forbidden() => output::warning(
+                                "its objects are left out: that takes the right to read the state's Secrets",
+                            ),
                             Err(error) => overview.errors.push(error.to_string()),
                         }
                     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 
+use super::outages::outages;
 use crate::{
+    cli::output,
     cluster::Client,
     config::{Namespace, ReleaseId, RepositoryName},
     plan::{Action, Hold, Place, Step},
@@ -57,13 +59,31 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
             records.insert(id, state.record);
         }
     }
-    let release = |(id, listing): (ReleaseId, Listing<_, _>)| {
+    for id in releases.keys() {
+        repositories.entry(id.repository.clone()).or_default();
+    }
+    let outages = outages(client, instance, &repositories).await?.unwrap_or_else(|| {
+        if repositories.values().any(|repository| repository.status.daemon) {
+            output::warning(&format!(
+                "cannot tell whether a daemon keeps this up to date: that takes the right to list Leases in {instance}"
+            ));
+        }
+        BTreeMap::new()
+    });
+    let release = |(id, mut listing): (ReleaseId, Listing<_, _>)| {
+        if let Some(outage) = outages.get(&id.repository) {
+            outage.withdraw_ready(&mut listing.status);
+        }
         let (suspension, pin) =
             records.remove(&id).map(|record| (record.suspension, record.pin)).unwrap_or_default();
         ReleaseView { id, summary: listing.summary, status: listing.status, suspension, pin }
     };
-    let repository =
-        |(name, it): (_, Listing<_, _>)| RepositoryView { name, summary: it.summary, status: it.status };
+    let repository = |(name, it): (_, Listing<_, _>)| RepositoryView {
+        outage: outages.get(&name).cloned(),
+        name,
+        summary: it.summary,
+        status: it.status,
+    };
     Ok(Overview {
         repositories: repositories.into_iter().map(repository).collect(),
         releases: releases.into_iter().map(release).collect(),
@@ -75,7 +95,7 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
 /// The state is in Secrets, which someone who may only look has no right to read.
 async fn stored_names(client: &Client, instance: &Namespace) -> Result<BTreeSet<RepositoryName>, Error> {
     match Store::names(client, instance).await {
-        Err(Error::Refused(error)) if error.has_code(403) => Ok(BTreeSet::new()),
+        Err(error) if error.is_forbidden() => Ok(BTreeSet::new()),
         names => Ok(names?.into_keys().collect()),
     }
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     arrival::{Arrival, absence},
     obstacle::obstacle,
+    outages::outages,
     survey::{self, Releases, Repositories},
     watch::until,
 };
@@ -14,9 +15,13 @@ use crate::{
     manifest::Live,
     plan::some_of,
     report::is_settled,
-    state::{Listing, release_resource, repository_resource},
+    state::{self, Listing, Outage, release_resource, repository_resource},
     sync::Services,
 };
+
+/// Each look may ask a git server.
+const LOOK_FOR_COMMIT: Duration = Duration::from_secs(15);
+const LOOK_FOR_DAEMON: Duration = Duration::from_secs(3);
 
 pub struct Goal<'a> {
     pub release: Option<&'a str>,
@@ -65,7 +70,8 @@ impl Goal<'_> {
                 Err(error) => Some(Err(error)),
             };
             let read = |live: Live| Some((live.name().parse().ok()?, Listing::read(&live)));
-            so_far.repositories = Some(until(services, &repository_resource(), read, arrived).await??);
+            so_far.repositories =
+                Some(until(services, &repository_resource(), LOOK_FOR_COMMIT, read, arrived).await??);
         }
         let scope = so_far.repositories.clone();
         let in_scope = |name: &RepositoryName| scope.as_ref().is_none_or(|names| names.contains(name));
@@ -77,7 +83,7 @@ impl Goal<'_> {
             let releases: Vec<_> = all.iter().filter(|(id, _)| meant(id)).collect();
             let open: Vec<_> = releases.iter().filter(|(_, release)| !is_settled(&release.status)).collect();
             if let Some(obstacle) = open.iter().find_map(|(id, _)| obstacle(all, id)) {
-                return Some(Err(format!("waiting will not help {obstacle}")));
+                return Some(Ok(Err(format!("waiting will not help {obstacle}"))));
             }
             let awaited: Vec<_> =
                 open.iter().map(|(id, it)| format!("{id} ({})", it.status.message)).collect();
@@ -87,10 +93,21 @@ impl Goal<'_> {
                 None => "a release to appear".to_owned(),
             });
             let repositories: BTreeSet<_> = releases.iter().map(|(id, _)| id.repository.clone()).collect();
-            (open.is_empty() && (!releases.is_empty() || scope.is_some())).then_some(Ok(repositories))
+            if !open.is_empty() || (releases.is_empty() && scope.is_none()) {
+                return None;
+            }
+            // A daemon that restarts or has lent its Lease comes back, so its absence does not end the wait.
+            so_far.shortfall = Some("the cluster's answer".to_owned());
+            match missing_daemon(services, &repositories).await {
+                Ok(None) => return Some(Ok(Ok(repositories))),
+                Ok(Some(outage)) => so_far.shortfall = Some(format!("a daemon: {}", outage.message)),
+                Err(error) if error.is_passing() => {}
+                Err(error) => return Some(Err(error)),
+            }
+            None
         };
         let read = |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, Listing::read(&live)));
-        let concerned = match until(services, &release_resource(), read, settled).await? {
+        let concerned = match until(services, &release_resource(), LOOK_FOR_DAEMON, read, settled).await?? {
             Ok(concerned) => concerned,
             Err(shortfall) => return Ok(Some(shortfall)),
         };
@@ -101,4 +118,13 @@ impl Goal<'_> {
             .filter(|(name, _)| in_scope(name) && (self.release.is_none() || concerned.contains(name)));
         Ok(meant.find_map(|(name, repository)| Some(format!("{name}: {}", repository.status.problem()?))))
     }
+}
+
+async fn missing_daemon(
+    services: &Services,
+    names: &BTreeSet<RepositoryName>,
+) -> Result<Option<Outage>, state::Error> {
+    let all = survey::repositories(&services.home, &services.instance).await?;
+    let mut outages = outages(&services.home, &services.instance, &all).await?.unwrap_or_default();
+    Ok(names.iter().find_map(|name| outages.remove(name)))
 }

@@ -11,13 +11,12 @@ use crate::{
     sync::Services,
 };
 
-/// A verdict also rests on what no watch reports, such as whether a git server answers.
-const SECOND_LOOK: Duration = Duration::from_secs(15);
-
 /// Ends once `judge` has a result. The objects' CRD may be yet to come.
+/// A verdict also rests on what this watch does not report, so it is asked for again after `second_look`.
 pub async fn until<K: Ord + Clone, V: Clone, T>(
     services: &Services,
     resource: &Arc<Resource>,
+    second_look: Duration,
     read: impl Fn(Live) -> Option<(K, V)>,
     mut judge: impl AsyncFnMut(&BTreeMap<K, V>) -> Option<T>,
 ) -> Result<T, Error> {
@@ -40,7 +39,7 @@ pub async fn until<K: Ord + Clone, V: Clone, T>(
             if let Some(result) = judge(&all).await {
                 return Some(result);
             }
-            tokio::time::timeout(SECOND_LOOK, seen.changed()).await.unwrap_or(Ok(())).ok()?;
+            tokio::time::timeout(second_look, seen.changed()).await.unwrap_or(Ok(())).ok()?;
         }
     };
     let query = Query::new(resource, Some(&services.instance));

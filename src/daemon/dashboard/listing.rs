@@ -1,6 +1,9 @@
 //! Every repository and release: from memory where this replica writes them, and else as published.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use axum::{
     extract::State,
@@ -21,7 +24,7 @@ use crate::{
     manifest::Digest,
     report,
     source::Resolved,
-    state::{Phase, Record},
+    state::{Outage, Phase, Record},
 };
 
 pub struct Survey {
@@ -29,6 +32,7 @@ pub struct Survey {
     /// The record is at hand only for what this replica runs.
     pub releases: BTreeMap<ReleaseId, (ReleaseListing, Option<Arc<Record>>)>,
     pub problem: Option<String>,
+    outages: BTreeMap<RepositoryName, Outage>,
 }
 
 /// One release in the listing. It stays small, since a page reads a thousand of them at each change.
@@ -105,6 +109,7 @@ impl Survey {
             repositories: repositories.rows.clone(),
             releases: others.map(|(id, listing)| (id.clone(), (listing.clone(), None))).collect(),
             problem: problem.map(|problem| format!("what other replicas run may be out of date: {problem}")),
+            outages: BTreeMap::new(),
         };
         for (identity, session, problem) in own {
             let repository = survey.repositories.entry(identity.name.clone()).or_default();
@@ -123,7 +128,25 @@ impl Survey {
                 repository.status = repository.status.next(None, problem.as_deref());
             }
         }
+        survey.note_outages(daemon);
         survey
+    }
+
+    fn note_outages(&mut self, daemon: &Daemon) {
+        self.problem = daemon.contact.cluster_outage().map(|outage| outage.message).or(self.problem.take());
+        // A release's `Repository` object may have been deleted, and no daemon be there to restore it.
+        let names: BTreeSet<_> =
+            self.repositories.keys().chain(self.releases.keys().map(|id| &id.repository)).collect();
+        let judge = |name: &RepositoryName| {
+            let is_expected = self.repositories.get(name).is_some_and(|it| it.status.daemon);
+            Some((name.clone(), daemon.contact.outage(name, is_expected)?))
+        };
+        self.outages = names.into_iter().filter_map(judge).collect();
+        for (id, (listing, _)) in &mut self.releases {
+            if let Some(outage) = self.outages.get(&id.repository) {
+                outage.withdraw_ready(&mut listing.status);
+            }
+        }
     }
 
     /// A release, from the two parts of a route.
@@ -169,6 +192,7 @@ impl Survey {
             name: name.clone(),
             summary: it.summary.clone(),
             status: it.status.clone(),
+            outage: self.outages.get(name).cloned(),
         };
         let repositories = self.repositories.iter().map(view).collect();
         report::Overview { repositories, ..Default::default() }.json(Utc::now())["repositories"].take()

@@ -45,7 +45,7 @@ const UNKNOWN_ROUTE: &str =
 pub struct Dashboard {
     guard: Guard,
     published: Published,
-    previews: Previews,
+    pub(super) previews: Previews,
 }
 
 impl Dashboard {

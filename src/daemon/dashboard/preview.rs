@@ -41,6 +41,15 @@ impl Previews {
         config.clone_into(&mut self.config.lock());
     }
 
+    /// Waits for the preview under way. The next one waits until the guard is dropped.
+    pub(in crate::daemon) async fn turn(
+        &self,
+        daemon: &Daemon,
+    ) -> (Arc<Services>, tokio::sync::MutexGuard<'_, ()>) {
+        let turn = self.turn.lock().await;
+        (self.services(daemon), turn)
+    }
+
     /// Apart from the daemon's, so that a preview reaches no metric or notification, and starts no watch.
     fn services(&self, daemon: &Daemon) -> Arc<Services> {
         let settings = sync::Settings {
@@ -70,9 +79,8 @@ pub(super) async fn serve(
     let options = Options { preview: true, only: vec![id.name.clone()], stop, ..daemon.options.clone() };
     let previews = &daemon.dashboard.previews;
     let preview = async {
-        let _turn = previews.turn.lock().await;
-        let (services, assignment) = (previews.services(&daemon), repository.assignment());
-        Box::pin(sync::once(&services, &assignment.policy, options)).await
+        let ((services, _turn), assignment) = (previews.turn(&daemon).await, repository.assignment());
+        Box::pin(sync::once(&services, &assignment.policy, &sync::Naming::Configured, options)).await
     };
     let outcomes = timeout(DEADLINE, preview)
         .await

@@ -27,6 +27,9 @@ pub(super) async fn serve(
 ) -> Result<Json<Value>, Refusal> {
     let survey = Survey::of(&daemon).await;
     let id = survey.find(&route)?;
+    if let Some(outage) = daemon.contact.cluster_outage() {
+        return Err(Refusal::unavailable(outage.message));
+    }
     let (listing, record) = &survey.releases[&id];
     let both = async {
         tokio::join!(self::record(&daemon, &id, record.clone()), sync::inspect(&daemon.services, &id))

@@ -20,7 +20,7 @@ use crate::{
     plan::{Entry, Place},
 };
 
-const REPOSITORY: &str = "repository";
+pub(super) const REPOSITORY: &str = "repository";
 const HEAD: &str = "release";
 const HOLDS: &str = "holds";
 const INVENTORY: &str = "inventory";

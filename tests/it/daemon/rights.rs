@@ -59,6 +59,52 @@ fn the_rights_that_the_manual_lists_are_enough() {
 }
 
 #[test]
+fn commands_reach_a_daemon_with_no_right_to_secrets() {
+    // So many holds that they do not fit in one answer.
+    let bulk = (0..130).map(|number| config_map(&format!("{}-{number}", "x".repeat(200)), "1"));
+    let objects: Vec<_> = bulk.chain([config_map("a", "1"), volume_claim("data")]).collect();
+    let (mut world, daemon) = running(&objects);
+    set(&world.repo, "2");
+    deploy(&world, &daemon);
+    let user = world.plane.new_user();
+    let rules = [
+        rule("moorline.dev", &["releases", "repositories"], &["get", "list"]),
+        rule("moorline.dev", &["repositories"], &["patch"]),
+        rule("coordination.k8s.io", &["leases"], &["get", "list"]),
+    ];
+    grant(&world, &user, &world.state_namespace, &rules);
+    world.act_as(user);
+    eventually("the binding to count", || world.run(&["status"]).code == Some(1));
+    let ask = |args: &[&str]| world.moorline(args).args(&["-o", "json"]).run();
+
+    assert_eq!(ask(&["approve", "shop"]).exits(2).mentions(&["--yes"]).steps().len(), 131);
+    ask(&["approve", "shop", "PersistentVolumeClaim/data", "--yes"]).exits(1);
+    assert_eq!(world.managed("ConfigMap").len(), 131);
+    ask(&["approve", "shop", "--yes"]);
+    daemon.eventually("the deletes", || world.managed("ConfigMap") == ["a"]);
+    daemon.eventually("the claim to go", || !world.exists("PersistentVolumeClaim", "data"));
+
+    set(&world.repo, "3");
+    deploy(&world, &daemon);
+    ask(&["rollback", "shop"]).exits(0).has_steps(&["update ConfigMap/a"]);
+    assert_eq!(world.setting("a"), "2");
+    // With its revision named, the request goes back only once however often it is carried out.
+    daemon.wait_for_log(r#""revision":2"#);
+    ask(&["resume", "shop"]).exits(0);
+    assert_eq!(world.setting("a"), "3");
+    ask(&["suspend", "--all"]).exits(0);
+    ask(&["status", "shop"]).exits(1).mentions(&["Suspended"]);
+    ask(&["resume", "--all"]).exits(0);
+
+    ask(&["uninstall", "shop"]).exits(2).has_steps(&["delete ConfigMap/a"]).mentions(&["--yes"]);
+    world.uid("ConfigMap", "a");
+    ask(&["uninstall", "--repository", "deploy", "--yes"]).exits(0).has_steps(&["delete ConfigMap/a"]);
+
+    daemon.terminate().exits(0);
+    ask(&["resume", "shop"]).exits(2).mentions(&["no daemon runs deploy", "Secrets"]);
+}
+
+#[test]
 fn with_release_it_writes_only_that_one() {
     let world = World::new();
     world.repo.put_release("shop", &[config_map("a", "1")]).put_release("blog", &[config_map("b", "1")]);

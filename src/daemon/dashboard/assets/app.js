@@ -9,11 +9,13 @@ const SECOND = 1000;
 // The listing is answered from memory. The other two ask the cluster, and are also read when the listing changes.
 const PERIODS = { listing: SECOND, detail: 5 * SECOND, diff: 60 * SECOND };
 const DEADLINES = { listing: 15 * SECOND, detail: 40 * SECOND, diff: 130 * SECOND };
-const NOTHING_PENDING = ["Ready", "Degraded", "Installing", "Upgrading", "Skipped", "Uninstalled"];
+const BLANK_DETAIL = { inventory: [], revisions: [], holds: [], drift: [], repairs: [] };
+const NOTHING_PENDING = ["Ready", "Unknown", "Degraded", "Installing", "Upgrading", "Skipped", "Uninstalled"];
 
 let listing = null;
 let listingTag = null;
 let isPolling = false;
+let lastAnswer = null;
 // The release on show, and when each of its parts was last asked for.
 let page = null;
 
@@ -26,7 +28,21 @@ async function request(path, deadline, headers = {}) {
   throw new Error(body?.errors?.[0]?.message ?? `the server answered ${response.status}`);
 }
 
-const reason = (error) => (error instanceof TypeError ? "the daemon cannot be reached" : error.message);
+function reason(error) {
+  if (error.name === "TimeoutError") return "the daemon did not answer in time";
+  return error instanceof TypeError ? "the daemon cannot be reached" : error.message;
+}
+
+// Without the daemon nothing would say that a release has stopped being Ready.
+function withdrawReady(message) {
+  const doubted = (release) => (release.phase === "Ready" ? { ...release, phase: "Unknown", message } : release);
+  listing = { ...listing, releases: listing.releases.map(doubted) };
+  listingTag = null;
+  draw();
+  if (!page) return;
+  delete page.detail;
+  showDetail({ ...BLANK_DETAIL, errors: [] });
+}
 
 function showLink(problem) {
   byId("link").className = `link ${problem ? "bad" : "good"}`;
@@ -45,10 +61,13 @@ async function poll() {
       listingTag = response.headers.get("ETag");
       draw();
     }
+    lastAnswer = new Date().toISOString().replace(/\.\d+/, "");
     showLink(null);
     refreshPage();
   } catch (error) {
-    showLink(reason(error));
+    const silence = lastAnswer && `the daemon has not answered since ${lastAnswer}`;
+    if (silence) withdrawReady(silence);
+    showLink(silence ? `${silence} (${reason(error)})` : reason(error));
   }
   updateAges();
   isPolling = false;
@@ -68,8 +87,7 @@ function refreshPage() {
   const repository = listing.repositories.find(({ name }) => release.name.startsWith(`${name}/`));
   const version = JSON.stringify([release, repository?.commit]);
   const failed = (error) => ({ errors: [{ message: reason(error) }] });
-  const blank = { inventory: [], revisions: [], holds: [], drift: [], repairs: [] };
-  refreshPart("detail", "", version, showDetail, (error) => ({ ...blank, ...failed(error) }));
+  refreshPart("detail", "", version, showDetail, (error) => ({ ...BLANK_DETAIL, ...failed(error) }));
   if (NOTHING_PENDING.includes(release.phase) && !release.held && !listing.dryRun) {
     delete page.diff;
     showPending(null);

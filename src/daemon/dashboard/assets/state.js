@@ -11,6 +11,7 @@ const PHASES = {
   Held: "wary",
   RolledBack: "wary",
   Suspended: "wary",
+  Unknown: "wary",
   Installing: "busy",
   Upgrading: "busy",
   Deleting: "busy",

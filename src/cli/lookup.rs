@@ -1,0 +1,121 @@
+//! What a command must know before it makes its request: from the stored state, or for a user who may not
+//! read Secrets, from the status objects and the daemon.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Error, names, request::Desk, status::repositories};
+use crate::{
+    config::{ReleaseId, RepositoryName},
+    report::{Kind, Page, Report, style},
+    state::{
+        Board, Description, Severity, Store,
+        mailbox::{Answer, Internal, Reply},
+    },
+    sync::{self, Options, Request, Services},
+};
+
+/// A daemon answers these within a moment, unless it is of a version that does not know them.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Steps to show before a question.
+pub struct Listed {
+    pub page: Page,
+    pub json: serde_json::Value,
+}
+
+impl From<Report<'_>> for Listed {
+    fn from(report: Report) -> Self {
+        Self { page: report.listing(), json: report.json() }
+    }
+}
+
+impl Desk<'_> {
+    /// With its description, if the user may read the state.
+    pub async fn release(&self, typed: &str) -> Result<(ReleaseId, Option<Description>), Error> {
+        let Services { home, instance, .. } = &*self.services;
+        match names::stored(home, instance, typed).await {
+            Ok((release, state)) => {
+                Ok((release, Some(Description::new(&state.record, sync::holds_digest(&state.record.holds)))))
+            }
+            Err(Error::State(error)) if error.is_forbidden() => {
+                self.reads_state.set(false);
+                let known = Board::read_releases(home, instance, None).await?.into_keys().collect();
+                Ok((names::pick(&known, typed, instance)?, None))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Every repository that has state. To find none is an error, as it is likely the wrong cluster.
+    pub async fn repositories(&self) -> Result<Vec<RepositoryName>, Error> {
+        let Services { home, instance, .. } = &*self.services;
+        let names: Vec<_> = match Store::names(home, instance).await {
+            Err(error) if error.is_forbidden() => {
+                self.reads_state.set(false);
+                repositories(home, instance).await?.into_keys().collect()
+            }
+            names => names?.into_keys().collect(),
+        };
+        if names.is_empty() {
+            let hint = "check --context and --state-namespace";
+            return Err(Error::usage(format!("the state namespace {instance} holds no repository; {hint}")));
+        }
+        Ok(names)
+    }
+
+    /// The daemon's description, with the holds after the first `skip` that fit in one answer.
+    pub async fn describe(&self, release: &ReleaseId, skip: usize) -> Result<Description, Error> {
+        let question = Internal::Describe { release: release.name.clone(), skip };
+        let answer = self.inquire(&release.repository, &question).await?;
+        Description::deserialize(&answer.json).map_err(|_| crate::state::Error::UnreadableAnswer.into())
+    }
+
+    /// The daemon's description, with every hold.
+    pub async fn describe_whole(&self, release: &ReleaseId) -> Result<Description, Error> {
+        let mut whole = self.describe(release, 0).await?;
+        while whole.holds.len() < whole.held {
+            let page = self.describe(release, whole.holds.len()).await?;
+            if page.seen != whole.seen || page.holds.is_empty() {
+                let message =
+                    format!("what {release} holds changed while it was listed; run the command again");
+                return Err(Error::usage(message));
+            }
+            whole.holds.extend(page.holds);
+        }
+        Ok(whole)
+    }
+
+    pub async fn preview(&self, repository: &RepositoryName, request: &Request) -> Result<Listed, Error> {
+        if !self.reads_state.get() {
+            let Answer { text, json, .. } = self.inquire(repository, &Internal::Preview(request)).await?;
+            let mut page = Page::default();
+            text.lines().for_each(|line| page.line(style::PLAIN, line));
+            return Ok(Listed { page, json });
+        }
+        let quiet = Services::new(self.global.settings()?, &self.config);
+        let options = Options { preview: true, ..Options::default() };
+        let outcomes = sync::carry_out(&quiet, repository, self.policy(repository), request, options).await?;
+        Ok(Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into())
+    }
+
+    async fn inquire(
+        &self,
+        repository: &RepositoryName,
+        question: &Internal<&Request>,
+    ) -> Result<Answer, Error> {
+        let (lease, mailbox) = self.mailbox(repository);
+        match mailbox.ask(question, &lease, tokio::time::sleep(PATIENCE)).await? {
+            Reply::Answered(answer) if answer.severity == Severity::Error => {
+                Err(Error::usage(answer.json["errors"][0]["message"].as_str().unwrap_or(&answer.text)))
+            }
+            Reply::Answered(answer) => Ok(answer),
+            Reply::NoDaemon => Err(Error::NeedsDaemon(repository.clone())),
+            Reply::GaveUp => Err(Error::usage(format!(
+                "the daemon of {repository} did not answer, and nothing was done; if it is older than this \
+                 command, upgrade it, or run this as a user who may read the state namespace's Secrets"
+            ))),
+        }
+    }
+}

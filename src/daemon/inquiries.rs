@@ -1,0 +1,49 @@
+//! Reading the stored state for a command whose user may not read Secrets.
+
+use serde_json::json;
+
+use super::Daemon;
+use crate::{
+    config::{self, ReleaseName, RepositoryName},
+    report::{self, Kind, Report},
+    state::{Description, Store, mailbox::Answer},
+    sync::{self, Options, Request},
+};
+
+pub async fn describe(
+    daemon: &Daemon,
+    repository: &RepositoryName,
+    release: &ReleaseName,
+    skip: usize,
+) -> Answer {
+    let store =
+        Store::new(daemon.services.home.clone(), daemon.services.instance.clone(), repository.clone());
+    match store.load_release(release).await {
+        Ok(state) => {
+            let description = Description::new(&state.record, sync::holds_digest(&state.record.holds));
+            Answer::done(String::new(), json!(description.page(skip)))
+        }
+        Err(error) => report::refusal(&error.to_string()),
+    }
+}
+
+pub async fn preview(
+    daemon: &Daemon,
+    repository: &RepositoryName,
+    policy: &config::Repository,
+    request: &Request,
+) -> Answer {
+    let (services, _turn) = daemon.dashboard.previews.turn(daemon).await;
+    let options = Options { preview: true, stop: daemon.options.stop.child_token(), ..Options::default() };
+    match Box::pin(sync::carry_out(&services, repository, Some(policy), request, options)).await {
+        Ok(mut outcomes) => {
+            // Whoever may read the `Repository` object reads the answer, so it holds no manifest.
+            for step in outcomes.iter_mut().flat_map(|outcome| &mut outcome.steps) {
+                (step.before, step.after) = (None, None);
+            }
+            let report = Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] };
+            Answer::done(report.listing().plain(), report.json())
+        }
+        Err(error) => report::refusal(&error.to_string()),
+    }
+}

@@ -1,0 +1,58 @@
+//! What `approve` and `rollback` need of a release's record. It holds nothing of any manifest.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Record;
+use crate::{
+    manifest::Digest,
+    plan::{HoldReason, Place},
+};
+
+/// Leaves room for the other fields within an answer's JSON.
+const PAGE_BYTES: usize = 30_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    /// Where a rollback goes by default.
+    pub last_good: Option<u32>,
+    /// Stands for all the holds, so that an approval covers these and no others.
+    pub seen: Digest,
+    /// How many holds there are. A page lists fewer.
+    pub held: usize,
+    pub holds: Vec<DescribedHold>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DescribedHold {
+    pub place: Place,
+    pub api_version: Arc<str>,
+    pub reason: HoldReason,
+}
+
+impl Description {
+    pub fn new(record: &Record, seen: Digest) -> Self {
+        let holds = record.holds.iter().map(|(place, hold)| DescribedHold {
+            place: place.clone(),
+            api_version: hold.api_version.clone(),
+            reason: hold.reason.clone(),
+        });
+        let last_good = record.last_good().map(|revision| revision.number);
+        Self { last_good, seen, held: record.holds.len(), holds: holds.collect() }
+    }
+
+    /// With as many holds as fit in one answer, after the first `skip`.
+    pub fn page(self, skip: usize) -> Self {
+        let mut bytes = 0;
+        let fits = |hold: &DescribedHold| {
+            let is_first = bytes == 0;
+            bytes += json!(hold).to_string().len() + 1;
+            is_first || bytes <= PAGE_BYTES
+        };
+        Self { holds: self.holds.into_iter().skip(skip).take_while(fits).collect(), ..self }
+    }
+}

@@ -1,0 +1,65 @@
+//! What the annotation of a request holds.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::strict;
+use crate::config::ReleaseName;
+
+/// A reason quotes the request, which can be of any length.
+const LONGEST_REASON: usize = 500;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Letter<R> {
+    pub expires: DateTime<Utc>,
+    pub request: R,
+}
+
+/// What moorline itself asks of a daemon. None of these edits a record.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Internal<R> {
+    /// See [`super::Mailbox::ask_to_fetch`].
+    Fetch {},
+    /// What a command needs of a release's record, for a user who may not read Secrets.
+    /// The answer lists as many holds as fit, after the first `skip`.
+    Describe { release: ReleaseName, skip: usize },
+    /// The steps that the request would take, for the same user.
+    Preview(R),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Incoming<R> {
+    Request(R),
+    Internal(Internal<R>),
+    /// With the reason. To act on the part that is understood could do what the sender ruled out.
+    NotUnderstood(String),
+}
+
+impl<R: Serialize + DeserializeOwned> Incoming<R> {
+    pub(super) fn read(text: &str) -> Self {
+        Self::parse(text).unwrap_or_else(|reason| {
+            Self::NotUnderstood(format!(
+                "the daemon (moorline {}) does not understand the request, and did nothing: {}; \
+                 use a command of the daemon's version, or upgrade the daemon",
+                env!("CARGO_PKG_VERSION"),
+                &reason[..reason.floor_char_boundary(LONGEST_REASON)]
+            ))
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let json: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON ({error})"))?;
+        if ["fetch", "describe", "preview"].iter().any(|verb| json["request"].get(verb).is_some()) {
+            strict::parse(&json).map(|letter: Letter<_>| Self::Internal(letter.request))
+        } else {
+            strict::parse(&json).map(|letter: Letter<_>| Self::Request(letter.request))
+        }
+    }
+}
+
+/// The time in a request's or an answer's `expires`, whatever else it holds.
+pub(super) fn expiry(text: &str) -> Option<DateTime<Utc>> {
+    serde_json::from_str::<Value>(text).ok()?.get("expires")?.as_str()?.parse().ok()
+}
