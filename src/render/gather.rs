@@ -50,7 +50,6 @@ pub struct Gather {
     /// The objects of plain manifests, and a digest of those files.
     pub plain: Batch,
     pub plain_inputs: Hasher,
-    pub plain_embeds_sops_file: bool,
     pub parts: Vec<Part>,
     pub values_files: Vec<Input>,
     pub patches: Option<Kustomization>,
@@ -76,7 +75,6 @@ impl Gather {
             left_out: LeftOut::new(),
             plain: Batch::default(),
             plain_inputs: Hasher::default(),
-            plain_embeds_sops_file: false,
             parts: Vec::new(),
             values_files: Vec::new(),
             patches: None,

@@ -54,8 +54,6 @@ pub struct Scan {
     pub mentions: Option<Box<Mentions>>,
     /// Set if the file is a Git LFS pointer.
     pub lfs_object_id: Option<Box<str>>,
-    /// It is not encrypted itself, but seems to have a SOPS file as one of its values.
-    pub embeds_sops_file: bool,
 }
 
 impl Scan {
@@ -74,7 +72,7 @@ impl Scan {
             }
         };
         scan.encryption = Format::detect(name, &text);
-        scan.embeds_sops_file = scan.encryption.is_none() && sops::may_embed_a_file(&text);
+
         scan.is_left_out = scan.encryption.is_some_and(|format| sops::is_left_out(format, role, &text));
         match role {
             Role::Manifest if scan.encryption.is_none() => scan.batch = Batch::of_manifest(name, &text),
@@ -115,7 +113,7 @@ impl Input {
             name: name.into(),
             role: Role::Data,
             digest: Digest::of(&text),
-            scan: Arc::new(Scan { embeds_sops_file: sops::may_embed_a_file(&text), ..Scan::default() }),
+            scan: Arc::default(),
             content: Content::Loaded(Arc::new(text.into_bytes())),
         }
     }

@@ -117,7 +117,6 @@ impl Walk<'_> {
             self.gather.parts.push(Part::Encrypted(input));
         } else {
             self.gather.plain_inputs.add(&*input.name).add(input.digest);
-            self.gather.plain_embeds_sops_file |= input.scan.embeds_sops_file;
             input.scan.batch.objects.iter().for_each(|object| self.gather.plain.push(object.clone()));
         }
     }

@@ -13,7 +13,7 @@ use super::{
     objects::Batch,
     sops,
 };
-use crate::manifest::{Digest, Hasher};
+use crate::manifest::{Digest, Hasher, Objects};
 
 pub struct Prepared<'a> {
     renderer: &'a Renderer,
@@ -50,7 +50,7 @@ impl<'a> Prepared<'a> {
         let Gather {
             mut plain,
             plain_inputs: mut inputs,
-            plain_embeds_sops_file,
+
             parts,
             values_files,
             patches,
@@ -81,21 +81,7 @@ impl<'a> Prepared<'a> {
         for digest in parts.iter().map(|part| part.0).chain(patches.iter().map(|own| own.inputs(decrypts))) {
             inputs.add(digest);
         }
-        // A stored revision with equal inputs is reused, so one that kept a SOPS file encrypted must not match
-        // once there is another key. Other releases keep their digest, and so their charts' random values.
-        let embeds_sops_file = plain_embeds_sops_file
-            || patches.as_ref().is_some_and(Kustomization::embeds_sops_file)
-            || parts.iter().any(|(_, part)| match part {
-                Part::Encrypted(_) => false,
-                Part::Kustomization(kustomization) => kustomization.embeds_sops_file(),
-                Part::Chart(chart) => helm.embeds_sops_file(chart),
-            });
-        if decrypts
-            && embeds_sops_file
-            && let Some(key) = sops::key_digest(job)?
-        {
-            inputs.add(key);
-        }
+
         let work = Work::Programs(Box::new(Programs { plain, parts, helm, patches, left_out }));
         Ok(Self { renderer, job, inputs: inputs.finish(), work })
     }
@@ -123,6 +109,11 @@ impl<'a> Prepared<'a> {
             Work::Finished(rendered) => Some(rendered),
             Work::Programs(_) => None,
         }
+    }
+
+    /// For what an earlier render made of equal inputs. There may be a key by now for a value that stayed encrypted.
+    pub async fn reuse(self, objects: Objects) -> Result<Rendered, Error> {
+        sops::decrypt_secrets(self.job, Rendered { objects, warnings: Vec::new() }).await
     }
 
     pub async fn render(self) -> Result<Rendered, Error> {

@@ -17,7 +17,7 @@ use crate::{
     manifest::{Digest, Objects, Occasion},
     plan::{Claim, Target},
     release::Release,
-    render::Job,
+    render::{Job, Rendered},
     source::Resolved,
     state::{Activity, Failure, Part, Record, Revision},
 };
@@ -132,16 +132,12 @@ impl Pass<'_> {
         } else {
             None
         };
-        let (objects, occasion, warnings) = match known {
-            Some((objects, occasion)) => (objects, occasion, Vec::new()),
+        let (Rendered { objects, warnings }, occasion) = match known {
+            Some((objects, occasion)) => (prepared.reuse(objects).await.map_err(failed)?, occasion),
             None => {
                 let rendered = prepared.render().await.map_err(failed)?;
                 let upgrades = surroundings.upgrades.load(Ordering::Relaxed);
-                (
-                    rendered.objects,
-                    if upgrades { Occasion::Upgrade } else { Occasion::Install },
-                    rendered.warnings,
-                )
+                (rendered, if upgrades { Occasion::Upgrade } else { Occasion::Install })
             }
         };
         let (claim, looks_up) =

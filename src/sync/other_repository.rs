@@ -16,10 +16,16 @@ use super::{
 use crate::{
     config::{ReleaseId, ReleaseName, RepositoryName},
     manifest::Live,
-    state::{self, Gate, Store, release_resource},
+    state::{
+        self, Gate, Holder, Lease, Store,
+        mailbox::{Mailbox, Reply},
+        release_resource,
+    },
 };
 
 const POLL: Duration = Duration::from_secs(5);
+/// Longer than a daemon takes to give up on a fetch and on its releases' reports.
+const FETCH: Duration = Duration::from_secs(90);
 
 type Passes = BTreeMap<ReleaseName, watch::Receiver<Milestones>>;
 
@@ -77,7 +83,18 @@ impl Pass<'_> {
             }
         }
         loop {
-            let Some(why) = dependency.lacking().await? else { return Ok(None) };
+            let mut lacking = dependency.lacking().await?;
+            if lacking.is_none() && deploys {
+                self.outcome.gate = gate("its repository is being fetched");
+                let answered = self.wait(None, dependency.has_caught_up()).await?;
+                let unanswered = self.outcome.gate.take();
+                if answered.transpose()? == Some(false) {
+                    self.restart_on(sleep(POLL));
+                    return Ok(unanswered);
+                }
+                lacking = dependency.lacking().await?;
+            }
+            let Some(why) = lacking else { return Ok(None) };
             self.outcome.gate = gate(why);
             let is_patient = deploys && !self.is_daemon();
             let arrived =
@@ -109,6 +126,18 @@ impl Dependency {
             Ok(state) => (!state.record.is_deployed()).then_some(NOT_READY),
             Err(state::Error::Damaged(_)) => Some("its state cannot be read"),
             Err(error) => return Err(error),
+        })
+    }
+
+    /// Its daemon may not have seen yet what was pushed a moment before this release's commit.
+    async fn has_caught_up(&self) -> Result<bool, state::Error> {
+        let (home, instance, repository) =
+            (&self.services.home, &self.services.instance, &self.id.repository);
+        let lease = Lease::new(home, instance, repository, Holder::Command);
+        Ok(match Mailbox::new(home, instance, repository).ask_to_fetch(&lease, sleep(FETCH)).await? {
+            // Where git cannot be read, the last good commit stays in force, and is what counts.
+            Reply::Answered(_) | Reply::NoDaemon => true,
+            Reply::GaveUp => false,
         })
     }
 

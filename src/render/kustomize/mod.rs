@@ -43,10 +43,6 @@ impl Kustomization {
         Hasher::default().add(stage).add_json(&self.keeps_origins).finish()
     }
 
-    pub fn embeds_sops_file(&self) -> bool {
-        self.stage.embeds_sops_file()
-    }
-
     pub async fn build(&self, job: Job<'_>) -> Result<Batch, Error> {
         let mut secrets = Secrets::default();
         let workspace = self.stage.write(job, &mut secrets).await?;

@@ -2,14 +2,12 @@
 
 mod embedded;
 mod envelope;
-mod key;
 mod secrets;
 
 use std::{env, path};
 
-pub use embedded::{decrypt_secrets, may_embed_a_file};
+pub use embedded::decrypt_secrets;
 pub use envelope::Format;
-pub use key::key_digest;
 pub use secrets::Secrets;
 use serde_json::Value;
 
