@@ -27,7 +27,9 @@ fn write_chart(world: &World, folder: &str, version: u32) {
     let objects = [
         config_map("settings", &version.to_string()),
         config_map(&own("ordinary"), "1"),
-        config_map(&own("kept"), "1").annotated("helm.sh/resource-policy", "keep"),
+        // Helm cannot roll back to a revision with a kept object that has left since, so the first has none.
+        config_map(&own("kept"), "1")
+            .annotated(if version > 1 { "helm.sh/resource-policy" } else { "note" }, "keep"),
         config_map(&own("hook"), "1").annotated(HELM_HOOK, always),
         config_map("seed", "1").annotated(HELM_HOOK, "post-install").annotated(POLICY, "hook-failed"),
         config_map("spent", "1").annotated(HELM_HOOK, always).annotated(POLICY, "hook-succeeded"),
