@@ -4,6 +4,7 @@ mod allocator;
 mod cli;
 mod cluster;
 mod config;
+mod control;
 mod daemon;
 mod health;
 mod manifest;
@@ -15,6 +16,7 @@ mod render;
 mod report;
 mod source;
 mod state;
+mod status;
 mod sync;
 
 pub use cli::main;

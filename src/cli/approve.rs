@@ -2,9 +2,10 @@
 
 use super::{Error, Global, request::Desk};
 use crate::{
-    plan::{Action, Place, Step, some_of},
+    control::{DescribedHold, Description},
+    plan::{Action, ObjectRef, Outcome, Severity, Step, some_of},
     report::{Kind, Report},
-    state::{DescribedHold, Description, Outcome, Severity, mailbox::Answer},
+    status::Answer,
     sync::Request,
 };
 
@@ -50,10 +51,16 @@ impl Args {
             }]);
         }
         if !self.yes {
-            let chosen: Vec<_> =
-                holds.iter().filter(|hold| objects.is_empty() || objects.contains(&hold.place)).collect();
+            let chosen: Vec<_> = holds
+                .iter()
+                .filter(|hold| objects.is_empty() || objects.contains(&hold.object_ref))
+                .collect();
             let step = |hold: &&DescribedHold| {
-                Step::new(Action::Hold(hold.reason.clone()), hold.place.clone(), hold.api_version.clone())
+                Step::new(
+                    Action::Hold(hold.reason.clone()),
+                    hold.object_ref.clone(),
+                    hold.api_version.clone(),
+                )
             };
             let listed =
                 Outcome { steps: chosen.iter().map(step).collect(), ..Outcome::new(release.clone(), None) };
@@ -75,15 +82,15 @@ impl Args {
 }
 
 /// Takes an object as reports print it, and also without its namespace, or with its group.
-fn pick(holds: &[DescribedHold], typed: &str) -> Result<Place, Error> {
-    let fits = |place: &&Place| {
+fn pick(holds: &[DescribedHold], typed: &str) -> Result<ObjectRef, Error> {
+    let fits = |object_ref: &&ObjectRef| {
         let (kind, rest) = typed.split_once('/').unwrap_or_default();
-        let id = &place.id;
+        let id = &object_ref.id;
         let names = [
             Some(id.name.to_string()),
             id.namespace.as_ref().map(|namespace| format!("{namespace}/{}", id.name)),
         ];
-        let rest = place
+        let rest = object_ref
             .cluster
             .as_ref()
             .and_then(|cluster| rest.strip_suffix(&format!(" on {cluster}")))
@@ -91,7 +98,7 @@ fn pick(holds: &[DescribedHold], typed: &str) -> Result<Place, Error> {
         [&*id.kind.kind, &id.kind.to_string()].iter().any(|own| own.eq_ignore_ascii_case(kind))
             && names.iter().flatten().any(|name| name == rest)
     };
-    let all: Vec<_> = holds.iter().map(|hold| &hold.place).collect();
+    let all: Vec<_> = holds.iter().map(|hold| &hold.object_ref).collect();
     let fitting: Vec<_> = all.iter().copied().filter(fits).collect();
     match fitting[..] {
         [only] => Ok(only.clone()),

@@ -1,7 +1,7 @@
 //! `moorline history`
 
 use super::{Error, Format, Global, names, output};
-use crate::{report::history, state::Severity};
+use crate::{plan::Severity, report::history};
 
 /// List a release's stored revisions
 #[derive(clap::Args)]

@@ -11,9 +11,9 @@ use super::{Error, Format, Global, output, source::SourceArgs};
 use crate::{
     config::Config,
     manifest::to_yaml,
+    plan::Severity,
     report::{Page, style},
     source::needs_home_folder,
-    state::Severity,
 };
 
 const EXAMPLES: &str = "\

@@ -8,11 +8,14 @@ use serde::Deserialize;
 use super::{Error, names, request::Desk, status::repositories};
 use crate::{
     config::{ReleaseId, RepositoryName},
-    report::{Kind, Page, Report, style},
-    state::{
-        Board, Description, Severity, Store,
-        mailbox::{Answer, Internal, Reply},
+    control::{
+        Description,
+        mailbox::{Internal, Reply},
     },
+    plan::Severity,
+    report::{Kind, Page, Report, style},
+    state::Store,
+    status::{Answer, StatusWriter},
     sync::{self, Options, Request, Services},
 };
 
@@ -41,7 +44,7 @@ impl Desk<'_> {
             }
             Err(Error::State(error)) if error.is_forbidden() => {
                 self.reads_state.set(false);
-                let known = Board::read_releases(home, instance, None).await?.into_keys().collect();
+                let known = StatusWriter::read_releases(home, instance, None).await?.into_keys().collect();
                 Ok((names::pick(&known, typed, instance)?, None))
             }
             Err(error) => Err(error),

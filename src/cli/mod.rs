@@ -31,7 +31,7 @@ use self::{
     error::Error,
     global::{Format, Global},
 };
-use crate::state::Severity;
+use crate::plan::Severity;
 
 const EXAMPLES: &str = "\
 Examples:

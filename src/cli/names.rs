@@ -7,7 +7,8 @@ use crate::{
     cluster::Client,
     config::{Namespace, ReleaseId},
     plan::some_of,
-    state::{Board, ReleaseState, Store},
+    state::{ReleaseState, Store},
+    status::StatusWriter,
 };
 
 /// Whether `typed` is the release's full name or its bare one.
@@ -47,7 +48,9 @@ pub async fn stored(
         known.extend(names.into_iter().map(|name| ReleaseId { repository: repository.clone(), name }));
     }
     if !known.iter().any(|release| fits(release, typed)) {
-        known.extend(Board::read_releases(client, instance, None).await.unwrap_or_default().into_keys());
+        known.extend(
+            StatusWriter::read_releases(client, instance, None).await.unwrap_or_default().into_keys(),
+        );
     }
     let release = pick(&known, typed, instance)?;
     let store = Store::new(client.clone(), instance.clone(), release.repository.clone());

@@ -12,8 +12,8 @@ use tracing::Level;
 
 use super::{Error, Format, global::LogFormat, progress::BARS};
 use crate::{
+    plan::Severity,
     report::{Kind, Page, Report, printable, style},
-    state::Severity,
 };
 
 static LOG_FORMAT: OnceLock<LogFormat> = OnceLock::new();

@@ -58,7 +58,7 @@ impl Lines {
                 format!("waiting {what}")
             }
             Progress::Finished(outcome) => outcome.phase().to_string(),
-            Progress::Planned { .. } | Progress::News(..) => return,
+            Progress::Planned { .. } | Progress::StateChange(..) => return,
         };
         if self.format == LogFormat::Json {
             return tracing::info!(%release, "{line}");
@@ -71,7 +71,7 @@ impl Lines {
     fn draw(&self, release: &ReleaseId, progress: &Progress) {
         let mut bars = self.bars.lock();
         match progress {
-            Progress::Planned { steps: 0 } | Progress::News(..) => {}
+            Progress::Planned { steps: 0 } | Progress::StateChange(..) => {}
             Progress::Planned { steps } => bar(&mut bars, release).inc_length(*steps as u64),
             Progress::Done(step) => {
                 let bar = bar(&mut bars, release);

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{Error, Format, Global, output, signals, source::SourceArgs};
 use crate::{
     manifest::to_yaml,
+    plan::Severity,
     report::{Kind, Report, printable},
-    state::Severity,
     sync,
 };
 

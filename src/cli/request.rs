@@ -15,11 +15,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, Format, Global, lookup::Listed, output, progress, signals, source::name_of};
 use crate::{
     config::{Config, Repository, RepositoryName},
+    control::mailbox::{Mailbox, Reply},
+    plan::Severity,
     report::{self, Kind, Page, Report, style},
-    state::{
-        Holder, Lease, Severity,
-        mailbox::{Answer, Mailbox, Reply},
-    },
+    state::{Holder, Lease},
+    status::Answer,
     sync::{self, Options, Request, Services},
 };
 

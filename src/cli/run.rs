@@ -11,8 +11,8 @@ use super::{
 use crate::{
     config::{Config, Schedule, Secret},
     daemon::{self, Loader, Selector, Setup},
+    plan::Severity,
     release::DriftMode,
-    state::Severity,
     sync::Options,
 };
 

@@ -4,7 +4,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
-use crate::state::Severity;
+use crate::plan::Severity;
 
 /// From now on the first signal cancels the token, so that work can wind down. A second ends the process.
 pub fn stop_token() -> Result<CancellationToken, Error> {

@@ -1,7 +1,7 @@
 //! `moorline suspend` and `moorline resume`
 
 use super::{Error, Global, request::Desk};
-use crate::{config::ReleaseName, state::Severity, sync::Request};
+use crate::{config::ReleaseName, plan::Severity, sync::Request};
 
 /// Stop every automatic write, drift repair included. Returns once that is in force
 #[derive(clap::Args)]

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     config::Repository,
+    plan::{Outcome, Severity},
     report::{Kind, Report},
-    state::{Outcome, Severity},
     sync::{self, Naming, Options, Services},
 };
 

@@ -3,7 +3,11 @@
 use clap::ArgGroup;
 
 use super::{Error, Global, request::Desk};
-use crate::{config::RepositoryName, plan::some_of, state::Severity, sync::Request};
+use crate::{
+    config::RepositoryName,
+    plan::{Severity, some_of},
+    sync::Request,
+};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -36,8 +36,8 @@ impl Error {
         self.refusal().is_some_and(|refusal| refusal.code == code)
     }
 
-    pub fn is_passing(&self) -> bool {
-        self.refusal().is_none_or(Refusal::is_passing)
+    pub fn is_transient(&self) -> bool {
+        self.refusal().is_none_or(Refusal::is_transient)
     }
 }
 

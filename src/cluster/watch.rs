@@ -97,7 +97,7 @@ impl Client {
                 Change::Listed(items, _) => judge(items.first()).map(Ok),
                 Change::Put(live) => judge(Some(&live)).map(Ok),
                 Change::Gone(_) => judge(None).map(Ok),
-                Change::Failed(error) => (!error.is_passing()).then_some(Err(error)),
+                Change::Failed(error) => (!error.is_transient()).then_some(Err(error)),
             };
             result.map_or(ControlFlow::Continue(()), ControlFlow::Break)
         };

@@ -2,7 +2,7 @@
 
 use crate::{
     config::NotificationEvent::{Deployed, Failed},
-    state::News,
+    status::StateChange,
 };
 
 /// Fetches that must fail in a row. With the default pauses between them that is half a minute.
@@ -16,9 +16,9 @@ pub struct Alarm {
 }
 
 pub enum Sound {
-    News(News),
+    StateChange(StateChange),
     /// People know already, but the commit is another.
-    Repeat(News),
+    Repeat(StateChange),
 }
 
 impl Alarm {
@@ -31,7 +31,7 @@ impl Alarm {
         self.failed_fetches = self.failed_fetches.saturating_add(1);
         let is_news = self.failed_fetches == OUTAGE
             && self.told.replace(problem.to_owned()).as_deref() != Some(problem);
-        is_news.then(|| Sound::News(News::new(Failed, problem, None)))
+        is_news.then(|| Sound::StateChange(StateChange::new(Failed, problem, None)))
     }
 
     /// `problem` is what is wrong with that commit as a whole.
@@ -42,12 +42,12 @@ impl Alarm {
         self.failed_fetches = 0;
         match problem {
             Some(problem) if told.as_deref() != Some(problem) => {
-                Some(Sound::News(News::new(Failed, problem, commit)))
+                Some(Sound::StateChange(StateChange::new(Failed, problem, commit)))
             }
-            Some(problem) => has_moved.then(|| Sound::Repeat(News::new(Failed, problem, commit))),
-            None => {
-                told.map(|_| Sound::News(News::new(Deployed, "the repository can be read again", commit)))
-            }
+            Some(problem) => has_moved.then(|| Sound::Repeat(StateChange::new(Failed, problem, commit))),
+            None => told.map(|_| {
+                Sound::StateChange(StateChange::new(Deployed, "the repository can be read again", commit))
+            }),
         }
     }
 }

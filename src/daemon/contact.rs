@@ -7,11 +7,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
 use super::Daemon;
-use crate::{
-    cluster::kinds,
-    config::RepositoryName,
-    state::{LeaseView, Outage},
-};
+use crate::{cluster::kinds, config::RepositoryName, state::LeaseView, status::Outage};
 
 /// A Lease is renewed every 4 s, so this is two renewals that the watch did not report.
 const QUIET: Duration = Duration::from_secs(10);

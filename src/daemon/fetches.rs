@@ -10,10 +10,7 @@ use tokio::{
 };
 
 use super::{requests::deliver, rounds::Rounds};
-use crate::{
-    report,
-    state::mailbox::{Answer, Ticket},
-};
+use crate::{control::mailbox::Ticket, report, status::Answer};
 
 /// A release of this repository may itself be waiting for the sender, with its status not yet written.
 const STATUS_PATIENCE: Duration = Duration::from_secs(30);

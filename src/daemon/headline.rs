@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::watch;
 
 use super::{Repository, backoff::Backoff};
-use crate::{source::Commit, sync::Session};
+use crate::{release::Commit, sync::Session};
 
 #[derive(Clone, Default)]
 pub struct Headline {
@@ -32,12 +32,16 @@ pub async fn publish(session: Arc<Session>, repository: Arc<Repository>, headlin
             false
         });
         if now.was_deleted {
-            session.board.note_deleted(None);
+            session.status_writer.note_deleted(None);
         }
         let (assignment, problem) = (repository.assignment(), now.failure.or(now.broken));
         let (identity, reference) = (&assignment.identity, assignment.policy.reference.as_ref());
         let fetched = now.fetched.as_ref().map(|(commit, time)| (commit, *time));
-        match session.board.publish_repository(identity, reference, fetched, problem.as_deref(), true).await {
+        match session
+            .status_writer
+            .publish_repository(identity, reference, fetched, problem.as_deref(), true)
+            .await
+        {
             Ok(()) => {
                 backoff.reset();
                 changes.changed().await.ok();

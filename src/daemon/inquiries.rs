@@ -5,8 +5,10 @@ use serde_json::json;
 use super::Daemon;
 use crate::{
     config::{self, ReleaseName, RepositoryName},
+    control::Description,
     report::{self, Kind, Report},
-    state::{Description, Store, mailbox::Answer},
+    state::Store,
+    status::Answer,
     sync::{self, Options, Request},
 };
 

@@ -17,7 +17,7 @@ use tokio::{
 use super::Daemon;
 use crate::{
     config::ReleaseName,
-    state::Outcome,
+    plan::Outcome,
     sync::{Round, Session},
 };
 
@@ -54,7 +54,7 @@ impl Lane {
         let Some(_turn) = round.superseded.run_until_cancelled(self.turn.lock()).await else { return };
         while !round.superseded.is_cancelled() {
             if self.status_was_deleted.swap(false, Ordering::Relaxed) {
-                session.board.note_deleted(Some(&self.release));
+                session.status_writer.note_deleted(Some(&self.release));
             }
             let started = Instant::now();
             let passed = session.pass(&round, &self.release).await;
@@ -80,7 +80,7 @@ impl Lane {
     /// The board is told again before the next pass, as a write under way would make it forget.
     pub fn restore_status(&self, session: &Session) {
         self.status_was_deleted.store(true, Ordering::Relaxed);
-        session.board.note_deleted(Some(&self.release));
+        session.status_writer.note_deleted(Some(&self.release));
         session.nudge(&self.release);
     }
 }

@@ -18,8 +18,7 @@ use super::Daemon;
 use crate::{
     cluster::REQUESTS,
     config::RepositoryName,
-    plan::{Cause, Step},
-    state::{Outcome, Phase, Severity},
+    plan::{Cause, Outcome, Phase, Severity, Step},
 };
 
 /// The encoder does not escape values, so each is a name or a fixed word.
@@ -66,7 +65,7 @@ impl Metrics {
     }
 
     pub fn count_step(&self, repository: &RepositoryName, step: &Step) {
-        let kind = ("kind", &*step.place.id.kind.kind);
+        let kind = ("kind", &*step.object_ref.id.kind.kind);
         self.objects.get_or_create(&labels(repository, &[kind, ("action", step.action.name())])).inc();
         if step.cause == Cause::Drift {
             self.repairs.get_or_create(&labels(repository, &[kind])).inc();
@@ -122,7 +121,7 @@ impl Metrics {
             if let Some((_, time)) = view.fetched {
                 age(&repository, (Utc::now() - time).as_seconds_f64());
             }
-            let listings = view.session.map(|session| session.board.releases()).unwrap_or_default();
+            let listings = view.session.map(|session| session.status_writer.releases()).unwrap_or_default();
             for (release, listing) in listings {
                 let labels = labels(&name, &[("release", &release)]);
                 ready(&labels, (is_current && listing.status.phase == Phase::Ready).into());

@@ -49,8 +49,9 @@ pub use self::{
 };
 use crate::{
     config::{self, Config, RepositoryName},
-    source::{self, Identity},
-    state::{self, prepare_cluster},
+    release::Identity,
+    source,
+    status::prepare_cluster,
     sync::{self, Options, Services},
 };
 
@@ -232,7 +233,7 @@ impl Daemon {
     }
 
     /// Creates the state namespace and the CRDs, unless they were seen after `doubted`, or ever with `None`.
-    async fn prepare(&self, doubted: Option<Instant>) -> Result<(), state::Error> {
+    async fn prepare(&self, doubted: Option<Instant>) -> Result<(), crate::status::Error> {
         let mut prepared = self.prepared.lock().await;
         if prepared.is_none() || *prepared < doubted {
             let started = Instant::now();

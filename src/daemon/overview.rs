@@ -12,9 +12,8 @@ use tokio::sync::watch;
 use crate::{
     cluster::Fence,
     config::{self, ReleaseName, RepositoryName},
-    plan::Step,
-    source::{Commit, Identity},
-    state::Outcome,
+    plan::{Outcome, Step},
+    release::{Commit, Identity},
     sync::{Round, Session},
 };
 

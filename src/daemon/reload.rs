@@ -44,8 +44,8 @@ pub async fn follow(daemon: &Arc<Daemon>, loader: Option<Loader>, setup: Setup) 
     let (mut in_force, mut refusal) = (setup.config, None);
     loop {
         // Editors replace the file, and a mounted ConfigMap swaps a symlink beside it, so folders are watched.
-        let places = [std::path::absolute(&loader.file), loader.file.canonicalize()];
-        for folder in places.iter().flatten().map(PathBuf::as_path).filter_map(Path::parent) {
+        let object_refs = [std::path::absolute(&loader.file), loader.file.canonicalize()];
+        for folder in object_refs.iter().flatten().map(PathBuf::as_path).filter_map(Path::parent) {
             watch.add(folder, RecursiveMode::NonRecursive);
         }
         let problem = reload(daemon, &loader, &mut in_force).err();

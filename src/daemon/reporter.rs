@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     config::{NotificationEvent, ReleaseId, RepositoryName},
-    plan::{Action, Cause, Step},
-    state::{News, Outcome, Part, Phase},
+    plan::{Action, Cause, Outcome, Part, Phase, Step},
+    status::StateChange,
     sync::Progress,
 };
 
@@ -36,7 +36,7 @@ impl Reporter {
                 tracing::info!(%release, "waiting {why}");
                 self.overview.tick();
             }
-            Progress::News(news, outcome) => self.notify(news, &release.repository, Some(outcome)),
+            Progress::StateChange(news, outcome) => self.notify(news, &release.repository, Some(outcome)),
             Progress::Planned { .. } | Progress::Finished(_) => {}
         }
     }
@@ -52,12 +52,12 @@ impl Reporter {
     }
 
     /// Without an `outcome` it is about the whole repository.
-    pub fn notify(&self, news: &News, repository: &RepositoryName, outcome: Option<&Outcome>) {
+    pub fn notify(&self, news: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
         self.notify_forges(news, repository, outcome);
         self.notifier.send(self.notice(news, repository, outcome));
     }
 
-    pub fn notify_forges(&self, news: &News, repository: &RepositoryName, outcome: Option<&Outcome>) {
+    pub fn notify_forges(&self, news: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
         for commit in news.judges.iter().cloned().map(Some) {
             self.notifier.send(Notice {
                 commit,
@@ -67,7 +67,7 @@ impl Reporter {
         }
     }
 
-    fn notice(&self, news: &News, repository: &RepositoryName, outcome: Option<&Outcome>) -> Notice {
+    fn notice(&self, news: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) -> Notice {
         let origin = self.overview.read(|views| Some(views.get(repository)?.identity.origin.clone()));
         Notice {
             event: news.kind,
@@ -89,7 +89,8 @@ impl Reporter {
             .iter()
             .any(|error| matches!(error.part, Part::Source | Part::Render | Part::DryRun));
         if blocks && earlier.commit != outcome.commit && earlier.message() == outcome.message() {
-            let news = News::new(NotificationEvent::Failed, outcome.message(), outcome.commit.as_ref());
+            let news =
+                StateChange::new(NotificationEvent::Failed, outcome.message(), outcome.commit.as_ref());
             self.notify_forges(&news, &outcome.release.repository, Some(outcome));
         }
     }

@@ -11,12 +11,11 @@ use tokio::{
 use super::{backoff::Backoff, inquiries, lane::Lane, rounds::Rounds};
 use crate::{
     config::{ReleaseId, ReleaseName},
+    control::mailbox::{self, Incoming, Internal, Mailbox, Ticket},
     manifest::Live,
+    plan::{Gate, Outcome},
     report,
-    state::{
-        Gate, Outcome,
-        mailbox::{self, Answer, Incoming, Internal, Mailbox, Ticket},
-    },
+    status::Answer,
     sync::{Request, Round},
 };
 
@@ -151,7 +150,7 @@ pub async fn deliver(mailbox: &Mailbox, ticket: &Ticket, answer: &Answer) {
     let mut backoff = Backoff::default();
     while let Err(error) = mailbox.answer(ticket, answer).await {
         tracing::warn!(%error, "cannot answer a request");
-        if !error.is_passing() {
+        if !error.is_transient() {
             return;
         }
         sleep(backoff.next()).await;

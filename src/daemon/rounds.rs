@@ -30,8 +30,8 @@ use super::{
 use crate::{
     cluster::Fence,
     config::ReleaseName,
+    control::mailbox::Ticket,
     source::Snapshot,
-    state::mailbox::Ticket,
     sync::{self, Options, Round, Session},
 };
 
@@ -85,7 +85,7 @@ pub async fn run(
     });
     let (taken, takings) = mpsc::unbounded_channel();
     let mut rounds = Rounds {
-        alarm: Alarm::new(session.board.repository().status.problem()),
+        alarm: Alarm::new(session.status_writer.repository().status.problem()),
         daemon,
         session,
         stop,
@@ -143,7 +143,7 @@ impl Rounds {
                 }
                 // A release on a cluster that has gone silent gets no event that would start a pass.
                 Ok(()) = outages.changed() => {
-                    let releases = self.session.board.releases();
+                    let releases = self.session.status_writer.releases();
                     let elsewhere = releases.iter().filter(|(_, listing)| listing.summary.cluster.is_some());
                     elsewhere.for_each(|(release, _)| self.session.nudge(release));
                 }
@@ -220,7 +220,7 @@ impl Rounds {
     fn sound(&mut self, judge: impl FnOnce(&mut Alarm) -> Option<Sound>) {
         let (reporter, name) = (&self.daemon.reporter, &self.session.name);
         match judge(&mut self.alarm) {
-            Some(Sound::News(news)) => reporter.notify(&news, name, None),
+            Some(Sound::StateChange(news)) => reporter.notify(&news, name, None),
             Some(Sound::Repeat(news)) => reporter.notify_forges(&news, name, None),
             None => {}
         }

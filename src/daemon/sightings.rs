@@ -17,7 +17,7 @@ use crate::{
     cluster::{self, Change, OrAbsent, Query},
     config::{ReleaseId, ReleaseName, RepositoryName},
     manifest::Live,
-    state::{release_resource, repository_resource},
+    status::{release_resource, repository_resource},
 };
 
 /// A new value asks the replica that holds the Lease to fetch.

@@ -24,6 +24,8 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] state::Error),
     #[error(transparent)]
+    Status(#[from] crate::status::Error),
+    #[error(transparent)]
     Sync(#[from] sync::Error),
     #[error("a bug in moorline ended a task, so the repository starts afresh: {0}")]
     Panic(#[from] tokio::task::JoinError),
@@ -63,11 +65,11 @@ async fn serve(
     }
     let contend = async {
         daemon.prepare(doubted).await?;
-        tokio::select! {
+        Ok::<_, Error>(tokio::select! {
             held = lease.acquire(Patience::Endless) => held,
             held = borrow_when_coveted(&lease, &repository) => Ok(held),
             never = stand_by(&daemon, &repository, &lease) => never,
-        }
+        }?)
     };
     let Some(held) = stop.run_until_cancelled(contend).await.transpose()? else { return Ok(()) };
     tracing::info!(repository = %name, "took the Lease");

@@ -46,8 +46,8 @@ pub async fn receive(
         let is_set = std::env::var_os(SHARED_SECRET).is_some_and(|value| !value.is_empty());
         is_set.then(|| Secret::Env(SHARED_SECRET.to_owned()))
     };
-    let place = repository.assignment().policy.webhook_secret.clone().or_else(shared).ok_or(OFF)?;
-    let secret = place.read().map_err(|error| {
+    let object_ref = repository.assignment().policy.webhook_secret.clone().or_else(shared).ok_or(OFF)?;
+    let secret = object_ref.read().map_err(|error| {
         tracing::warn!(repository = name, %error, "cannot check a webhook");
         NO_SECRET
     })?;
@@ -63,8 +63,8 @@ pub async fn receive(
     Ok((StatusCode::ACCEPTED, "fetching\n"))
 }
 
-fn values<'a>(headers: &'a HeaderMap, places: &'a [(&str, &str)]) -> impl Iterator<Item = &'a [u8]> {
-    places.iter().filter_map(|(name, prefix)| {
+fn values<'a>(headers: &'a HeaderMap, object_refs: &'a [(&str, &str)]) -> impl Iterator<Item = &'a [u8]> {
+    object_refs.iter().filter_map(|(name, prefix)| {
         let (start, rest) = headers.get(*name)?.as_bytes().split_at_checked(prefix.len())?;
         start.eq_ignore_ascii_case(prefix.as_bytes()).then_some(rest)
     })

@@ -38,7 +38,7 @@ pub enum PruneMarker {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
     /// Empty for hooks that never run: Helm's tests and rollback hooks, and Argo CD's `Skip`.
-    pub phases: Vec<(HookPhase, Occasion)>,
+    pub phases: Vec<(HookPhase, HelmOperation)>,
     pub cleanup: HookCleanup,
     /// It has Helm's annotation, perhaps beside another.
     pub is_helm: bool,
@@ -59,7 +59,7 @@ pub enum HookPhase {
 /// Helm tells a first install from an upgrade; other hooks run on both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Occasion {
+pub enum HelmOperation {
     Any,
     Install,
     Upgrade,
@@ -162,8 +162,10 @@ impl PruneMarker {
 }
 
 impl Hook {
-    pub fn runs(&self, phase: HookPhase, occasion: Occasion) -> bool {
-        self.phases.iter().any(|&(own, when)| own == phase && (when == Occasion::Any || when == occasion))
+    pub fn runs(&self, phase: HookPhase, operation: HelmOperation) -> bool {
+        self.phases
+            .iter()
+            .any(|&(own, when)| own == phase && (when == HelmOperation::Any || when == operation))
     }
 
     fn read(annotations: &Annotations) -> Result<Option<Self>, InvalidMarker> {
@@ -175,20 +177,22 @@ impl Hook {
         let mut phases = Vec::new();
         for name in annotations.list(key) {
             phases.push(match (key, name) {
-                (HOOK, "pre-sync") | (ARGO_HOOK, "PreSync") => (HookPhase::PreSync, Occasion::Any),
-                (HOOK, "post-sync") | (ARGO_HOOK, "PostSync") => (HookPhase::PostSync, Occasion::Any),
-                (HOOK, "sync-failed") | (ARGO_HOOK, "SyncFail") => (HookPhase::SyncFailed, Occasion::Any),
+                (HOOK, "pre-sync") | (ARGO_HOOK, "PreSync") => (HookPhase::PreSync, HelmOperation::Any),
+                (HOOK, "post-sync") | (ARGO_HOOK, "PostSync") => (HookPhase::PostSync, HelmOperation::Any),
+                (HOOK, "sync-failed") | (ARGO_HOOK, "SyncFail") => {
+                    (HookPhase::SyncFailed, HelmOperation::Any)
+                }
                 (HOOK | HELM_HOOK, "pre-delete") | (ARGO_HOOK, "PreDelete") => {
-                    (HookPhase::PreDelete, Occasion::Any)
+                    (HookPhase::PreDelete, HelmOperation::Any)
                 }
                 (HOOK | HELM_HOOK, "post-delete") | (ARGO_HOOK, "PostDelete") => {
-                    (HookPhase::PostDelete, Occasion::Any)
+                    (HookPhase::PostDelete, HelmOperation::Any)
                 }
-                (ARGO_HOOK, "Sync") => (HookPhase::Sync, Occasion::Any),
-                (HELM_HOOK, "pre-install") => (HookPhase::PreSync, Occasion::Install),
-                (HELM_HOOK, "pre-upgrade") => (HookPhase::PreSync, Occasion::Upgrade),
-                (HELM_HOOK, "post-install") => (HookPhase::PostSync, Occasion::Install),
-                (HELM_HOOK, "post-upgrade") => (HookPhase::PostSync, Occasion::Upgrade),
+                (ARGO_HOOK, "Sync") => (HookPhase::Sync, HelmOperation::Any),
+                (HELM_HOOK, "pre-install") => (HookPhase::PreSync, HelmOperation::Install),
+                (HELM_HOOK, "pre-upgrade") => (HookPhase::PreSync, HelmOperation::Upgrade),
+                (HELM_HOOK, "post-install") => (HookPhase::PostSync, HelmOperation::Install),
+                (HELM_HOOK, "post-upgrade") => (HookPhase::PostSync, HelmOperation::Upgrade),
                 // Helm also drops an object whose hook it does not know.
                 (HELM_HOOK, _) | (ARGO_HOOK, "Skip") => continue,
                 (ARGO_HOOK, _) => {

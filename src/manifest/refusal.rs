@@ -83,7 +83,7 @@ impl Refusal {
     }
 
     /// Whether the same request may succeed later. A malformed object comes back as 500, and never will.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         const MALFORMED: [&str; 5] = [
             "failed to create typed",
             "failed to convert",

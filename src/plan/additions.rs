@@ -90,9 +90,9 @@ fn includes(whole: &Value, part: &Value) -> bool {
         (Value::Object(_), Value::Object(fields)) => {
             fields.iter().all(|(key, value)| includes(&whole[key], value))
         }
-        (Value::Array(items), Value::Array(wanted)) => {
+        (Value::Array(items), Value::Array(desired)) => {
             let mut items = items.iter();
-            wanted.iter().all(|wanted| items.any(|item| includes(item, wanted)))
+            desired.iter().all(|desired| items.any(|item| includes(item, desired)))
         }
         _ => whole == part,
     }

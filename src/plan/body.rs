@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::Place;
+use super::ObjectRef;
 use crate::manifest::{Live, Object, Owner};
 
 /// An object with its scope settled.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct DesiredObject {
     pub object: Arc<Object>,
-    pub place: Place,
+    pub object_ref: ObjectRef,
 }
 
-impl Wanted {
+impl DesiredObject {
     pub fn body(&self, owner: &Owner) -> Value {
         let mut body = self.object.to_value();
         let metadata = &mut body["metadata"];
-        match (&self.place.id.namespace, metadata.as_object_mut()) {
+        match (&self.object_ref.id.namespace, metadata.as_object_mut()) {
             (Some(namespace), _) => metadata["namespace"] = (**namespace).into(),
             (None, Some(fields)) => drop(fields.remove("namespace")),
             (None, None) => {}

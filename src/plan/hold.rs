@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::Place;
+use super::ObjectRef;
 use crate::{
     config::{ReleaseId, ReleaseName},
     manifest::Digest,
@@ -28,7 +28,7 @@ impl Hold {
     }
 }
 
-pub type Holds = BTreeMap<Place, Hold>;
+pub type Holds = BTreeMap<ObjectRef, Hold>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -117,7 +117,7 @@ impl HoldReason {
     }
 
     /// Whether it is about the change as a whole, and not about the object.
-    pub fn is_wholesale(&self) -> bool {
+    pub fn is_blanket(&self) -> bool {
         matches!(
             self,
             Self::RendersNothing

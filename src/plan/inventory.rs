@@ -15,7 +15,7 @@ use crate::{
 
 /// An object's whole identity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Place {
+pub struct ObjectRef {
     /// `None` is the cluster that holds the state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterName>,
@@ -23,7 +23,7 @@ pub struct Place {
     pub id: ObjectId,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.cluster {
             Some(cluster) => write!(f, "{} on {cluster}", self.id),
@@ -36,7 +36,8 @@ impl fmt::Display for Place {
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub api_version: Arc<str>,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub entry_state: EntryState,
     /// What its last manifest said, which is no longer there to ask when it matters.
     #[serde(default, skip_serializing_if = "PruneMarker::is_unset")]
     pub prune: PruneMarker,
@@ -51,7 +52,7 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Standing {
+pub enum EntryState {
     /// About to be written; a crash may have come before or after.
     Intended,
     /// The wanted form, and the live object, when they last matched.
@@ -66,7 +67,7 @@ pub enum Standing {
     Leaving,
 }
 
-impl Standing {
+impl EntryState {
     pub fn is_hook(&self) -> bool {
         matches!(self, Self::Hook | Self::KeptHook)
     }
@@ -80,10 +81,10 @@ impl Standing {
 }
 
 impl Entry {
-    pub fn new(object: &Object, standing: Standing) -> Self {
+    pub fn new(object: &Object, entry_state: EntryState) -> Self {
         Self {
             api_version: object.api_version.clone(),
-            standing,
+            entry_state,
             prune: object.markers.prune,
             wave: object.markers.wave,
             decrypted: object.decrypted,
@@ -94,27 +95,27 @@ impl Entry {
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
-    entries: BTreeMap<Place, Entry>,
+    entries: BTreeMap<ObjectRef, Entry>,
     /// Changed since the buckets were last written. Storing just these keeps a small change small.
-    recent: BTreeSet<Place>,
+    recent: BTreeSet<ObjectRef>,
 }
 
 impl Inventory {
-    pub fn from_buckets(entries: impl IntoIterator<Item = (Place, Entry)>) -> Self {
+    pub fn from_buckets(entries: impl IntoIterator<Item = (ObjectRef, Entry)>) -> Self {
         Self { entries: entries.into_iter().collect(), recent: BTreeSet::new() }
     }
 
     /// `None` removes the entry.
-    pub fn set(&mut self, place: Place, entry: Option<Entry>) {
+    pub fn set(&mut self, object_ref: ObjectRef, entry: Option<Entry>) {
         match entry {
-            Some(entry) => self.entries.insert(place.clone(), entry),
-            None => self.entries.remove(&place),
+            Some(entry) => self.entries.insert(object_ref.clone(), entry),
+            None => self.entries.remove(&object_ref),
         };
-        self.recent.insert(place);
+        self.recent.insert(object_ref);
     }
 
-    pub fn recent(&self) -> impl ExactSizeIterator<Item = (&Place, Option<&Entry>)> {
-        self.recent.iter().map(|place| (place, self.entries.get(place)))
+    pub fn recent(&self) -> impl ExactSizeIterator<Item = (&ObjectRef, Option<&Entry>)> {
+        self.recent.iter().map(|object_ref| (object_ref, self.entries.get(object_ref)))
     }
 
     pub fn clear_recent(&mut self) {
@@ -123,7 +124,7 @@ impl Inventory {
 }
 
 impl std::ops::Deref for Inventory {
-    type Target = BTreeMap<Place, Entry>;
+    type Target = BTreeMap<ObjectRef, Entry>;
     fn deref(&self) -> &Self::Target {
         &self.entries
     }

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldChange, HoldReason, Place, Shown, Unverified};
+use super::{FieldChange, HoldReason, ObjectRef, Shown, Unverified};
 use crate::{
     config::ReleaseName,
     manifest::{HookPhase, Origin},
@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Step {
     pub action: Action,
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub api_version: Arc<str>,
     pub origin: Option<Origin>,
     pub cause: Cause,
@@ -54,10 +54,10 @@ pub enum Cause {
 }
 
 impl Step {
-    pub fn new(action: Action, place: Place, api_version: Arc<str>) -> Self {
+    pub fn new(action: Action, object_ref: ObjectRef, api_version: Arc<str>) -> Self {
         Self {
             action,
-            place,
+            object_ref,
             api_version,
             origin: None,
             cause: Cause::Commit,
@@ -88,7 +88,7 @@ impl Action {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.action.name(), self.place)?;
+        write!(f, "{} {}", self.action.name(), self.object_ref)?;
         match &self.action {
             Action::Move { from } => write!(f, " (from {from})"),
             Action::Hold(reason) => write!(f, ": {reason}"),

@@ -1,6 +1,6 @@
 //! Fields that differ from git and cannot be put back, where that is no reason to replace the object.
 
-use super::{Standing, Wanted};
+use super::{DesiredObject, EntryState};
 use crate::manifest::{Live, Refusal};
 
 const STORAGE: &str = "/spec/resources/requests/storage";
@@ -14,12 +14,12 @@ pub struct Unchangeable {
 
 /// `applied` is how this very manifest stands in an inventory, if it has been applied before.
 pub fn unchangeable(
-    wanted: &Wanted,
+    desired: &DesiredObject,
     live: &Live,
     refusal: &Refusal,
-    applied: Option<Standing>,
+    applied: Option<EntryState>,
 ) -> Option<Unchangeable> {
-    let object = &wanted.object;
+    let object = &desired.object;
     if !refusal.is_immutable() || object.markers.hook.is_some() {
         return None;
     }
@@ -27,14 +27,14 @@ pub fn unchangeable(
     let asks_for_replacement = object.markers.replace && applied.is_none();
     if object.kind.pair() == ("", "PersistentVolumeClaim") && pointers == [STORAGE] && !asks_for_replacement {
         let size = live.0.pointer(STORAGE)?.as_str()?;
-        let place = &wanted.place;
+        let object_ref = &desired.object_ref;
         let warning =
-            format!("{place} stays at {size}, as a volume claim cannot shrink; write that size in git");
+            format!("{object_ref} stays at {size}, as a volume claim cannot shrink; write that size in git");
         return Some(Unchangeable { pointers, warning: Some(warning) });
     }
     // The manifest is as it was, so admission made the difference when the object was created.
     let is_as_written =
-        matches!(applied?, Standing::Applied { fingerprint, .. } if fingerprint == live.fingerprint());
+        matches!(applied?, EntryState::Applied { fingerprint, .. } if fingerprint == live.fingerprint());
     (object.kind.runs_to_completion() || is_as_written).then_some(Unchangeable { pointers, warning: None })
 }
 

@@ -4,6 +4,7 @@ mod document;
 mod expression;
 mod finder;
 mod graph;
+mod source_identity;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -12,5 +13,6 @@ mod validate;
 pub use document::{is_release_file, schema, unknown};
 pub use expression::Expression;
 pub use finder::{Broken, Error, Finder, Found};
+pub use source_identity::{Commit, Identity, Resolved};
 pub use spec::*;
 pub use validate::{exclusions, has_credentials};

@@ -2,7 +2,8 @@
 
 use super::{Kind, Report};
 use crate::{
-    state::{Outcome, Severity, mailbox::Answer},
+    plan::{Outcome, Severity},
+    status::Answer,
     sync::Request,
 };
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Page, page::cell, short, style};
 use crate::{
     config::ReleaseId,
-    state::{Record, Revision, RevisionOutcome},
+    plan::{Record, Revision, RevisionOutcome},
 };
 
 fn is_in_force(record: &Record, revision: &Revision) -> bool {

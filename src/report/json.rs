@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Kind, Report, Unknown, unified};
-use crate::{
-    plan::{Action, Place, Step},
-    state::{Failure, Health, Outcome, Pin},
-};
+use crate::plan::{Action, Failure, Health, ObjectRef, Outcome, Pin, Step};
 
 impl Report<'_> {
     pub fn json(&self) -> Value {
@@ -15,8 +12,8 @@ impl Report<'_> {
     }
 
     fn release(&self, outcome: &Outcome) -> Value {
-        let ailing = match &outcome.health {
-            Health::Waiting(ailing) | Health::Failed(ailing) => &ailing[..],
+        let unhealthy_objects = match &outcome.health {
+            Health::Waiting(unhealthy_objects) | Health::Failed(unhealthy_objects) => &unhealthy_objects[..],
             Health::NotChecked | Health::Ready => &[],
         };
         let mut release = json!({
@@ -28,7 +25,7 @@ impl Report<'_> {
             "gate": outcome.gate.as_ref().map(ToString::to_string),
             "waits": outcome.waits.iter().map(ToString::to_string).collect::<Value>(),
             "drift": outcome.drift,
-            "unhealthy": ailing,
+            "unhealthy": unhealthy_objects,
             "warnings": outcome.warnings,
             "errors": outcome.errors.iter().map(failure).collect::<Value>(),
         });
@@ -43,7 +40,7 @@ impl Report<'_> {
     }
 
     fn step(&self, step: &Step) -> Value {
-        let mut json = object(&step.place, &step.api_version);
+        let mut json = object(&step.object_ref, &step.api_version);
         json["action"] = step.action.name().into();
         json["cause"] = json!(step.cause);
         json["restarts"] = step.restarts.into();
@@ -78,8 +75,8 @@ pub(super) fn errors(messages: &[String]) -> Value {
     messages.iter().map(|message| json!({"message": message})).collect()
 }
 
-pub(super) fn object(place: &Place, api_version: &str) -> Value {
-    let Place { cluster, id } = place;
+pub(super) fn object(object_ref: &ObjectRef, api_version: &str) -> Value {
+    let ObjectRef { cluster, id } = object_ref;
     json!({"apiVersion": api_version, "kind": id.kind.kind, "namespace": id.namespace, "name": id.name, "cluster": cluster})
 }
 
@@ -88,8 +85,8 @@ fn unknown(Unknown { why, .. }: &Unknown) -> Value {
 }
 
 fn failure(failure: &Failure) -> Value {
-    let objects = failure.objects.iter().map(|(place, origin)| {
-        let mut object = json!(place);
+    let objects = failure.objects.iter().map(|(object_ref, origin)| {
+        let mut object = json!(object_ref);
         object["origin"] = json!(origin);
         object
     });

@@ -19,7 +19,7 @@ pub use unknown::{Obscurity, Unknown};
 
 use chrono::{DateTime, Utc};
 
-use crate::state::{Outcome, Severity};
+use crate::plan::{Outcome, Severity};
 
 /// What one command came to.
 #[derive(Clone, Copy)]

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 
 use super::{Obscurity, Report, count, style};
-use crate::{
-    plan::{Action, Cause, Step, some_of},
-    state::{Health, Outcome, Phase},
-};
+use crate::plan::{Action, Cause, Health, Outcome, Phase, Step, some_of};
 
 /// The order in which actions are totalled, each with its word before and after it is done.
 const TOTALS: [(&str, &str, &str); 9] = [
@@ -50,13 +47,13 @@ impl Tone {
 
 /// What there is to say about a release besides its steps.
 pub fn on_release(outcome: &Outcome) -> Vec<(Tone, String)> {
-    let ailing = match &outcome.health {
-        Health::Waiting(ailing) | Health::Failed(ailing) => &ailing[..],
+    let unhealthy_objects = match &outcome.health {
+        Health::Waiting(unhealthy_objects) | Health::Failed(unhealthy_objects) => &unhealthy_objects[..],
         Health::NotChecked | Health::Ready => &[],
     };
     let errors = outcome.errors.iter().map(|failure| (Tone::Error, failure.to_string()));
     errors
-        .chain(ailing.iter().map(|ailing| (Tone::Unhealthy, ailing.to_string())))
+        .chain(unhealthy_objects.iter().map(|object| (Tone::Unhealthy, object.to_string())))
         .chain(outcome.gate.iter().map(|gate| (Tone::Waiting, gate.to_string())))
         .chain(outcome.waits.iter().map(|wait| (Tone::Waiting, wait.to_string())))
         .chain(outcome.drift.iter().map(|drift| (Tone::Drift, format!("{drift}; it is left as it is"))))

@@ -12,10 +12,8 @@ use super::{
 use crate::{
     config::{ReleaseId, RepositoryName, Window},
     health::Verdict,
-    state::{
-        Outage, Phase, Pin, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, Severity,
-        Suspension,
-    },
+    plan::{Phase, Pin, Severity, Suspension},
+    status::{Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
     sync::ObjectStatus,
 };
 
@@ -82,7 +80,7 @@ impl Overview {
             let (style, word, message) = health(object);
             let role = [(object.hook, "hook"), (object.stale, "left git")].into_iter().find(|(is, _)| *is);
             [
-                cell(&object.place),
+                cell(&object.object_ref),
                 (style, word.to_owned()),
                 cell(role.map_or("", |(_, role)| role)),
                 cell(message),
@@ -114,7 +112,7 @@ impl Overview {
         };
         let object = |object: &ObjectStatus| {
             let (mut json, (_, word, message)) =
-                (json::object(&object.place, &object.api_version), health(object));
+                (json::object(&object.object_ref, &object.api_version), health(object));
             (json["health"], json["message"]) = (word.into(), message.into());
             (json["hook"], json["stale"]) = (object.hook.into(), object.stale.into());
             json
@@ -141,7 +139,7 @@ fn health(object: &ObjectStatus) -> (anstyle::Style, &'static str, &str) {
         Some(Verdict::Failed(why)) => (style::BAD, "Failed", why),
         Some(Verdict::Unreported) => (style::FAINT, "Unreported", "no controller has written its status"),
         // Hooks are cleaned up, and a finished Job may remove itself.
-        None if object.hook || object.place.id.kind.is_job() => (style::FAINT, "Missing", ""),
+        None if object.hook || object.object_ref.id.kind.is_job() => (style::FAINT, "Missing", ""),
         None => (style::BAD, "Missing", ""),
     }
 }
@@ -253,13 +251,15 @@ impl ReleaseView {
                 format!("{} ago{reason}; `moorline resume {id}` lifts that", age(*since, now)),
             );
         }
-        status
-            .unhealthy
-            .iter()
-            .for_each(|ailing| say(Tone::Unhealthy.style(), "unhealthy", ailing.to_string()));
+        status.unhealthy.iter().for_each(|unhealthy_objects| {
+            say(Tone::Unhealthy.style(), "unhealthy", unhealthy_objects.to_string())
+        });
         status.waits.iter().for_each(|wait| say(wary, "waiting", wait.clone()));
         status.drift.iter().for_each(|drift| say(wary, "drift", drift.to_string()));
-        status.holds.iter().for_each(|hold| say(wary, "held", format!("{}: {}", hold.place, hold.reason)));
+        status
+            .holds
+            .iter()
+            .for_each(|hold| say(wary, "held", format!("{}: {}", hold.object_ref, hold.reason)));
         if status.held > 0 {
             say(wary, "held", format!("{} in all; see `moorline approve {id}`", status.held));
         }

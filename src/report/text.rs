@@ -6,7 +6,7 @@ use super::{
     remarks::{self, Tone, action_style, phase_style},
     short, style, unified,
 };
-use crate::{plan::Step, state::Outcome};
+use crate::plan::{Outcome, Step};
 
 impl Report<'_> {
     pub fn text(&self) -> Page {
@@ -45,7 +45,7 @@ impl Report<'_> {
             [
                 cell(&outcome.release),
                 action,
-                cell(&step.place),
+                cell(&step.object_ref),
                 cell(remarks::on_step(step, self.is_preview()).join("; ")),
             ]
         };
@@ -101,7 +101,7 @@ fn diff(page: &mut Page, outcome: &Outcome, step: &Step) {
     }
     page.gap();
     page.span(action_style(&step.action).bold(), step.action.name());
-    page.span(style::STRONG, &format!(" {}", step.place));
+    page.span(style::STRONG, &format!(" {}", step.object_ref));
     let origin = step.origin.as_ref().map(|origin| format!(", {origin}")).unwrap_or_default();
     page.line(style::FAINT, &format!("  ({}{origin})", outcome.release));
     remarks::on_step(step, true).iter().for_each(|remark| page.line(style::WARY, &format!("# {remark}")));

@@ -10,8 +10,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Commit, Error, Snapshot, git};
-use crate::manifest::{Entry, EntryKind, Files, RepoPath, Tree};
+use super::{Error, Snapshot, git};
+use crate::{
+    manifest::{Entry, EntryKind, Files, RepoPath, Tree},
+    release::Commit,
+};
 
 pub fn snapshot(root: PathBuf, path: RepoPath) -> Result<Snapshot, Error> {
     let commit = git::discover(&root)?.map(|checkout| head(&checkout, &path)).unwrap_or_default();

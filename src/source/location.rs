@@ -4,21 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Error, address::Address, git};
 use crate::{
-    config::{self, RepositoryName, is_local_path},
+    config::{self, is_local_path},
     manifest::{Digest, RepoPath},
+    release::Identity,
 };
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
-    pub name: RepositoryName,
-    /// `HOST/PATH`, the same for HTTPS and SSH. A checkout has its remote's, or else its absolute path.
-    pub origin: String,
-    /// From the repository's root; empty for the root.
-    pub path: String,
-    pub is_folder: bool,
-    /// What to watch for changes: the folder, or a local repository's git directory.
-    pub local: Option<PathBuf>,
-}
 
 /// Needs no network.
 pub fn identify(repository: &config::Repository) -> Result<Identity, Error> {

@@ -15,14 +15,11 @@ mod recent;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
-
 pub use credentials::needs_home_folder;
 pub use error::Error;
 pub use git::Containment;
 pub use http::{install_tls_provider, root_cause};
-pub use location::{Identity, identify};
+pub use location::identify;
 
 use self::{
     cache::Cache,
@@ -35,37 +32,8 @@ use self::{
 use crate::{
     config::{self, Reference, VersionRange},
     manifest::{Hasher, RepoPath, Tree},
-    release,
+    release::{self, Commit, Resolved},
 };
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Commit {
-    /// The full SHA. For a folder: its checkout's HEAD, or empty.
-    pub id: String,
-    pub author: String,
-    pub subject: String,
-    pub time: Option<DateTime<Utc>>,
-    /// The files were read from a checkout that differed from this commit.
-    #[serde(default, rename = "uncommittedEdits", skip_serializing_if = "std::ops::Not::not")]
-    pub uncommitted_edits: bool,
-}
-
-/// Edits do not count, or a file that no release reads would look like a new commit to the daemon.
-impl PartialEq for Commit {
-    fn eq(&self, other: &Self) -> bool {
-        let Self { id, author, subject, time, uncommitted_edits: _ } = self;
-        (id, author, subject, time) == (&other.id, &other.author, &other.subject, &other.time)
-    }
-}
-
-/// What a ref or a range stood for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Resolved {
-    /// A tag, a chart's version or a ref's full name.
-    pub version: String,
-    /// A commit's SHA, or `sha256:...`.
-    pub digest: String,
-}
 
 /// A repository at one commit. It stays readable when the cache folder is deleted.
 #[derive(Clone)]

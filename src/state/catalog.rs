@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Error, RepositoryRecord,
+    Error,
     envelope::{self, Envelope, PART_LABEL, REPOSITORY_LABEL},
     store::REPOSITORY,
 };
@@ -11,6 +11,7 @@ use crate::{
     cluster::{Client, Query, kinds},
     config::{Namespace, RepositoryName},
     manifest::Live,
+    plan::RepositoryRecord,
 };
 
 pub type Catalog = BTreeMap<RepositoryName, RepositoryRecord>;

@@ -113,7 +113,7 @@ impl Lease {
                 Change::Listed(items, _) => items.into_iter().next(),
                 Change::Put(live) => Some(live),
                 Change::Gone(_) => None,
-                Change::Failed(error) if error.is_passing() => return ControlFlow::Continue(()),
+                Change::Failed(error) if error.is_transient() => return ControlFlow::Continue(()),
                 Change::Failed(error) => return ControlFlow::Break(error),
             };
             updates.send_if_modified(|current| std::mem::replace(current, live.clone()) != live);
@@ -225,7 +225,7 @@ impl Lease {
                 }
                 // Deleted and made again: someone else may have held it in between.
                 Ok(Ok(_)) => break,
-                Ok(Err(error)) if !error.is_passing() || error.has_code(409) => {
+                Ok(Err(error)) if !error.is_transient() || error.has_code(409) => {
                     match self.client.get(&self.resource, &self.id).await {
                         Ok(Some(current)) if holder(&current) == self.identity => live = current,
                         Ok(_) => break,

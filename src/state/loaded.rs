@@ -5,10 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Record, RepositoryRecord};
 use crate::{
     manifest::Digest,
-    plan::{Entry, Inventory, Place},
+    plan::{Entry, Inventory, ObjectRef, Record, RepositoryRecord},
 };
 
 #[derive(Default)]
@@ -59,13 +58,13 @@ impl ReleaseState {
     }
 
     /// `None` removes the entry.
-    pub fn set(&mut self, place: &Place, entry: Option<Entry>) {
-        self.change(place, entry, Unsaved::Entries);
+    pub fn set(&mut self, object_ref: &ObjectRef, entry: Option<Entry>) {
+        self.change(object_ref, entry, Unsaved::Entries);
     }
 
     /// A newer fingerprint only saves work later, so it is stored along with the next change that matters.
-    pub fn refresh(&mut self, place: &Place, entry: Entry) {
-        self.change(place, Some(entry), Unsaved::Fingerprints);
+    pub fn refresh(&mut self, object_ref: &ObjectRef, entry: Entry) {
+        self.change(object_ref, Some(entry), Unsaved::Fingerprints);
     }
 
     /// Makes the next save store refreshed fingerprints too.
@@ -75,14 +74,14 @@ impl ReleaseState {
         }
     }
 
-    fn change(&mut self, place: &Place, mut entry: Option<Entry>, urgency: Unsaved) {
-        let known = self.inventory.get(place);
+    fn change(&mut self, object_ref: &ObjectRef, mut entry: Option<Entry>, urgency: Unsaved) {
+        let known = self.inventory.get(object_ref);
         // A repair or a replacement does not change which revision brought the object in.
         if let Some((entry, known)) = entry.as_mut().zip(known) {
             entry.created_by = known.created_by;
         }
         if known != entry.as_ref() {
-            Arc::make_mut(&mut self.inventory).set(place.clone(), entry);
+            Arc::make_mut(&mut self.inventory).set(object_ref.clone(), entry);
             self.unsaved = self.unsaved.max(urgency);
         }
     }

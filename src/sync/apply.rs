@@ -10,13 +10,15 @@ use super::{
     Progress, concurrently,
     pass::{Pass, Stop},
     services::Access,
-    write::Setback,
+    write::WriteError,
 };
 use crate::{
     cluster::{self, kinds},
     manifest::Fingerprint,
-    plan::{Action, Cause, Entry, Stage, Standing, Step, Unverified, Write, scrub},
-    state::{Ailing, Failure, Health, Part},
+    plan::{
+        Action, Cause, Entry, EntryState, Failure, Health, Part, Stage, Step, Unhealthy, Unverified, Write,
+        scrub,
+    },
 };
 
 /// For a cure that is under way to take effect: a CRD to be served, a quota to be counted, a role to be cached.
@@ -27,7 +29,7 @@ const HICCUP: Duration = Duration::from_secs(2);
 impl Pass<'_> {
     /// If some steps of a stage fail, the rest of that stage still happens, and no later one.
     pub async fn apply(&mut self, access: &Access, mut writes: Vec<Write>) -> Result<(), Stop> {
-        let stage = |write: &Write| Stage::of(&write.wanted.object.kind);
+        let stage = |write: &Write| Stage::of(&write.desired.object.kind);
         let mut deferred = Vec::new();
         while let Some(first) = writes.iter().map(stage).min() {
             let own = writes.extract_if(.., |write| stage(write) == first).collect();
@@ -54,29 +56,31 @@ impl Pass<'_> {
             let started = *first_round_end.get_or_insert_with(Instant::now);
             let mut waiting = Vec::new();
             for (write, result) in std::mem::take(&mut writes).into_iter().zip(results) {
-                self.worker.findings.remove(&write.wanted.place);
-                let setback = match result {
+                self.worker.comparisons.remove(&write.desired.object_ref);
+                let write_error = match result {
                     Ok(fingerprint) => {
                         self.record_write(write, fingerprint);
                         continue;
                     }
-                    Err(Setback::Halted) => continue,
-                    Err(setback) => setback,
+                    Err(WriteError::Halted) => continue,
+                    Err(write_error) => write_error,
                 };
-                let ailing = Ailing {
-                    place: write.wanted.place.clone(),
-                    message: scrub(&setback.describe(), &write.wanted.object),
+                let unhealthy_objects = Unhealthy {
+                    object_ref: write.desired.object_ref.clone(),
+                    message: scrub(&write_error.describe(), &write.desired.object),
                 };
-                if defers && setback.is_webhook() {
+                if defers && write_error.is_webhook() {
                     deferred.push(write);
-                } else if Instant::now() < self.patience(&write, &setback, started, deadline) {
-                    waiting.push(ailing);
+                } else if Instant::now() < self.patience(&write, &write_error, started, deadline) {
+                    waiting.push(unhealthy_objects);
                     writes.push(write);
-                } else if matches!(setback, Setback::Terminating(_)) {
-                    stuck.push(ailing);
+                } else if matches!(write_error, WriteError::Terminating(_)) {
+                    stuck.push(unhealthy_objects);
                 } else {
-                    let failure = Failure::new(Part::Apply, ailing.message, setback.is_passing());
-                    self.outcome.fail(failure.at(&ailing.place, Some(&write.wanted.object.origin)));
+                    let failure =
+                        Failure::new(Part::Apply, unhealthy_objects.message, write_error.is_transient());
+                    self.outcome
+                        .fail(failure.at(&unhealthy_objects.object_ref, Some(&write.desired.object.origin)));
                 }
             }
             if self.halt.is_cancelled() {
@@ -96,12 +100,18 @@ impl Pass<'_> {
     }
 
     /// Until when a write is tried again.
-    pub fn patience(&self, write: &Write, setback: &Setback, started: Instant, deadline: Instant) -> Instant {
-        let refusal = match setback {
-            Setback::Cluster(error) => error.refusal(),
+    pub fn patience(
+        &self,
+        write: &Write,
+        write_error: &WriteError,
+        started: Instant,
+        deadline: Instant,
+    ) -> Instant {
+        let refusal = match write_error {
+            WriteError::Cluster(error) => error.refusal(),
             _ => None,
         };
-        let lacks_container = matches!(setback, Setback::Unserved(_))
+        let lacks_container = matches!(write_error, WriteError::Unserved(_))
             || refusal.is_some_and(|refusal| refusal.is_missing_namespace() || refusal.is_unserved());
         let others_at_work = || {
             self.round
@@ -113,10 +123,10 @@ impl Pass<'_> {
             self.outcome
                 .steps
                 .iter()
-                .any(|step| step.place.id.kind.is_crd() && !matches!(step.action, Action::Hold(_)))
+                .any(|step| step.object_ref.id.kind.is_crd() && !matches!(step.action, Action::Hold(_)))
         };
-        let until_deadline = matches!(setback, Setback::Terminating(_))
-            || setback.is_webhook()
+        let until_deadline = matches!(write_error, WriteError::Terminating(_))
+            || write_error.is_webhook()
             || refusal.is_some_and(|refusal| refusal.is_terminating_namespace());
         match &write.step.unverified {
             _ if until_deadline => deadline.max(started + HICCUP),
@@ -129,8 +139,11 @@ impl Pass<'_> {
             Some(Unverified::ChangingDefinition | Unverified::Admission(_) | Unverified::PrunesFirst(_)) => {
                 started + SETTLING
             }
-            _ if setback.is_passing()
-                && !matches!(setback, Setback::Overtaken | Setback::Cluster(cluster::Error::Fenced)) =>
+            _ if write_error.is_transient()
+                && !matches!(
+                    write_error,
+                    WriteError::OwnerChanged | WriteError::Cluster(cluster::Error::Fenced)
+                ) =>
             {
                 started + HICCUP
             }
@@ -139,24 +152,25 @@ impl Pass<'_> {
     }
 
     fn record_write(&mut self, write: Write, fingerprint: Fingerprint) {
-        let Write { step, wanted, .. } = write;
-        let standing = Standing::Applied { digest: wanted.object.digest, fingerprint };
-        self.worker.state.set(&wanted.place, Some(Entry::new(&wanted.object, standing)));
-        self.worker.state.record.holds.remove(&wanted.place);
+        let Write { step, desired, .. } = write;
+        let entry_state = EntryState::Applied { digest: desired.object.digest, fingerprint };
+        self.worker.state.set(&desired.object_ref, Some(Entry::new(&desired.object, entry_state)));
+        self.worker.state.record.holds.remove(&desired.object_ref);
         self.worker.last_write = Some(Instant::now());
         if step.cause == Cause::Drift {
-            self.worker.fights.repaired(&wanted.place, Utc::now());
+            self.worker.fights.repaired(&desired.object_ref, Utc::now());
         }
         self.outcome.steps.push(step);
     }
 
     /// Created, not applied: whoever else makes it at the same moment keeps theirs.
     pub async fn create_namespace(&mut self, access: &Access, step: Step) -> Result<(), Stop> {
-        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": step.place.id.name}});
-        match access.client.create(&kinds::namespaces(), &step.place.id, &body).await {
+        let body =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": step.object_ref.id.name}});
+        match access.client.create(&kinds::namespaces(), &step.object_ref.id, &body).await {
             Err(error) if !error.has_code(409) => {
-                return Err(Failure::new(Part::Apply, &error, error.is_passing())
-                    .at(&step.place, None)
+                return Err(Failure::new(Part::Apply, &error, error.is_transient())
+                    .at(&step.object_ref, None)
                     .into());
             }
             _ => self.tell(Progress::Done(&step)),

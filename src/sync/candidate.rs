@@ -14,20 +14,18 @@ use super::{
 };
 use crate::{
     config::{self, ReleaseName},
-    manifest::{Digest, Objects, Occasion},
-    plan::{Claim, Target},
-    release::Release,
+    manifest::{Digest, HelmOperation, Objects},
+    plan::{Activity, DesiredState, Failure, Part, Record, Revision, Target},
+    release::{Release, Resolved},
     render::{Job, Rendered},
-    source::Resolved,
-    state::{Activity, Failure, Part, Record, Revision},
 };
 
 #[derive(Clone)]
 pub(super) struct Candidate {
-    pub claim: Claim,
+    pub desired_state: DesiredState,
     pub inputs: Digest,
     pub source: Option<Resolved>,
-    pub occasion: Occasion,
+    pub operation: HelmOperation,
     pub warnings: Vec<String>,
     /// A chart may render otherwise once the cluster serves more.
     pub has_chart: bool,
@@ -60,7 +58,7 @@ impl Pass<'_> {
         if let Some(watch) = &self.worker.values {
             self.restart_on(watch.changed.clone().cancelled_owned());
         }
-        self.restart_for_source(candidate.as_ref().is_err_and(|failure| failure.passing));
+        self.restart_for_source(candidate.as_ref().is_err_and(|failure| failure.transient));
         Ok(self.worker.candidate.insert(candidate).clone())
     }
 
@@ -72,8 +70,8 @@ impl Pass<'_> {
     }
 
     /// An answer from before this process took the release over may be older than what another writer has recorded.
-    fn max_age(&self, wanted: Duration) -> Duration {
-        self.worker.opened.map_or(wanted, |opened| wanted.min(opened.elapsed()))
+    fn max_age(&self, desired: Duration) -> Duration {
+        self.worker.opened.map_or(desired, |opened| desired.min(opened.elapsed()))
     }
 
     /// Also where it fails, `values_keys` gets what it has read of `valuesFrom`.
@@ -102,13 +100,13 @@ impl Pass<'_> {
         surroundings.max_age = self.max_age(surroundings.max_age);
         let predecessors = self.predecessors(&target);
         let is_renamed = |(name, before): &(ReleaseName, Arc<Record>)| {
-            before.occasion(&target.namespace) == Occasion::Upgrade
+            before.operation(&target.namespace) == HelmOperation::Upgrade
                 && before.spec.helm_name(name) == release.spec.helm_name(&release.name)
         };
-        let upgrades = record.occasion(&target.namespace) == Occasion::Upgrade
+        let upgrades = record.operation(&target.namespace) == HelmOperation::Upgrade
             || predecessors.iter().any(is_renamed)
             || (self.worker.was_installed && record.revisions.is_empty());
-        let occasion = if upgrades { Occasion::Upgrade } else { Occasion::Install };
+        let operation = if upgrades { HelmOperation::Upgrade } else { HelmOperation::Install };
         surroundings.upgrades.store(upgrades, Ordering::Relaxed);
         let job = Job {
             release,
@@ -128,22 +126,22 @@ impl Pass<'_> {
         let inputs = prepared.inputs();
         let source = asset.as_ref().map(|asset| asset.resolved.clone());
         let known = if prepared.runs_programs() {
-            self.rendered_before(inputs, occasion, &predecessors).await?
+            self.rendered_before(inputs, operation, &predecessors).await?
         } else {
             None
         };
-        let (Rendered { objects, warnings }, occasion) = match known {
-            Some((objects, occasion)) => (prepared.reuse(objects).await.map_err(failed)?, occasion),
+        let (Rendered { objects, warnings }, operation) = match known {
+            Some((objects, operation)) => (prepared.reuse(objects).await.map_err(failed)?, operation),
             None => {
                 let rendered = prepared.render().await.map_err(failed)?;
                 let upgrades = surroundings.upgrades.load(Ordering::Relaxed);
-                (rendered, if upgrades { Occasion::Upgrade } else { Occasion::Install })
+                (rendered, if upgrades { HelmOperation::Upgrade } else { HelmOperation::Install })
             }
         };
-        let (claim, looks_up) =
-            (Claim { target: target.clone(), objects }, surroundings.looks_up.load(Ordering::Relaxed));
+        let (desired_state, looks_up) =
+            (DesiredState { target: target.clone(), objects }, surroundings.looks_up.load(Ordering::Relaxed));
         let has_chart = surroundings.has_chart.load(Ordering::Relaxed);
-        Ok(Candidate { claim, inputs, source, occasion, warnings, has_chart, looks_up })
+        Ok(Candidate { desired_state, inputs, source, operation, warnings, has_chart, looks_up })
     }
 
     /// The releases that a new one may be under another name: they have left git, and had its target.
@@ -162,12 +160,12 @@ impl Pass<'_> {
     async fn rendered_before(
         &self,
         inputs: Digest,
-        occasion: Occasion,
+        operation: HelmOperation,
         predecessors: &[(ReleaseName, Arc<Record>)],
-    ) -> Result<Option<(Objects, Occasion)>, Failure> {
+    ) -> Result<Option<(Objects, HelmOperation)>, Failure> {
         for (name, before) in predecessors {
             if let Some(revision) = before.in_force().filter(|revision| revision.inputs == inputs) {
-                return Ok(Some((self.session.store.objects(name, revision).await?, occasion)));
+                return Ok(Some((self.session.store.objects(name, revision).await?, operation)));
             }
         }
         let record = &self.worker.state.record;
@@ -179,20 +177,22 @@ impl Pass<'_> {
                 .any(|live| live.number == revision.number)
         };
         let serves = |revision: &&Revision| {
-            revision.inputs == inputs && (revision.occasion == occasion || is_live(revision))
+            revision.inputs == inputs && (revision.operation == operation || is_live(revision))
         };
         if let Some(revision) = record.revisions.iter().rfind(serves) {
-            return Ok(Some((self.objects_of(revision).await?, occasion)));
+            return Ok(Some((self.objects_of(revision).await?, operation)));
         }
         let unrecorded = self.worker.candidate.iter().flatten().find(|known| {
-            let is_outdated = known.occasion == Occasion::Install && occasion == Occasion::Upgrade;
+            let is_outdated =
+                known.operation == HelmOperation::Install && operation == HelmOperation::Upgrade;
             known.inputs == inputs && !known.looks_up && !is_outdated
         });
-        Ok(unrecorded.map(|known| (known.claim.objects.clone(), known.occasion)))
+        Ok(unrecorded.map(|known| (known.desired_state.objects.clone(), known.operation)))
     }
 
     pub async fn objects_of(&self, revision: &Revision) -> Result<Objects, Failure> {
-        let rendered = self.worker.candidate.iter().flatten().map(|candidate| &candidate.claim.objects);
+        let rendered =
+            self.worker.candidate.iter().flatten().map(|candidate| &candidate.desired_state.objects);
         match rendered.chain(&self.worker.stored_objects).find(|objects| objects.digest == revision.content) {
             Some(objects) => Ok(objects.clone()),
             None => self

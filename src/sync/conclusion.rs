@@ -11,8 +11,8 @@ use super::{
     round::{Declared, Wants},
 };
 use crate::{
-    plan::{Action, Place, Step},
-    state::{Failure, Gate, Part, Phase, ReleaseSummary},
+    plan::{Action, Failure, Gate, ObjectRef, Part, Phase, Step},
+    status::ReleaseSummary,
 };
 
 impl Pass<'_> {
@@ -66,12 +66,16 @@ impl Pass<'_> {
     }
 
     /// Holds that this pass had no reason to look at again are held all the same.
-    pub fn list_recorded_holds(&mut self, selects: impl Fn(&Place) -> bool) {
-        let listed: BTreeSet<_> = self.outcome.held().map(|step| step.place.clone()).collect();
-        for (place, hold) in &self.worker.state.record.holds {
-            if hold.is_step() && hold.approval.is_none() && !listed.contains(place) && selects(place) {
+    pub fn list_recorded_holds(&mut self, selects: impl Fn(&ObjectRef) -> bool) {
+        let listed: BTreeSet<_> = self.outcome.held().map(|step| step.object_ref.clone()).collect();
+        for (object_ref, hold) in &self.worker.state.record.holds {
+            if hold.is_step()
+                && hold.approval.is_none()
+                && !listed.contains(object_ref)
+                && selects(object_ref)
+            {
                 let action = Action::Hold(hold.reason.clone());
-                self.outcome.steps.push(Step::new(action, place.clone(), hold.api_version.clone()));
+                self.outcome.steps.push(Step::new(action, object_ref.clone(), hold.api_version.clone()));
             }
         }
     }
@@ -85,7 +89,7 @@ impl Pass<'_> {
     }
 
     async fn publish(&mut self) {
-        let (board, state) = (&self.session.board, &self.worker.state);
+        let (status_writer, state) = (&self.session.status_writer, &self.worker.state);
         self.outcome.revision = state.record.in_force().map(|revision| revision.number);
         let is_in_git = matches!(self.member.declared, Declared::Present(_) | Declared::Broken(_));
         let published = if state.exists() || is_in_git || !self.outcome.errors.is_empty() {
@@ -98,22 +102,23 @@ impl Pass<'_> {
                 windows: self.spec.windows.clone(),
                 time_zone: self.spec.time_zone,
             };
-            let (news, written) = board.publish(&self.outcome, state, summary).await;
-            news.iter().for_each(|news| self.tell(Progress::News(news, &self.outcome)));
+            let (news, written) =
+                status_writer.publish(&self.outcome, &state.record, state.inventory.len(), summary).await;
+            news.iter().for_each(|news| self.tell(Progress::StateChange(news, &self.outcome)));
             written
         } else if self.outcome.removed {
-            let news = board.farewell(&self.outcome);
-            let withdrawn = board.withdraw(Some(self.name())).await;
+            let news = status_writer.farewell(&self.outcome);
+            let withdrawn = status_writer.withdraw(Some(self.name())).await;
             news.iter()
                 .filter(|_| withdrawn.is_ok())
-                .for_each(|news| self.tell(Progress::News(news, &self.outcome)));
+                .for_each(|news| self.tell(Progress::StateChange(news, &self.outcome)));
             withdrawn
         } else {
             Ok(())
         };
         if let Err(error) = published {
             self.outcome.warnings.push(format!("cannot write its Release object: {error}"));
-            self.wake_on(sleep(if error.is_passing() { LATER_REPORTS } else { LONGEST_BACKOFF }));
+            self.wake_on(sleep(if error.is_transient() { LATER_REPORTS } else { LONGEST_BACKOFF }));
         }
         self.member.reach(|milestones| milestones.reported = true);
     }

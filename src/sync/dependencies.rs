@@ -14,8 +14,8 @@ use crate::{
     config::{ReleaseId, RepositoryName},
     health::{self, Verdict},
     manifest::{GroupKind, Live, ObjectId},
+    plan::Gate,
     release::{Dependency, Expression, ObjectDependency, Release, Spec},
-    state::Gate,
 };
 
 /// The daemon waits this long before it says so and turns to drift. Most dependencies are already Ready.

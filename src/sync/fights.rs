@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use chrono::{DateTime, Utc};
 
-use crate::plan::Place;
+use crate::plan::ObjectRef;
 
 /// Repairs of one object in quick succession that are taken as accidents.
 const TOLERATED: u32 = 4;
@@ -13,24 +13,24 @@ const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub(super) struct Fights(HashMap<Place, Fight>);
+pub(super) struct Fights(HashMap<ObjectRef, Conflict>);
 
-struct Fight {
+struct Conflict {
     repairs: u32,
     next: DateTime<Utc>,
 }
 
 impl Fights {
-    pub fn repaired(&mut self, place: &Place, now: DateTime<Utc>) {
+    pub fn repaired(&mut self, object_ref: &ObjectRef, now: DateTime<Utc>) {
         self.0.retain(|_, fight| now < fight.next + TRUCE);
-        let fight = self.0.entry(place.clone()).or_insert(Fight { repairs: 0, next: now });
+        let fight = self.0.entry(object_ref.clone()).or_insert(Conflict { repairs: 0, next: now });
         fight.repairs += 1;
         let pause = |doublings: u32| LONGEST_PAUSE.min(FIRST_PAUSE * 2u32.pow(doublings.min(10)));
         fight.next = now + fight.repairs.checked_sub(TOLERATED + 1).map_or(Duration::ZERO, pause);
     }
 
-    pub fn paused_until(&self, place: &Place, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        self.0.get(place).map(|fight| fight.next).filter(|next| *next > now)
+    pub fn paused_until(&self, object_ref: &ObjectRef, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        self.0.get(object_ref).map(|fight| fight.next).filter(|next| *next > now)
     }
 }
 
@@ -41,16 +41,16 @@ mod tests {
 
     #[test]
     fn pauses_double_while_the_fight_lasts_and_a_truce_ends_it() {
-        let place = Place { cluster: None, id: ObjectId::of_namespace("shop") };
+        let object_ref = ObjectRef { cluster: None, id: ObjectId::of_namespace("shop") };
         let (mut fights, mut now, mut pauses) = (Fights::default(), DateTime::UNIX_EPOCH, Vec::new());
         for _ in 0..7 {
-            fights.repaired(&place, now);
-            let next = fights.paused_until(&place, now).unwrap_or(now);
+            fights.repaired(&object_ref, now);
+            let next = fights.paused_until(&object_ref, now).unwrap_or(now);
             pauses.push((next - now).num_seconds());
             now = next;
         }
         assert_eq!(pauses, [0, 0, 0, 0, 10, 20, 40]);
-        fights.repaired(&place, now + TRUCE);
-        assert_eq!(fights.paused_until(&place, now + TRUCE), None);
+        fights.repaired(&object_ref, now + TRUCE);
+        assert_eq!(fights.paused_until(&object_ref, now + TRUCE), None);
     }
 }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     config::Window,
+    plan::{Failure, Gate},
     release::{Release, Requires},
-    state::{Failure, Gate},
 };
 
 impl Pass<'_> {
@@ -24,8 +24,9 @@ impl Pass<'_> {
     /// An automatic pin ends when git says something other than what failed.
     pub fn pin(&self, candidate: Option<&Candidate>) -> Option<Gate> {
         let record = &self.worker.state.record;
-        let moved_on =
-            candidate.zip(record.revisions.last()).is_some_and(|(new, failed)| !failed.is(&new.claim));
+        let moved_on = candidate
+            .zip(record.revisions.last())
+            .is_some_and(|(new, failed)| !failed.is(&new.desired_state));
         let pin =
             record.pin.as_ref().filter(|pin| !pin.lifted && (pin.after_failure.is_none() || !moved_on))?;
         Some(match pin.pending {

@@ -11,9 +11,8 @@ use super::{
 };
 use crate::{
     config::ServiceAccount,
-    plan::Claim,
+    plan::{DesiredState, Failure, Gate, Part, Phase, Removal, RolloutState},
     release::Release,
-    state::{Failure, Gate, Part, Phase, Removal, RolloutState},
 };
 
 /// What git says of a release, and how the cluster falls short of what it `requires`.
@@ -132,7 +131,7 @@ impl Pass<'_> {
         let is_current = self.is_in_force(&candidate);
         self.outcome.gate = gate.or_else(|| self.window().filter(|_| !is_current && candidate.is_ok()));
         match candidate {
-            Err(failure) if awaits_dependencies && failure.passing => {
+            Err(failure) if awaits_dependencies && failure.transient => {
                 self.outcome.warnings.push(failure.to_string())
             }
             Err(failure) => self.outcome.fail(self.with_fallback_hint(failure)),
@@ -158,7 +157,7 @@ impl Pass<'_> {
         let Proposal { candidate, unfit } = proposal;
         // What a dependency installs may be what the chart, or `requires`, is missing.
         let is_hopeless = unfit.is_none()
-            && candidate.as_ref().is_err_and(|failure| !failure.passing && self.spec.helm.is_none());
+            && candidate.as_ref().is_err_and(|failure| !failure.transient && self.spec.helm.is_none());
         let is_exempt = self.spec.depends_on.is_empty() || self.round.options.overrides;
         if is_exempt || is_hopeless || self.is_in_force(candidate) {
             return Ok((gate, false));
@@ -181,7 +180,7 @@ impl Pass<'_> {
         let in_force = self.worker.state.record.in_force();
         candidate
             .as_ref()
-            .is_ok_and(|candidate| in_force.is_some_and(|revision| revision.is(&candidate.claim)))
+            .is_ok_and(|candidate| in_force.is_some_and(|revision| revision.is(&candidate.desired_state)))
     }
 
     fn is_rolled_out(&self) -> bool {
@@ -191,19 +190,24 @@ impl Pass<'_> {
     fn goal_of(&mut self, mut candidate: Candidate, awaits_dependencies: bool) -> Result<Goal, Stop> {
         self.outcome.warnings.append(&mut candidate.warnings);
         let record = &mut self.worker.state.record;
-        if record.revisions.is_empty() && candidate.claim.objects.is_empty() {
+        if record.revisions.is_empty() && candidate.desired_state.objects.is_empty() {
             self.outcome.warnings.push("it has no manifests".to_owned());
             return Err(Stop::Explained);
         }
-        let claim = candidate.claim.clone();
-        let is_newest = record.revisions.last().is_some_and(|newest| newest.is(&claim));
+        let desired_state = candidate.desired_state.clone();
+        let is_newest = record.revisions.last().is_some_and(|newest| newest.is(&desired_state));
         if let Some(newest) = record.revisions.last_mut().filter(|_| is_newest && self.role == Role::Write) {
             (newest.inputs, newest.source) = (candidate.inputs, candidate.source.clone());
         }
         if is_newest && record.pin.take_if(|pin| pin.lifted || self.role == Role::Write).is_some() {
             record.restart_rollout();
         }
-        Ok(Goal { claim, fresh: (!is_newest).then_some(candidate), superseded: false, awaits_dependencies })
+        Ok(Goal {
+            desired_state,
+            fresh: (!is_newest).then_some(candidate),
+            superseded: false,
+            awaits_dependencies,
+        })
     }
 
     /// The last good revision stays in force. After an error a command changes nothing, and the daemon repairs drift.
@@ -217,9 +221,10 @@ impl Pass<'_> {
             || (!self.outcome.errors.is_empty() && !self.is_daemon())
             || self.role == Role::Bystander;
         let revision = record.in_force().filter(|_| !stands_still).ok_or(Stop::Explained)?;
-        let claim = Claim { target: revision.target.clone(), objects: self.objects_of(revision).await? };
-        self.worker.stored_objects = Some(claim.objects.clone());
-        Ok(Goal { claim, fresh: None, superseded: true, awaits_dependencies: false })
+        let desired_state =
+            DesiredState { target: revision.target.clone(), objects: self.objects_of(revision).await? };
+        self.worker.stored_objects = Some(desired_state.objects.clone());
+        Ok(Goal { desired_state, fresh: None, superseded: true, awaits_dependencies: false })
     }
 
     fn declare_candidate(&self, candidate: &Result<Candidate, Failure>, skipped: bool) {
@@ -232,7 +237,7 @@ impl Pass<'_> {
             Grip::Loose
         };
         match candidate {
-            Ok(candidate) => self.declare(Some(candidate.claim.clone()), grip, Wants::Known),
+            Ok(candidate) => self.declare(Some(candidate.desired_state.clone()), grip, Wants::Known),
             // A chart may refuse to render on the very cluster that it does not fit.
             Err(_) if skipped => self.declare(None, Grip::Fast, Wants::Known),
             Err(failure) if failure.part == Part::Cluster => {

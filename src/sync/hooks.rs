@@ -9,14 +9,13 @@ use super::{
     pass::{Goal, Pass, Role, Stop},
     readiness::pods_of,
     services::Access,
-    write::{Setback, displace, prepare, resource_of},
+    write::{WriteError, displace, prepare, resource_of},
 };
 use crate::{
     cluster::{Client, Resource},
     health::{self, Verdict},
     manifest::{HookCleanup, HookPhase, Live, ObjectId, PruneMarker},
-    plan::{Action, Stage, Wanted, Write, scrub},
-    state::{Ailing, Failure, Health, Part},
+    plan::{Action, DesiredObject, Failure, Health, Part, Stage, Unhealthy, Write, scrub},
 };
 
 /// Names the run that made a hook object, so that the same run finds it again after a crash.
@@ -25,15 +24,15 @@ const RUN: &str = "moorline.dev/run";
 impl Pass<'_> {
     /// Plans and runs a phase that is no part of a rollout's own plan.
     pub async fn run_phase(&mut self, goal: &Goal, phase: HookPhase) -> Result<(), Stop> {
-        if !goal.claim.objects.iter().any(|object| {
+        if !goal.desired_state.objects.iter().any(|object| {
             object.markers.hook.as_ref().is_some_and(|hook| hook.phases.iter().any(|(own, _)| *own == phase))
         }) {
             return Ok(());
         }
-        let access = self.access(&goal.claim.target.cluster)?;
-        let (wanted, _) = self.resolve(&access, &goal.claim).await?;
+        let access = self.access(&goal.desired_state.target.cluster)?;
+        let (desired, _) = self.resolve(&access, &goal.desired_state).await?;
         let due =
-            wanted.iter().filter(|wanted| !self.due(goal, wanted, &[phase]).is_empty()).cloned().collect();
+            desired.iter().filter(|desired| !self.due(goal, desired, &[phase]).is_empty()).cloned().collect();
         let plan = self.examine(goal, &access, due, &[phase]).await?;
         if self.role == Role::Preview {
             self.list(plan);
@@ -42,49 +41,51 @@ impl Pass<'_> {
         if let Some(step) = plan.namespace {
             self.create_namespace(&access, step).await?;
         }
-        self.run_hooks(&access, &wanted, phase, &plan.writes, None).await
+        self.run_hooks(&access, &desired, phase, &plan.writes, None).await
     }
 
     /// Runs those of `hooks` that belong to `phase`, and to `wave` if one is given. Without one, the phase then ends.
     pub async fn run_hooks(
         &mut self,
         access: &Access,
-        wanted: &[Wanted],
+        desired: &[DesiredObject],
         phase: HookPhase,
         hooks: &[Write],
         wave: Option<i32>,
     ) -> Result<(), Stop> {
         let belongs = |hook: &&Write| {
             hook.step.action == Action::Hook(phase)
-                && wave.is_none_or(|wave| wave == hook.wanted.object.markers.wave)
+                && wave.is_none_or(|wave| wave == hook.desired.object.markers.wave)
         };
         let mut own: Vec<_> = hooks.iter().filter(belongs).collect();
         own.sort_by_key(|hook| {
-            let object = &hook.wanted.object;
+            let object = &hook.desired.object;
             (object.markers.wave, object.kind.runs_to_completion(), Stage::of(&object.kind))
         });
         for hook in own {
-            let (place, ledger) = (&hook.wanted.place, &self.worker.state.record.hooks);
+            let (object_ref, ledger) = (&hook.desired.object_ref, &self.worker.state.record.hooks);
             if let Some((_, _, message)) =
-                ledger.failed.iter().find(|(own, failed, _)| *own == phase && failed == place)
+                ledger.failed.iter().find(|(own, failed, _)| *own == phase && failed == object_ref)
             {
-                self.outcome.health =
-                    Health::Failed(vec![Ailing { place: place.clone(), message: message.clone() }]);
+                self.outcome.health = Health::Failed(vec![Unhealthy {
+                    object_ref: object_ref.clone(),
+                    message: message.clone(),
+                }]);
                 return Err(Stop::Explained);
             }
             self.intend(std::slice::from_ref(hook));
             self.save().await?;
             self.run_hook(access, phase, hook).await?;
-            self.worker.state.record.hooks.done.insert((phase, place.clone()));
+            self.worker.state.record.hooks.done.insert((phase, object_ref.clone()));
             self.worker.last_write = Some(Instant::now());
         }
-        if wave.is_none() { self.finish_phase(access, wanted, phase).await } else { Ok(()) }
+        if wave.is_none() { self.finish_phase(access, desired, phase).await } else { Ok(()) }
     }
 
     async fn run_hook(&mut self, access: &Access, phase: HookPhase, hook: &Write) -> Result<(), Stop> {
-        let Wanted { object, place } = &hook.wanted;
-        let ailing = |message: String| vec![Ailing { place: place.clone(), message }];
-        let running = Health::Waiting(ailing(format!("the {phase} hook is running")));
+        let DesiredObject { object, object_ref } = &hook.desired;
+        let unhealthy_objects = |message: String| vec![Unhealthy { object_ref: object_ref.clone(), message }];
+        let running = Health::Waiting(unhealthy_objects(format!("the {phase} hook is running")));
         let health = std::mem::replace(&mut self.outcome.health, running);
         let is_rollout = super::observe::ROLLOUT_PHASES.contains(&phase);
         let (resource, live, is_new) = self.start_hook(access, phase, hook).await?;
@@ -104,7 +105,7 @@ impl Pass<'_> {
             _ if !object.kind.runs_to_completion() => Some(Ok(())),
             Some(ended) => Some(ended),
             None => self
-                .wait(Some(deadline), access.client.wait_from(&resource, &place.id, Some(&live), end))
+                .wait(Some(deadline), access.client.wait_from(&resource, &object_ref.id, Some(&live), end))
                 .await?
                 .transpose()?,
         };
@@ -118,23 +119,23 @@ impl Pass<'_> {
                 let log = log_of(access, &resource, &last).await;
                 let message = format!("the {phase} hook failed: {why}; {}{log}", self.way_out(phase));
                 let message = scrub(&message, object);
-                self.worker.state.record.hooks.failed.push((phase, place.clone(), message.clone()));
+                self.worker.state.record.hooks.failed.push((phase, object_ref.clone(), message.clone()));
                 self.save().await?;
-                if matches!(cleanup(&hook.wanted), HookCleanup::Policy { on_failure: true, .. }) {
-                    self.remove_hook(access, &hook.wanted).await?;
+                if matches!(cleanup(&hook.desired), HookCleanup::Policy { on_failure: true, .. }) {
+                    self.remove_hook(access, &hook.desired).await?;
                 }
                 message
             }
             // It is left running, and counts if it still succeeds.
             None => {
-                self.wake_on(end_of(access.client.clone(), resource.clone(), place.id.clone()));
+                self.wake_on(end_of(access.client.clone(), resource.clone(), object_ref.id.clone()));
                 let trouble = health::pod_trouble(&pods_of(access, &resource, &live).await);
                 let trouble = trouble.map(|trouble| format!("; {trouble}")).unwrap_or_default();
                 let timeout = humantime::format_duration(self.timeout());
                 scrub(&format!("the {phase} hook has not finished after {timeout}{trouble}"), object)
             }
         };
-        self.outcome.health = Health::Failed(ailing(message));
+        self.outcome.health = Health::Failed(unhealthy_objects(message));
         Err(Stop::Explained)
     }
 
@@ -161,15 +162,18 @@ impl Pass<'_> {
             if self.is_interrupted() {
                 return Err(Stop::Interrupted);
             }
-            let setback = match self.try_start(access, phase, hook, refresh).await {
+            let write_error = match self.try_start(access, phase, hook, refresh).await {
                 Ok(running) => return Ok(running),
-                Err(setback) => setback,
+                Err(write_error) => write_error,
             };
-            if Instant::now() >= self.patience(hook, &setback, started, deadline) {
-                let Wanted { object, place } = &hook.wanted;
-                let failure =
-                    Failure::new(Part::Apply, scrub(&setback.describe(), object), setback.is_passing());
-                return Err(failure.at(place, Some(&object.origin)).into());
+            if Instant::now() >= self.patience(hook, &write_error, started, deadline) {
+                let DesiredObject { object, object_ref } = &hook.desired;
+                let failure = Failure::new(
+                    Part::Apply,
+                    scrub(&write_error.describe(), object),
+                    write_error.is_transient(),
+                );
+                return Err(failure.at(object_ref, Some(&object.origin)).into());
             }
             self.wait(
                 None,
@@ -186,18 +190,18 @@ impl Pass<'_> {
         phase: HookPhase,
         hook: &Write,
         refresh: Option<Instant>,
-    ) -> Result<(Arc<Resource>, Live, bool), Setback> {
-        let (client, id) = (&access.client, &hook.wanted.place.id);
+    ) -> Result<(Arc<Resource>, Live, bool), WriteError> {
+        let (client, id) = (&access.client, &hook.desired.object_ref.id);
         let resource = resource_of(client, hook, refresh).await?;
         let run = format!("{:08x}-{phase}", self.worker.state.record.hooks.run);
-        let mut body = hook.wanted.body(&self.owner);
+        let mut body = hook.desired.body(&self.owner);
         body["metadata"]["annotations"][RUN] = run.as_str().into();
         match client.get(&resource, id).await? {
             Some(live) if live.annotation(RUN) == Some(&run) && !live.is_terminating() => {
                 return Ok((resource, live, false));
             }
             Some(live) if hook.is_foreign(&live, &self.owner) => {
-                return Err(Setback::Overtaken);
+                return Err(WriteError::OwnerChanged);
             }
             // Other kinds may hold something, such as a certificate, and are updated in place.
             Some(old) if id.kind.runs_to_completion() || hook.displaces.is_some() || old.is_terminating() => {
@@ -214,7 +218,7 @@ impl Pass<'_> {
     async fn finish_phase(
         &mut self,
         access: &Access,
-        wanted: &[Wanted],
+        desired: &[DesiredObject],
         phase: HookPhase,
     ) -> Result<(), Stop> {
         let ledger = &self.worker.state.record.hooks;
@@ -222,33 +226,35 @@ impl Pass<'_> {
             return Ok(());
         }
         let has_chart = self.has_chart();
-        let is_spent = |wanted: &&Wanted| match cleanup(wanted) {
-            _ if !ledger.done.contains(&(phase, wanted.place.clone()))
-                || wanted.object.markers.prune == PruneMarker::Never =>
+        let is_spent = |desired: &&DesiredObject| match cleanup(desired) {
+            _ if !ledger.done.contains(&(phase, desired.object_ref.clone()))
+                || desired.object.markers.prune == PruneMarker::Never =>
             {
                 false
             }
             // Helm leaves a finished Job until its next run, and a chart's Pods may wait to see it.
             HookCleanup::Unset => {
-                wanted.object.kind.runs_to_completion() && !(has_chart && is_helm_hook(wanted))
+                desired.object.kind.runs_to_completion() && !(has_chart && is_helm_hook(desired))
             }
             HookCleanup::Policy { on_success, .. } => on_success,
         };
-        let stays = |hook: &&Wanted| {
-            wanted.iter().any(|other| other.place == hook.place && other.object.markers.hook.is_none())
+        let stays = |hook: &&DesiredObject| {
+            desired
+                .iter()
+                .any(|other| other.object_ref == hook.object_ref && other.object.markers.hook.is_none())
         };
-        let spent: Vec<_> = wanted.iter().filter(is_spent).filter(|hook| !stays(hook)).collect();
+        let spent: Vec<_> = desired.iter().filter(is_spent).filter(|hook| !stays(hook)).collect();
         self.save().await?;
-        for wanted in spent {
-            self.remove_hook(access, wanted).await?;
+        for desired in spent {
+            self.remove_hook(access, desired).await?;
         }
         self.worker.state.record.hooks.finished.insert(phase);
         Ok(())
     }
 
     /// A policy does not reach to what holds data: that stays until it leaves git, and is then held.
-    async fn remove_hook(&mut self, access: &Access, wanted: &Wanted) -> Result<(), Stop> {
-        let (client, id) = (&access.client, &wanted.place.id);
+    async fn remove_hook(&mut self, access: &Access, desired: &DesiredObject) -> Result<(), Stop> {
+        let (client, id) = (&access.client, &desired.object_ref.id);
         let discovery = client.discovery().await?;
         let Some(resource) = discovery.preferred(&id.kind).filter(|_| !crate::plan::holds_data(&id.kind))
         else {
@@ -267,7 +273,7 @@ impl Pass<'_> {
             match deleted {
                 Err(error) if error.has_code(409) => continue,
                 Ok(false) => {}
-                gone => gone.map(|_| self.worker.state.set(&wanted.place, None))?,
+                gone => gone.map(|_| self.worker.state.set(&desired.object_ref, None))?,
             }
             break;
         }
@@ -275,12 +281,12 @@ impl Pass<'_> {
     }
 }
 
-fn is_helm_hook(wanted: &Wanted) -> bool {
-    wanted.object.markers.hook.as_ref().is_some_and(|hook| hook.is_helm)
+fn is_helm_hook(desired: &DesiredObject) -> bool {
+    desired.object.markers.hook.as_ref().is_some_and(|hook| hook.is_helm)
 }
 
-fn cleanup(wanted: &Wanted) -> HookCleanup {
-    wanted.object.markers.hook.as_ref().map_or(HookCleanup::Unset, |hook| hook.cleanup)
+fn cleanup(desired: &DesiredObject) -> HookCleanup {
+    desired.object.markers.hook.as_ref().map_or(HookCleanup::Unset, |hook| hook.cleanup)
 }
 
 async fn end_of(client: Client, resource: Arc<Resource>, id: ObjectId) {

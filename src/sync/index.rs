@@ -52,7 +52,7 @@ struct Feed {
 
 /// The feeds that cover one release's objects. They live as long as some release holds them.
 #[derive(Default)]
-pub(super) struct Sight {
+pub(super) struct Observed {
     feeds: HashMap<(GroupKind, Option<Arc<str>>), Arc<Feed>>,
     slots: Vec<Arc<Slot>>,
 }
@@ -73,13 +73,13 @@ impl Index {
         ring(&self.bells, Some(release));
     }
 
-    pub async fn sight(
+    pub async fn observed(
         &self,
         access: &Access,
         repository: &RepositoryName,
         kinds: &Kinds,
         health: &Health,
-    ) -> Result<Sight, cluster::Error> {
+    ) -> Result<Observed, cluster::Error> {
         let mut selector = format!("{}={}", labels::INSTANCE, self.instance);
         if !self.follows {
             selector += &format!(",{}={repository}", labels::REPOSITORY);
@@ -97,11 +97,11 @@ impl Index {
             };
             covers.push(self.cover(access, resource, namespaces, key));
         }
-        let mut sight = Sight::default();
+        let mut observed = Observed::default();
         for part in futures::future::try_join_all(covers).await? {
-            sight.extend(part);
+            observed.extend(part);
         }
-        Ok(sight)
+        Ok(observed)
     }
 
     /// One feed for the whole cluster, or else one for each namespace.
@@ -111,20 +111,20 @@ impl Index {
         resource: &Arc<Resource>,
         namespaces: &BTreeSet<Option<Arc<str>>>,
         key: FeedKey,
-    ) -> Result<Sight, cluster::Error> {
-        let mut sight = Sight::default();
-        if let Some(feed) = self.feed(access, resource, &key, &mut sight).await? {
-            sight.feeds.insert((key.kind, None), feed);
-            return Ok(sight);
+    ) -> Result<Observed, cluster::Error> {
+        let mut observed = Observed::default();
+        if let Some(feed) = self.feed(access, resource, &key, &mut observed).await? {
+            observed.feeds.insert((key.kind, None), feed);
+            return Ok(observed);
         }
         for namespace in namespaces {
             let key = FeedKey { namespace: namespace.clone(), ..key.clone() };
             let blind =
                 || Arc::new(Feed { table: self.table(&key), source: None, watching: OnceLock::new() });
-            let feed = self.feed(access, resource, &key, &mut sight).await?.unwrap_or_else(blind);
-            sight.feeds.insert((key.kind, key.namespace), feed);
+            let feed = self.feed(access, resource, &key, &mut observed).await?.unwrap_or_else(blind);
+            observed.feeds.insert((key.kind, key.namespace), feed);
         }
-        Ok(sight)
+        Ok(observed)
     }
 
     async fn feed(
@@ -132,10 +132,10 @@ impl Index {
         access: &Access,
         resource: &Arc<Resource>,
         key: &FeedKey,
-        sight: &mut Sight,
+        observed: &mut Observed,
     ) -> Result<Option<Arc<Feed>>, cluster::Error> {
         let slot = self.slot(key);
-        sight.slots.push(slot.clone());
+        observed.slots.push(slot.clone());
         let list = || async {
             let mut query = Query::new(resource, key.namespace.as_deref()).labelled(&key.selector);
             if !key.keeps_bodies && !health::needs_status(&key.kind) {
@@ -179,7 +179,7 @@ impl Index {
     }
 }
 
-impl Sight {
+impl Observed {
     fn feed(&self, id: &ObjectId) -> Option<&Arc<Feed>> {
         self.feeds
             .get(&(id.kind.clone(), None))

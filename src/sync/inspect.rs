@@ -6,12 +6,12 @@ use super::{Error, Services, concurrently, index::Kinds};
 use crate::{
     config::ReleaseId,
     health::Verdict,
-    plan::{Place, Standing},
+    plan::{EntryState, ObjectRef},
     state::Store,
 };
 
 pub struct ObjectStatus {
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub api_version: Arc<str>,
     /// `None` if the object is missing.
     pub verdict: Option<Verdict>,
@@ -24,10 +24,10 @@ pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Ve
     let store = Store::new(services.home.clone(), services.instance.clone(), release.repository.clone());
     let state = store.load_release(&release.name).await?;
     let mut objects: Vec<_> = (state.inventory.iter())
-        .map(|(place, entry)| {
-            let (hook, stale) = (entry.standing.is_hook(), entry.standing == Standing::Leaving);
+        .map(|(object_ref, entry)| {
+            let (hook, stale) = (entry.entry_state.is_hook(), entry.entry_state == EntryState::Leaving);
             ObjectStatus {
-                place: place.clone(),
+                object_ref: object_ref.clone(),
                 api_version: entry.api_version.clone(),
                 verdict: None,
                 hook,
@@ -35,7 +35,7 @@ pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Ve
             }
         })
         .collect();
-    for on_cluster in objects.chunk_by_mut(|a, b| a.place.cluster == b.place.cluster) {
+    for on_cluster in objects.chunk_by_mut(|a, b| a.object_ref.cluster == b.object_ref.cluster) {
         let verdicts = judge(services, release, &state.record, on_cluster).await;
         for (index, object) in on_cluster.iter_mut().enumerate() {
             object.verdict = match &verdicts {
@@ -51,32 +51,32 @@ pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Ve
 async fn judge(
     services: &Services,
     release: &ReleaseId,
-    record: &crate::state::Record,
+    record: &crate::plan::Record,
     objects: &[ObjectStatus],
 ) -> Result<Vec<Option<Verdict>>, Error> {
-    let cluster = objects.first().and_then(|object| object.place.cluster.as_ref());
+    let cluster = objects.first().and_then(|object| object.object_ref.cluster.as_ref());
     let access = services.access(cluster, record.account.as_ref());
     let access = access
         .ok_or_else(|| Error::Declined("its cluster is not in the config; pass --config".to_owned()))?;
     let (discovery, mut kinds) = (access.client.discovery().await?, Kinds::new());
-    for ObjectStatus { place, api_version, .. } in objects {
-        let kind = &place.id.kind;
+    for ObjectStatus { object_ref, api_version, .. } in objects {
+        let kind = &object_ref.id.kind;
         if let Some(resource) = discovery.resource(kind, api_version).ok().or(discovery.preferred(kind)) {
             kinds
                 .entry(kind.clone())
                 .or_insert_with(|| (resource.clone(), Default::default()))
                 .1
-                .insert(place.id.namespace.clone());
+                .insert(object_ref.id.namespace.clone());
         }
     }
-    let sight = services.index.sight(&access, &release.repository, &kinds, &record.spec.health).await?;
-    let (sight, kinds, client) = (&sight, &kinds, &access.client);
+    let observed = services.index.observed(&access, &release.repository, &kinds, &record.spec.health).await?;
+    let (observed, kinds, client) = (&observed, &kinds, &access.client);
     let verdict = |index: usize| async move {
-        let id = &objects[index].place.id;
-        if let Some((resource, _)) = kinds.get(&id.kind).filter(|_| sight.get(id).is_none()) {
-            sight.note(id, client.get(resource, id).await?.as_ref());
+        let id = &objects[index].object_ref.id;
+        if let Some((resource, _)) = kinds.get(&id.kind).filter(|_| observed.get(id).is_none()) {
+            observed.note(id, client.get(resource, id).await?.as_ref());
         }
-        Ok(sight.get(id).map(|seen| seen.verdict(&id.kind, &record.spec.health)))
+        Ok(observed.get(id).map(|seen| seen.verdict(&id.kind, &record.spec.health)))
     };
     concurrently(objects.len(), client.window(), verdict).await.into_iter().collect()
 }

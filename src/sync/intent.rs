@@ -13,8 +13,10 @@ use crate::{
     cluster::kinds,
     config::ClusterName,
     manifest::{HookPhase, ObjectId},
-    plan::{Action, Claim, Entry, Hold, HoldReason, Place, Plan, Stage, Standing, Write},
-    state::{Failure, Part, Revision, RevisionOutcome, Wait},
+    plan::{
+        Action, DesiredState, Entry, EntryState, Failure, Hold, HoldReason, ObjectRef, Part, Plan, Revision,
+        RevisionOutcome, Stage, Wait, Write,
+    },
 };
 
 /// The order in which writes happen, and so in which a preview lists them.
@@ -24,13 +26,15 @@ fn order(write: &Write) -> impl Ord + use<> {
         Action::Hook(HookPhase::PostSync) => 2,
         _ => 1,
     };
-    (phase, write.wanted.object.markers.wave, Stage::of(&write.wanted.object.kind))
+    (phase, write.desired.object.markers.wave, Stage::of(&write.desired.object.kind))
 }
 
 impl Pass<'_> {
     pub async fn preview(&mut self, goal: &Goal, plan: Plan) -> Result<(), Stop> {
         // A daemon that only reports would otherwise ask about these again at every event.
-        plan.matched.iter().for_each(|(place, entry)| self.worker.state.refresh(place, entry.clone()));
+        plan.matched
+            .iter()
+            .for_each(|(object_ref, entry)| self.worker.state.refresh(object_ref, entry.clone()));
         self.outcome.rolling &= !plan.writes.is_empty();
         self.outcome.waits.extend(plan.waits_with.clone().map(Wait::HeldSecret));
         self.list(plan);
@@ -52,25 +56,25 @@ impl Pass<'_> {
         self.worker.before_rollback = None;
         if goal.fresh.is_some() {
             self.record_revision(goal).await?;
-            self.inherit_hooks(&goal.claim);
+            self.inherit_hooks(&goal.desired_state);
         }
         let (daemon, worker) = (self.is_daemon(), &mut *self.worker);
-        for (place, entry) in &plan.matched {
-            let known = worker.state.inventory.get(place).and_then(|known| known.standing.digest());
-            match daemon && known == entry.standing.digest() {
-                true => worker.state.refresh(place, entry.clone()),
-                false => worker.state.set(place, Some(entry.clone())),
+        for (object_ref, entry) in &plan.matched {
+            let known = worker.state.inventory.get(object_ref).and_then(|known| known.entry_state.digest());
+            match daemon && known == entry.entry_state.digest() {
+                true => worker.state.refresh(object_ref, entry.clone()),
+                false => worker.state.set(object_ref, Some(entry.clone())),
             }
         }
-        for place in &plan.ceded {
-            worker.state.set(place, None);
-            worker.ceded.insert(place.clone());
+        for object_ref in &plan.taken_over {
+            worker.state.set(object_ref, None);
+            worker.taken_over.insert(object_ref.clone());
         }
         self.record_holds(goal, plan).await?;
         if !goal.superseded {
             self.record_wholesale_holds(goal).await?;
         }
-        if !plan.may_stop_short(&goal.claim) {
+        if !plan.may_stop_short(&goal.desired_state) {
             self.intend(&plan.writes);
             self.mark_leaving(goal, |_| !goal.superseded);
         }
@@ -85,20 +89,20 @@ impl Pass<'_> {
         let state = &mut self.worker.state;
         // What a rollback makes again is newer than every revision so far.
         let revision = state.record.next_number() - u32::from(state.record.pin.is_none());
-        for Write { wanted, step, .. } in writes {
-            let known = state.inventory.get(&wanted.place);
-            let standing = match known.map(|entry| entry.standing) {
-                _ if wanted.object.markers.hook.is_some() => Standing::Hook,
+        for Write { desired, step, .. } in writes {
+            let known = state.inventory.get(&desired.object_ref);
+            let entry_state = match known.map(|entry| entry.entry_state) {
+                _ if desired.object.markers.hook.is_some() => EntryState::Hook,
                 // After a crash and a revert, an old digest would pass for what the cluster has.
-                Some(written) if written.digest() == Some(wanted.object.digest) => written,
-                _ => Standing::Intended,
+                Some(written) if written.digest() == Some(desired.object.digest) => written,
+                _ => EntryState::Intended,
             };
             // Until the write lands, the live object may still be the decrypted one.
-            let decrypted = wanted.object.decrypted || known.is_some_and(|entry| entry.decrypted);
+            let decrypted = desired.object.decrypted || known.is_some_and(|entry| entry.decrypted);
             let created_by = (step.action == Action::Create || step.before.is_none()).then_some(revision);
             state.set(
-                &wanted.place,
-                Some(Entry { decrypted, created_by, ..Entry::new(&wanted.object, standing) }),
+                &desired.object_ref,
+                Some(Entry { decrypted, created_by, ..Entry::new(&desired.object, entry_state) }),
             );
         }
     }
@@ -107,37 +111,40 @@ impl Pass<'_> {
         let has_chart = self.has_chart();
         let (Some(candidate), state) = (&goal.fresh, &mut self.worker.state) else { return Ok(()) };
         state.record.has_chart = Some(has_chart);
-        let buckets =
-            self.session.store.put_objects(&self.owner.release.name, state, &goal.claim.objects).await?;
+        let buckets = self
+            .session
+            .store
+            .put_objects(&self.owner.release.name, state, &goal.desired_state.objects)
+            .await?;
         state.record.begin(Revision {
             number: state.record.next_number(),
-            content: goal.claim.objects.digest,
+            content: goal.desired_state.objects.digest,
             inputs: candidate.inputs,
-            target: goal.claim.target.clone(),
+            target: goal.desired_state.target.clone(),
             commit: self.round.snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
             source: candidate.source.clone(),
             time: Utc::now(),
-            occasion: candidate.occasion,
+            operation: candidate.operation,
             outcome: RevisionOutcome::Pending,
             buckets,
         });
-        self.worker.stored_objects = Some(goal.claim.objects.clone());
+        self.worker.stored_objects = Some(goal.desired_state.objects.clone());
         self.worker.troubles.clear();
         Ok(())
     }
 
     /// Hooks that another release has left behind, and that may not run here for a long time.
-    fn inherit_hooks(&mut self, claim: &Claim) {
-        if claim.objects.iter().all(|object| object.markers.hook.is_none()) {
+    fn inherit_hooks(&mut self, desired_state: &DesiredState) {
+        if desired_state.objects.iter().all(|object| object.markers.hook.is_none()) {
             return;
         }
         for member in self.round.members.values() {
-            let hooks = member.inventory.iter().filter(|(_, entry)| entry.standing.is_hook());
-            for (place, entry) in hooks.filter(|(place, _)| claim.wants(place)) {
-                if !self.worker.state.inventory.contains_key(place) {
+            let hooks = member.inventory.iter().filter(|(_, entry)| entry.entry_state.is_hook());
+            for (object_ref, entry) in hooks.filter(|(object_ref, _)| desired_state.wants(object_ref)) {
+                if !self.worker.state.inventory.contains_key(object_ref) {
                     self.worker.state.set(
-                        place,
-                        Some(Entry { created_by: None, standing: Standing::Hook, ..entry.clone() }),
+                        object_ref,
+                        Some(Entry { created_by: None, entry_state: EntryState::Hook, ..entry.clone() }),
                     );
                 }
             }
@@ -150,12 +157,13 @@ impl Pass<'_> {
         let is_undeclared = |hold: &Hold| hold.reason == HoldReason::Undeclared;
         let agreed = holds.values().any(|hold| is_undeclared(hold) && hold.approval.is_some())
             || (self.round.layout.undeclared && self.round.options.approve);
-        let pending: BTreeSet<&Place> = plan.writes.iter().map(|write| &write.wanted.place).collect();
-        holds.retain(|place, hold| match hold.reason.holds_write() {
-            true => hold.approval.is_some() && pending.contains(place),
-            false => !goal.claim.wants(place),
+        let pending: BTreeSet<&ObjectRef> =
+            plan.writes.iter().map(|write| &write.desired.object_ref).collect();
+        holds.retain(|object_ref, hold| match hold.reason.holds_write() {
+            true => hold.approval.is_some() && pending.contains(object_ref),
+            false => !goal.desired_state.wants(object_ref),
         });
-        holds.extend(plan.held.iter().map(|(step, hold)| (step.place.clone(), hold.clone())));
+        holds.extend(plan.held.iter().map(|(step, hold)| (step.object_ref.clone(), hold.clone())));
         if agreed && !plan.held.iter().any(|(_, hold)| is_undeclared(hold)) && !self.round.layout.foreign {
             let mut repository = self.session.repository.lock().await;
             repository.record.declares = self.round.layout.declared;
@@ -183,7 +191,7 @@ impl Pass<'_> {
         };
         let Some(uid) = system.map(|system| system.uid().to_owned()) else { return Ok(()) };
         let state = &mut self.worker.state;
-        let has_objects = state.inventory.keys().any(|place| place.cluster == *cluster);
+        let has_objects = state.inventory.keys().any(|object_ref| object_ref.cluster == *cluster);
         if has_objects && state.record.cluster_uids.get(name).is_some_and(|known| *known != uid) {
             let release = &self.owner.release;
             let message = format!(

@@ -7,7 +7,8 @@ use futures::{StreamExt, channel::mpsc};
 use super::{Session, pass::Pass, slot::Slot};
 use crate::{
     config::ReleaseName,
-    state::{self, Deletion, Failure, Part},
+    plan::{Failure, Part},
+    state::{self, Deletion},
 };
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -36,7 +37,7 @@ impl Session {
         let repository = async {
             while deletion.includes(&self.store.name(None)) {
                 match self.store.restore_repository(&mut *self.repository.lock().await).await {
-                    Err(error) if error.is_passing() => {
+                    Err(error) if error.is_transient() => {
                         tracing::warn!(%error, "cannot store the state again")
                     }
                     _ => break,
@@ -71,7 +72,7 @@ impl Session {
         if !self.store.secrets_of(name, &worker.state).iter().any(|secret| deletion.includes(secret)) {
             return Ok(());
         }
-        let rendered = worker.candidate.iter().flatten().map(|candidate| &candidate.claim.objects);
+        let rendered = worker.candidate.iter().flatten().map(|candidate| &candidate.desired_state.objects);
         let in_memory: Vec<_> = rendered.chain(&worker.stored_objects).cloned().collect();
         if let Some(lost_revisions) = self.store.restore(name, &mut worker.state, &in_memory).await? {
             let release = self.id(name);

@@ -99,6 +99,8 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] state::Error),
     #[error(transparent)]
+    Status(#[from] crate::status::Error),
+    #[error(transparent)]
     Cluster(#[from] cluster::Error),
     #[error(
         "the repository name {name} already belongs to {known}, and this is {found}; pass --name with a name of \

@@ -3,9 +3,9 @@
 use super::Error;
 use crate::{
     config::{self, RepositoryName},
-    plan::some_of,
-    source::Identity,
-    state::{Catalog, RepositoryRecord},
+    plan::{RepositoryRecord, some_of},
+    release::Identity,
+    state::Catalog,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -7,9 +7,9 @@ use crate::{
     config::{self, ReleaseId, ReleaseName},
     manifest::Digest,
     plan::Target,
-    release::{Finder, Release, Spec},
+    release::{Commit, Finder, Release, Spec},
     render::{Job, LeftOut, Rendered, Renderer},
-    source::{self, Commit, Snapshot, Sources},
+    source::{self, Snapshot, Sources},
 };
 
 pub struct Offline {

@@ -7,8 +7,11 @@ use chrono::Utc;
 use super::{Error, Naming, Options, Request, Services, Session, other_repository::Announcement};
 use crate::{
     config::{self, Reference, ReleaseName, RepositoryName},
-    source::{self, Identity, Resolved, Snapshot},
-    state::{Failure, Holder, Lease, Missing, Outcome, Part, Patience, read_catalog},
+    plan::{Failure, Outcome, Part},
+    release::{Identity, Resolved},
+    source::{self, Snapshot},
+    state::{Holder, Lease, Patience, read_catalog},
+    status::Missing,
 };
 
 /// `diff` and `sync`.
@@ -156,8 +159,8 @@ async fn converge(
         // The commit stands on the Repository only once every release has seen it.
         let fetched = (is_whole && !round.options.stop.is_cancelled()).then(|| (&commit, Utc::now()));
         let (identity, problem) = (source::identify(repository)?, round.problems.first().map(String::as_str));
-        let daemon = session.board.repository().status.daemon && !replaces_daemon(&round.options);
-        let published = session.board.publish_repository(
+        let daemon = session.status_writer.repository().status.daemon && !replaces_daemon(&round.options);
+        let published = session.status_writer.publish_repository(
             &identity,
             repository.reference.as_ref(),
             fetched,
@@ -240,9 +243,9 @@ async fn act(
 async fn erase(session: &Session) -> Result<(), Error> {
     let slots = session.slots.lock().clone();
     for (name, slot) in slots {
-        session.board.withdraw(Some(&name)).await?;
+        session.status_writer.withdraw(Some(&name)).await?;
         session.store.remove(&name, &mut slot.worker.lock().await.state).await?;
     }
-    session.board.withdraw(None).await?;
+    session.status_writer.withdraw(None).await?;
     Ok(session.store.remove_repository().await?)
 }

@@ -3,9 +3,9 @@
 use super::{Error, Options, Session, round::Layout};
 use crate::{
     config::{self, Reference},
-    release::Found,
-    source::{self, Identity, Resolved, Snapshot},
-    state::{Follows, RepositoryRecord},
+    plan::{Follows, RepositoryRecord},
+    release::{Found, Identity, Resolved},
+    source::{self, Snapshot},
 };
 
 impl Session {

@@ -15,12 +15,11 @@ use super::{
 };
 use crate::{
     config::{ReleaseId, ReleaseName, RepositoryName},
+    control::mailbox::{Mailbox, Reply},
     manifest::Live,
-    state::{
-        self, Gate, Holder, Lease, Store,
-        mailbox::{Mailbox, Reply},
-        release_resource,
-    },
+    plan::Gate,
+    state::{self, Holder, Lease, Store},
+    status::release_resource,
 };
 
 const POLL: Duration = Duration::from_secs(5);

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::Schedule,
     manifest::Digest,
-    state::{Activity, Gate, Health, Part, Phase, RolloutState},
+    plan::{Activity, Gate, Health, Part, Phase, RolloutState},
 };
 
 /// A pass that ends sooner writes its status once, and not twice.
@@ -113,7 +113,8 @@ impl Pass<'_> {
         }
         let gate = Gate::Preparing { activity, commit: self.outcome.commit.clone(), since };
         self.tell(Progress::Waiting(&format!("while {gate}")));
-        let (result, published) = tokio::join!(work, self.session.board.publish_wait(self.name(), &gate));
+        let (result, published) =
+            tokio::join!(work, self.session.status_writer.publish_wait(self.name(), &gate));
         if let Err(error) = published {
             tracing::debug!(%error, "cannot write the Release object");
         }
@@ -200,7 +201,7 @@ impl Pass<'_> {
         timers.waited = interrupted || matches!(outcome.gate, Some(Gate::Dependency { .. } | Gate::Unfit(_)));
         // Only a commit mends a manifest that does not parse. An administrator may mend what is forbidden.
         let first_pause = match &outcome.errors {
-            errors if errors.iter().any(|error| error.passing) => Some(1),
+            errors if errors.iter().any(|error| error.transient) => Some(1),
             errors if errors.iter().any(|error| error.part != Part::Render) => Some(30),
             _ if matches!(outcome.health, Health::Waiting(_) | Health::Failed(_)) => Some(15),
             _ => None,

@@ -16,7 +16,7 @@ use super::{
     candidate::Candidate,
     earlier::RevisionCache,
     fights::Fights,
-    index::Sight,
+    index::Observed,
     pacing::{Timers, Trigger},
     round::{Declared, Member, Wants},
     services::Access,
@@ -27,10 +27,13 @@ use crate::{
     cluster,
     config::{ClusterName, ReleaseName, ServiceAccount},
     manifest::{Digest, Objects, Owner},
-    plan::{Claim, Finding, Neighbours, Place, some_of},
+    plan::{
+        Comparison, DesiredState, Failure, ObjectRef, Outcome, Part, Pin, Removal, Rollout, RolloutState,
+        Siblings, some_of,
+    },
     release::Spec,
     render::Renderer,
-    state::{self, Failure, Outcome, Part, Pin, ReleaseState, Removal, Rollout, RolloutState},
+    state::{self, ReleaseState},
 };
 
 pub(super) struct Pass<'a> {
@@ -81,7 +84,7 @@ pub(super) struct Worker {
     /// The pin and the rollout to go back to, until the server has accepted the dry runs of a rollback.
     pub before_rollback: Option<(Option<Pin>, Rollout)>,
     /// Holds that were recorded before the object was judged.
-    pub unjudged: BTreeSet<Place>,
+    pub unjudged: BTreeSet<ObjectRef>,
     pub revisions: RevisionCache,
     pub values: Option<ValuesWatch>,
     /// Its state was lost, and its objects show that it was installed before.
@@ -93,12 +96,12 @@ pub(super) struct Worker {
     /// Why the server last refused the candidate.
     pub refused: Vec<Failure>,
     pub stored_objects: Option<Objects>,
-    pub sight: Sight,
+    pub observed: Observed,
     /// For objects that differ and are left so: held, drifted and only reported, or in a wave yet to come.
-    pub findings: HashMap<Place, (Digest, Finding)>,
-    pub ceded: BTreeSet<Place>,
+    pub comparisons: HashMap<ObjectRef, (Digest, Comparison)>,
+    pub taken_over: BTreeSet<ObjectRef>,
     /// What the Pods of an unhealthy workload last said.
-    pub troubles: HashMap<Place, String>,
+    pub troubles: HashMap<ObjectRef, String>,
     pub fights: Fights,
     pub last_write: Option<Instant>,
     pub timers: Timers,
@@ -107,7 +110,7 @@ pub(super) struct Worker {
 /// What a pass works towards.
 #[derive(Clone)]
 pub(super) struct Goal {
-    pub claim: Claim,
+    pub desired_state: DesiredState,
     /// Set while it is not a stored revision yet.
     pub fresh: Option<Candidate>,
     /// Git says something else, or cannot be asked. This is the revision in force, being kept up.
@@ -133,12 +136,12 @@ impl Pass<'_> {
             return self.tear_down().await;
         }
         let goal = self.choose_goal().await?;
-        let (goal, wanted, plan) = self.plan_or_fall_back(goal).await?;
+        let (goal, desired, plan) = self.plan_or_fall_back(goal).await?;
         if self.role == Role::Preview {
             return self.preview(&goal, plan).await;
         }
         self.record_intent(&goal, &plan).await?;
-        self.roll_out(&goal, &wanted, plan).await?;
+        self.roll_out(&goal, &desired, plan).await?;
         self.prune(&goal, |_| true).await
     }
 
@@ -167,7 +170,7 @@ impl Pass<'_> {
             self.call_off_rollback();
         }
         self.worker.state_is_damaged =
-            self.outcome.errors.iter().any(|it| it.part == Part::State && !it.passing);
+            self.outcome.errors.iter().any(|it| it.part == Part::State && !it.transient);
         if !self.outcome.rolling {
             self.worker.revisions = RevisionCache::default();
         }
@@ -208,8 +211,9 @@ impl<'a> Pass<'a> {
             round.snapshot.as_ref().map(|snapshot| snapshot.commit.id.clone()).filter(|id| !id.is_empty());
         let values_changed = worker.values.take_if(|watch| watch.changed.is_cancelled()).is_some();
         // After a restart, the status objects already speak of the commit that the Repository names.
-        let is_reported =
-            || round.number == 1 && session.board.repository().status.commit.map(|it| it.id) == commit;
+        let is_reported = || {
+            round.number == 1 && session.status_writer.repository().status.commit.map(|it| it.id) == commit
+        };
         let has_new_inputs = values_changed || (worker.timers.is_new(round) && !is_reported());
         worker.timers.waited |= values_changed;
         Self {
@@ -278,11 +282,11 @@ impl<'a> Pass<'a> {
     }
 
     /// Tells the other releases what this one wants.
-    pub fn declare(&self, claim: Option<Claim>, grip: Grip, wants: Wants) {
+    pub fn declare(&self, desired_state: Option<DesiredState>, grip: Grip, wants: Wants) {
         // What another folder or ref says of a release that the daemon goes on running is not its word.
         let grip = if self.round.layout.foreign && self.suspension().is_none() { Grip::Fast } else { grip };
         *self.member.slot.shared.lock() =
-            Shared::new(&self.owner.release, &self.worker.state, &self.spec, claim, grip);
+            Shared::new(&self.owner.release, &self.worker.state, &self.spec, desired_state, grip);
         self.member.reach(|milestones| milestones.wants = wants);
     }
 
@@ -290,7 +294,7 @@ impl<'a> Pass<'a> {
     pub fn share(&self) {
         let known = self.member.slot.shared.lock().clone();
         let wants = self.member.milestones.borrow().wants;
-        self.declare(known.neighbour.claim.clone(), known.grip, wants);
+        self.declare(known.sibling.desired_state.clone(), known.grip, wants);
     }
 
     pub fn outlook(&self) -> Outlook {
@@ -298,8 +302,8 @@ impl<'a> Pass<'a> {
         if is_paused && self.role == Role::Preview { Outlook::Resumed } else { Outlook::Now }
     }
 
-    pub fn neighbours(&self, clusters: &BTreeSet<Option<ClusterName>>) -> Neighbours {
-        self.round.neighbours(self.name(), clusters, self.outlook(), &self.worker.state.record.not_awaited)
+    pub fn siblings(&self, clusters: &BTreeSet<Option<ClusterName>>) -> Siblings {
+        self.round.siblings(self.name(), clusters, self.outlook(), &self.worker.state.record.not_awaited)
     }
 
     /// Whether Helm's rules apply. Where that was not recorded and git is not at hand, they do, as they delete less.
@@ -360,7 +364,7 @@ impl From<Failure> for Stop {
 
 impl From<cluster::Error> for Failure {
     fn from(error: cluster::Error) -> Self {
-        Self::new(Part::Cluster, &error, error.is_passing())
+        Self::new(Part::Cluster, &error, error.is_transient())
     }
 }
 
@@ -372,7 +376,7 @@ impl From<cluster::Error> for Stop {
 
 impl From<state::Error> for Failure {
     fn from(error: state::Error) -> Self {
-        Self::new(Part::State, &error, error.is_passing())
+        Self::new(Part::State, &error, error.is_transient())
     }
 }
 

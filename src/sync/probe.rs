@@ -5,13 +5,13 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{index::Sight, services::Access, stale::Claims};
+use super::{index::Observed, services::Access, stale::Claims};
 use crate::{
     cluster::{Applied, Client, Discovery, Error, Query, Resource, kinds},
     manifest::{GroupKind, Live, ObjectId, Owner, Refusal},
     plan::{
-        Claim, Finding, Leftovers, Preparation, Probe, Standing, Wanted, additions, carry, injected_bundles,
-        may_own_claims, unchangeable,
+        Comparison, DesiredObject, DesiredState, DryRun, EntryState, Leftovers, Preparation, additions,
+        carry, injected_bundles, may_own_claims, unchangeable,
     },
     release::Spec,
 };
@@ -19,15 +19,15 @@ use crate::{
 const REPLICAS: &str = "/spec/replicas";
 
 /// How a manifest stands in an inventory, if it has been applied just as it is.
-type AppliedAs<'a> = dyn Fn(&Wanted) -> Option<Standing> + Sync + 'a;
+type AppliedAs<'a> = dyn Fn(&DesiredObject) -> Option<EntryState> + Sync + 'a;
 
-pub(super) struct Prober<'a> {
+pub(super) struct DryRunner<'a> {
     client: &'a Client,
     discovery: &'a Discovery,
     owner: &'a Owner,
     spec: &'a Spec,
-    claim: &'a Claim,
-    sight: &'a Sight,
+    desired_state: &'a DesiredState,
+    observed: &'a Observed,
     applied_as: &'a AppliedAs<'a>,
     /// The targets of each namespace's autoscalers.
     autoscaled: Mutex<HashMap<Option<Arc<str>>, Vec<Value>>>,
@@ -44,14 +44,14 @@ fn verdict<T>(result: Result<T, Error>) -> Result<Result<T, Refusal>, Error> {
     }
 }
 
-impl<'a> Prober<'a> {
+impl<'a> DryRunner<'a> {
     pub fn new(
         access: &'a Access,
         discovery: &'a Discovery,
         owner: &'a Owner,
         spec: &'a Spec,
-        claim: &'a Claim,
-        sight: &'a Sight,
+        desired_state: &'a DesiredState,
+        observed: &'a Observed,
         applied_as: &'a AppliedAs<'a>,
     ) -> Self {
         let client = &access.client;
@@ -60,8 +60,8 @@ impl<'a> Prober<'a> {
             discovery,
             owner,
             spec,
-            claim,
-            sight,
+            desired_state,
+            observed,
             applied_as,
             autoscaled: Mutex::default(),
             volume_claims: Claims::default(),
@@ -70,15 +70,15 @@ impl<'a> Prober<'a> {
     }
 
     /// `changed` are fields in which git's value prevails over what a controller has added.
-    pub async fn probe(&self, wanted: &Wanted, changed: &[String]) -> Result<Finding, Error> {
+    pub async fn probe(&self, desired: &DesiredObject, changed: &[String]) -> Result<Comparison, Error> {
         if let Some(error) = self.outage.get() {
             return Err(error.clone());
         }
-        self.ask(wanted, changed).await.inspect_err(|error| drop(self.outage.set(error.clone())))
+        self.ask(desired, changed).await.inspect_err(|error| drop(self.outage.set(error.clone())))
     }
 
-    async fn ask(&self, wanted: &Wanted, changed: &[String]) -> Result<Finding, Error> {
-        let (object, id, body) = (&wanted.object, &wanted.place.id, wanted.body(self.owner));
+    async fn ask(&self, desired: &DesiredObject, changed: &[String]) -> Result<Comparison, Error> {
+        let (object, id, body) = (&desired.object, &desired.object_ref.id, desired.body(self.owner));
         let resource = match self.discovery.resource(&object.kind, &object.api_version) {
             Ok(resource) => resource,
             Err(unserved) => {
@@ -86,14 +86,14 @@ impl<'a> Prober<'a> {
                     Some(other_version) => self.client.get(other_version, id).await?,
                     None => None,
                 };
-                return Ok(Finding::unserved(wanted, &body, live, unserved.to_string()));
+                return Ok(Comparison::unserved(desired, &body, live, unserved.to_string()));
             }
         };
         // The object may change between the two requests, and then they do not describe one state.
         let mut tries = 0;
         let probe = loop {
             tries += 1;
-            let probe = self.compare(wanted, resource, body.clone(), changed).await?;
+            let probe = self.compare(desired, resource, body.clone(), changed).await?;
             let torn = match (&probe.live, &probe.answer) {
                 (Some(live), Ok(after)) => live.resource_version() != after.resource_version(),
                 (_, Err(refusal)) => refusal.code == 409,
@@ -105,24 +105,24 @@ impl<'a> Prober<'a> {
         };
         if probe.answer.as_ref().is_err_and(Refusal::is_unserved) && probe.live.is_none() {
             let why = format!("the cluster no longer serves {} in {}", object.kind.kind, object.api_version);
-            return Ok(Finding::unserved(wanted, &body, None, why));
+            return Ok(Comparison::unserved(desired, &body, None, why));
         }
-        self.sight.note(id, probe.live.as_ref());
-        Ok(Finding::new(wanted, &body, probe))
+        self.observed.note(id, probe.live.as_ref());
+        Ok(Comparison::new(desired, &body, probe))
     }
 
     async fn compare(
         &self,
-        wanted: &Wanted,
+        desired: &DesiredObject,
         resource: &Resource,
         mut body: Value,
         changed: &[String],
-    ) -> Result<Probe, Error> {
-        let (client, id) = (self.client, &wanted.place.id);
+    ) -> Result<DryRun, Error> {
+        let (client, id) = (self.client, &desired.object_ref.id);
         let (mut answer, live) = self.dry_run_and_read(resource, id, &body).await?;
         let warnings =
             answer.as_mut().map(|applied| std::mem::take(&mut applied.warnings)).unwrap_or_default();
-        let mut probe = Probe {
+        let mut probe = DryRun {
             live: None,
             answer: answer.map(|applied| applied.live),
             recreatable: false,
@@ -134,7 +134,7 @@ impl<'a> Prober<'a> {
         let Some(live) = live else { return Ok(probe) };
         let (as_written, leftovers) = (body.clone(), Leftovers::on(&live));
         let preparation = &mut probe.preparation;
-        preparation.carried = self.carried(wanted, &live, &body, probe.answer.as_ref().ok()).await?;
+        preparation.carried = self.carried(desired, &live, &body, probe.answer.as_ref().ok()).await?;
         if let Ok(applied) = &probe.answer {
             probe.additions = additions(&id.kind, &body, &live, applied);
             probe.additions.retain(|field| !changed.contains(field));
@@ -146,7 +146,7 @@ impl<'a> Prober<'a> {
         }
         let refusal = probe.answer.as_ref().err().filter(|refusal| refusal.is_immutable());
         if let Some(fields) =
-            refusal.and_then(|it| unchangeable(wanted, &live, it, (self.applied_as)(wanted)))
+            refusal.and_then(|it| unchangeable(desired, &live, it, (self.applied_as)(desired)))
         {
             let mut as_it_is = body.clone();
             carry(&mut as_it_is, &live, &fields.pointers);
@@ -217,7 +217,7 @@ impl<'a> Prober<'a> {
         body: &Value,
     ) -> Result<(Result<Applied, Refusal>, Option<Live>), Error> {
         let (dry_run, read) = (self.client.dry_apply(resource, id, body), self.client.get(resource, id));
-        let (answer, live) = if self.sight.get(id).is_some() {
+        let (answer, live) = if self.observed.get(id).is_some() {
             let (answer, live) = tokio::join!(dry_run, read);
             (verdict(answer)?, live)
         } else {
@@ -245,12 +245,12 @@ impl<'a> Prober<'a> {
     /// The fields that keep their live value: ignored ones, and a replica count that is not git's to set.
     async fn carried(
         &self,
-        wanted: &Wanted,
+        desired: &DesiredObject,
         live: &Live,
         body: &Value,
         after: Option<&Live>,
     ) -> Result<Vec<String>, Error> {
-        let id = &wanted.place.id;
+        let id = &desired.object_ref.id;
         let rules = self.spec.drift.ignore.iter().filter(|rule| rule.matches(id));
         let mut carried: Vec<String> = rules.flat_map(|rule| rule.paths.clone()).collect();
         let (count, written) =
@@ -279,12 +279,12 @@ impl<'a> Prober<'a> {
                 Err(error) if error.has_code(403) => Vec::new(),
                 listed => listed?.0,
             };
-            let namespace = &*self.claim.target.namespace;
+            let namespace = &*self.desired_state.target.namespace;
             let here = |object: &&Arc<crate::manifest::Object>| {
                 object.kind == autoscalers.kind
                     && Some(object.namespace.as_deref().unwrap_or(namespace)) == id.namespace.as_deref()
             };
-            let declared = self.claim.objects.iter().filter(here).map(|object| object.to_value());
+            let declared = self.desired_state.objects.iter().filter(here).map(|object| object.to_value());
             known.insert(id.namespace.clone(), listed.into_iter().chain(declared).collect());
         }
         let targets = |autoscaler: &Value| {

@@ -20,10 +20,9 @@ use crate::{
     config::ClusterName,
     manifest::GroupKind,
     plan::{
-        Action, Disposal, Doubts, Entry, HoldReason, Neighbours, Place, PrunePolicy, Stage, Stale, StaleWait,
-        Standing, dispose, removal_order,
+        Action, Entry, EntryState, HoldReason, LookalikeRules, ObjectRef, Part, PruneDecision, PrunePolicy,
+        Siblings, Stage, Stale, StaleWait, Wait, decide_prune, removal_order,
     },
-    state::{Part, Wait},
 };
 
 /// One cluster's share of a prune.
@@ -32,84 +31,91 @@ pub(super) struct Ground<'a> {
     pub access: Access,
     pub discovery: Arc<Discovery>,
     served: Box<dyn Fn(&GroupKind) -> bool + Send + Sync>,
-    neighbours: Neighbours,
-    wholesale: Option<HoldReason>,
+    siblings: Siblings,
+    blanket_hold: Option<HoldReason>,
     pub claims: Claims,
 }
 
-pub(super) fn is_container(place: &Place) -> bool {
-    Stage::of(&place.id.kind) == Stage::Containers
+pub(super) fn is_container(object_ref: &ObjectRef) -> bool {
+    Stage::of(&object_ref.id.kind) == Stage::Containers
 }
 
 impl Pass<'_> {
-    pub async fn prune(&mut self, goal: &Goal, selects: impl Fn(&Place) -> bool) -> Result<(), Stop> {
+    pub async fn prune(&mut self, goal: &Goal, selects: impl Fn(&ObjectRef) -> bool) -> Result<(), Stop> {
         self.explain_survivors(goal);
-        let mut by_cluster = BTreeMap::<_, Vec<Place>>::new();
-        for place in
-            self.worker.state.inventory.keys().filter(|place| self.is_stale(goal, place) && selects(place))
+        let mut by_cluster = BTreeMap::<_, Vec<ObjectRef>>::new();
+        for object_ref in self
+            .worker
+            .state
+            .inventory
+            .keys()
+            .filter(|object_ref| self.is_stale(goal, object_ref) && selects(object_ref))
         {
-            by_cluster.entry(place.cluster.clone()).or_default().push(place.clone());
+            by_cluster.entry(object_ref.cluster.clone()).or_default().push(object_ref.clone());
         }
         if by_cluster.is_empty() {
             return Ok(());
         }
         // `prune: first` comes here twice.
-        self.outcome.waits.retain(|wait| matches!(wait, Wait::Fight { .. }));
+        self.outcome.waits.retain(|wait| matches!(wait, Wait::Conflict { .. }));
         self.outcome.steps.retain(
-            |step| !matches!(&step.action, Action::Hold(why) if !why.holds_write() && selects(&step.place)),
+            |step| !matches!(&step.action, Action::Hold(why) if !why.holds_write() && selects(&step.object_ref)),
         );
         let (round, clusters): (_, BTreeSet<_>) = (self.round, by_cluster.keys().cloned().collect());
         self.wait(None, round.all_rendered()).await?;
-        for (cluster, places) in by_cluster {
-            match self.prune_cluster(goal, &cluster, &places).await {
+        for (cluster, object_refs) in by_cluster {
+            match self.prune_cluster(goal, &cluster, &object_refs).await {
                 // Nothing can be unlabelled on a cluster that is gone, and nothing is lost by forgetting it.
                 Err(Stop::Failed(failure))
-                    if failure.part == Part::Cluster && !failure.passing && self.forgets() =>
+                    if failure.part == Part::Cluster && !failure.transient && self.forgets() =>
                 {
                     self.outcome.warnings.push(format!(
                         "forgot {} objects on cluster {}",
-                        places.len(),
+                        object_refs.len(),
                         cluster.as_deref().unwrap_or_default()
                     ));
-                    places.iter().for_each(|place| self.forget(place));
+                    object_refs.iter().for_each(|object_ref| self.forget(object_ref));
                 }
                 other => other?,
             }
         }
-        self.offer_waiting_deletes(&self.neighbours(&clusters).never_rendered).await
+        self.offer_waiting_deletes(&self.siblings(&clusters).never_rendered).await
     }
 
     async fn prune_cluster(
         &mut self,
         goal: &Goal,
         cluster: &Option<ClusterName>,
-        places: &[Place],
+        object_refs: &[ObjectRef],
     ) -> Result<(), Stop> {
         let access = self.access(cluster)?;
         let mut discovery = access.client.discovery().await?;
         let known = discovery.clone();
         let served = Box::new(move |kind: &GroupKind| known.preferred(kind).is_some());
-        let doubts = Doubts { served: &served, aliases: self.role == Role::Write };
-        let Some(neighbours) = self.await_neighbours(cluster, places, doubts).await? else {
-            self.list_recorded_holds(|place| places.binary_search(place).is_ok());
+        let lookalikes = LookalikeRules { served: &served, aliases: self.role == Role::Write };
+        let Some(siblings) = self.await_neighbours(cluster, object_refs, lookalikes).await? else {
+            self.list_recorded_holds(|object_ref| object_refs.binary_search(object_ref).is_ok());
             return Ok(());
         };
         self.check_cluster(cluster, &access).await?;
-        if places.iter().any(|place| discovery.preferred(&place.id.kind).is_none() || is_container(place)) {
+        if object_refs
+            .iter()
+            .any(|object_ref| discovery.preferred(&object_ref.id.kind).is_none() || is_container(object_ref))
+        {
             discovery = access.client.discovery_since(Some(self.started)).await?;
         }
-        let wholesale = if neighbours.unknown.is_none() { self.any_wholesale_hold(goal) } else { None };
+        let blanket_hold = if siblings.unknown.is_none() { self.any_wholesale_hold(goal) } else { None };
         let ground =
-            Ground { goal, access, discovery, served, neighbours, wholesale, claims: Claims::default() };
+            Ground { goal, access, discovery, served, siblings, blanket_hold, claims: Claims::default() };
         let preview = self.role == Role::Preview;
-        let mut judged = self.judge(&ground, places, preview).await?;
+        let mut judged = self.judge(&ground, object_refs, preview).await?;
         if preview {
             self.take_stock(&ground, judged);
             return Ok(());
         }
         let containers: Vec<_> = judged
-            .extract_if(.., |(stale, _)| is_container(&stale.place))
-            .map(|(stale, _)| stale.place)
+            .extract_if(.., |(stale, _)| is_container(&stale.object_ref))
+            .map(|(stale, _)| stale.object_ref)
             .collect();
         let emptied = self.carry_out_disposals(&ground, judged).await?;
         self.member.reach(|milestones| milestones.emptied = true);
@@ -125,38 +131,40 @@ impl Pass<'_> {
     async fn await_neighbours(
         &mut self,
         cluster: &Option<ClusterName>,
-        places: &[Place],
-        doubts: Doubts<'_>,
-    ) -> Result<Option<Neighbours>, Stop> {
+        object_refs: &[ObjectRef],
+        lookalikes: LookalikeRules<'_>,
+    ) -> Result<Option<Siblings>, Stop> {
         let (round, clusters) = (self.round, BTreeSet::from([cluster.clone()]));
-        let neighbours = self.neighbours(&clusters);
-        let heirs: BTreeSet<_> = places
+        let siblings = self.siblings(&clusters);
+        let next_owners: BTreeSet<_> = object_refs
             .iter()
-            .filter_map(|place| neighbours.heir(place, &doubts))
-            .map(|heir| heir.name.clone())
+            .filter_map(|object_ref| siblings.next_owner(object_ref, &lookalikes))
+            .map(|next_owner| next_owner.name.clone())
             .collect();
         let holds = &self.worker.state.record.holds;
         for member in round.members.values().filter(|member| member.milestones.borrow().wants != Wants::Known)
         {
             self.wake_on(member.reached(|milestones| milestones.wants == Wants::Known));
         }
-        let has_hook = places.iter().any(|place| {
-            self.worker.state.inventory.get(place).is_some_and(|it| it.standing == Standing::Hook)
+        let has_hook = object_refs.iter().any(|object_ref| {
+            self.worker.state.inventory.get(object_ref).is_some_and(|it| it.entry_state == EntryState::Hook)
         });
-        let needs_reads = !heirs.is_empty() || has_hook || holds.values().any(|hold| hold.approval.is_some());
-        if let Some(why) = neighbours.unknown_to(&self.owner.release).filter(|_| !needs_reads) {
-            let is_unheld = |place: &&Place| holds.get(place).is_none_or(|hold| !hold.is_step());
-            let places: Vec<_> = places.iter().filter(is_unheld).cloned().collect();
-            self.outcome.waits.extend((!places.is_empty()).then_some(Wait::Stale { places, why }));
+        let needs_reads =
+            !next_owners.is_empty() || has_hook || holds.values().any(|hold| hold.approval.is_some());
+        if let Some(why) = siblings.unknown_to(&self.owner.release).filter(|_| !needs_reads) {
+            let is_unheld =
+                |object_ref: &&ObjectRef| holds.get(object_ref).is_none_or(|hold| !hold.is_step());
+            let object_refs: Vec<_> = object_refs.iter().filter(is_unheld).cloned().collect();
+            self.outcome.waits.extend((!object_refs.is_empty()).then_some(Wait::Stale { object_refs, why }));
             return Ok(None);
         }
-        let rests = |place: &Place| {
+        let rests = |object_ref: &ObjectRef| {
             let may_have_changed = |reason: &HoldReason| {
                 matches!(reason, HoldReason::InUse { .. }) && self.trigger != Trigger::Watch
             };
-            holds.get(place).is_some_and(|hold| {
+            holds.get(object_ref).is_some_and(|hold| {
                 let is_judged =
-                    hold.is_step() && hold.subject.is_some() && !self.worker.unjudged.contains(place);
+                    hold.is_step() && hold.subject.is_some() && !self.worker.unjudged.contains(object_ref);
                 is_judged && hold.approval.is_none() && !may_have_changed(&hold.reason)
             })
         };
@@ -164,33 +172,36 @@ impl Pass<'_> {
             && self.trigger != Trigger::FullCheck
             && !self.approves_all()
             && !self.keeps_all()
-            && heirs.is_empty()
-            && places.iter().all(rests)
+            && next_owners.is_empty()
+            && object_refs.iter().all(rests)
         {
             return Ok(None);
         }
         // Before our own apply, an heir that depends on us could wait for ever.
         if self.role == Role::Write && self.member.milestones.borrow().applied {
-            for heir in heirs.iter().filter_map(|name| round.members.get(name)) {
+            for next_owner in next_owners.iter().filter_map(|name| round.members.get(name)) {
                 let deadline = Instant::now() + if self.is_daemon() { GRACE } else { self.timeout() };
-                if self.wait(Some(deadline), heir.reached(|milestones| milestones.applied)).await?.is_none()
+                if self
+                    .wait(Some(deadline), next_owner.reached(|milestones| milestones.applied))
+                    .await?
+                    .is_none()
                     || self.is_daemon()
                 {
-                    let mut changes = heir.milestones.subscribe();
+                    let mut changes = next_owner.milestones.subscribe();
                     self.wake_on(async move { drop(changes.changed().await) });
                 }
             }
         }
-        Ok(Some(self.neighbours(&clusters)))
+        Ok(Some(self.siblings(&clusters)))
     }
 
     /// Other releases may be pruning what is inside these.
-    async fn await_other_tenants(&mut self, containers: &[Place]) -> Result<(), Stop> {
-        let inside = |place: &Place| {
+    async fn await_other_tenants(&mut self, containers: &[ObjectRef]) -> Result<(), Stop> {
+        let inside = |object_ref: &ObjectRef| {
             containers.iter().any(|outer| {
-                place.id.namespace.as_ref() == Some(&outer.id.name)
+                object_ref.id.namespace.as_ref() == Some(&outer.id.name)
                     || (outer.id.kind.is_crd()
-                        && outer.id.name.ends_with(&format!(".{}", place.id.kind.group)))
+                        && outer.id.name.ends_with(&format!(".{}", object_ref.id.kind.group)))
             })
         };
         let (round, deadline) = (self.round, Instant::now() + self.timeout());
@@ -199,13 +210,13 @@ impl Pass<'_> {
             // One that this release depends on is waiting for this one to go.
             let follows_us = self.outcome.removing
                 && super::dependencies::releases(&self.session.name, &self.spec)
-                    .any(|id| id.name == other.neighbour.name);
+                    .any(|id| id.name == other.sibling.name);
             if !follows_us
                 && other
-                    .neighbour
+                    .sibling
                     .inventory
                     .keys()
-                    .any(|place| inside(place) && !other.neighbour.wants(place))
+                    .any(|object_ref| inside(object_ref) && !other.sibling.wants(object_ref))
             {
                 self.wait(Some(deadline), member.reached(|milestones| milestones.emptied)).await?;
             }
@@ -216,8 +227,8 @@ impl Pass<'_> {
     pub fn policy<'p>(&'p self, ground: &'p Ground) -> PrunePolicy<'p> {
         PrunePolicy {
             owner: &self.owner,
-            claim: &ground.goal.claim,
-            neighbours: &ground.neighbours,
+            desired_state: &ground.goal.desired_state,
+            siblings: &ground.siblings,
             inventory: &self.worker.state.inventory,
             served: &ground.served,
             holds: &self.worker.state.record.holds,
@@ -225,7 +236,7 @@ impl Pass<'_> {
             keeps_all: self.keeps_all(),
             cause: self.prune_cause(),
             has_chart: self.has_chart(),
-            wholesale: ground.wholesale.clone(),
+            blanket_hold: ground.blanket_hold.clone(),
             preview: self.role == Role::Preview,
         }
     }
@@ -233,12 +244,12 @@ impl Pass<'_> {
     async fn judge(
         &mut self,
         ground: &Ground<'_>,
-        places: &[Place],
+        object_refs: &[ObjectRef],
         with_contents: bool,
-    ) -> Result<Vec<(Stale, Disposal)>, Stop> {
-        let read = |index: usize| Box::pin(self.read_stale(ground, &places[index], with_contents));
+    ) -> Result<Vec<(Stale, PruneDecision)>, Stop> {
+        let read = |index: usize| Box::pin(self.read_stale(ground, &object_refs[index], with_contents));
         let results =
-            self.unless_halted(concurrently(places.len(), ground.access.client.window(), read)).await?;
+            self.unless_halted(concurrently(object_refs.len(), ground.access.client.window(), read)).await?;
         let (mut stale, mut unread) = (Vec::new(), false);
         for result in results {
             unread |=
@@ -248,52 +259,58 @@ impl Pass<'_> {
         if unread {
             return Err(Stop::Explained);
         }
-        let disposals = dispose(&self.policy(ground), &stale);
-        Ok(stale.into_iter().zip(disposals).collect())
+        let decisions = decide_prune(&self.policy(ground), &stale);
+        Ok(stale.into_iter().zip(decisions).collect())
     }
 
     /// Takes note of all that needs no request, and gives back the rest in the order of its removal.
     pub fn take_stock(
         &mut self,
         ground: &Ground,
-        mut judged: Vec<(Stale, Disposal)>,
-    ) -> Vec<(Stale, Disposal)> {
+        mut judged: Vec<(Stale, PruneDecision)>,
+    ) -> Vec<(Stale, PruneDecision)> {
         let preview = self.role == Role::Preview;
-        judged.sort_by_key(|(stale, _)| removal_order(&stale.place.id.kind, stale.entry.wave));
-        judged.retain(|(stale, disposal)| {
-            let place = &stale.place;
-            if preview || matches!(disposal, Disposal::Hold(_)) {
-                self.outcome.steps.extend(stale.step(disposal));
+        judged.sort_by_key(|(stale, _)| removal_order(&stale.object_ref.id.kind, stale.entry.wave));
+        judged.retain(|(stale, decision)| {
+            let object_ref = &stale.object_ref;
+            if preview || matches!(decision, PruneDecision::Hold(_)) {
+                self.outcome.steps.extend(stale.step(decision));
             }
-            match disposal {
+            match decision {
                 // The heir's own preview shows it as a move.
-                Disposal::Wait(StaleWait::HandOver(_))
-                    if preview && ground.neighbours.wanting(place).next().is_some() => {}
-                Disposal::Wait(why) => {
+                PruneDecision::Wait(StaleWait::HandOver(_))
+                    if preview && ground.siblings.wanting(object_ref).next().is_some() => {}
+                PruneDecision::Wait(why) => {
                     match self.outcome.waits.last_mut() {
-                        Some(Wait::Stale { places, why: same }) if same == why => places.push(place.clone()),
+                        Some(Wait::Stale { object_refs, why: same }) if same == why => {
+                            object_refs.push(object_ref.clone())
+                        }
                         _ => self
                             .outcome
                             .waits
-                            .push(Wait::Stale { places: vec![place.clone()], why: why.clone() }),
+                            .push(Wait::Stale { object_refs: vec![object_ref.clone()], why: why.clone() }),
                     }
-                    if !preview && ground.neighbours.wanting(place).next().is_some() {
-                        self.worker.state.record.holds.remove(place);
+                    if !preview && ground.siblings.wanting(object_ref).next().is_some() {
+                        self.worker.state.record.holds.remove(object_ref);
                     }
                 }
                 _ if preview => {}
-                Disposal::Forget => self.forget(place),
-                Disposal::Hold(hold) => {
-                    self.worker.unjudged.remove(place);
-                    self.worker.state.record.holds.insert(place.clone(), hold.clone());
+                PruneDecision::Forget => self.forget(object_ref),
+                PruneDecision::Hold(hold) => {
+                    self.worker.unjudged.remove(object_ref);
+                    self.worker.state.record.holds.insert(object_ref.clone(), hold.clone());
                 }
-                Disposal::RetainHook => {
-                    self.worker.state.record.holds.remove(place);
-                    self.worker
-                        .state
-                        .set(place, Some(Entry { standing: Standing::KeptHook, ..stale.entry.clone() }));
+                PruneDecision::RetainHook => {
+                    self.worker.state.record.holds.remove(object_ref);
+                    self.worker.state.set(
+                        object_ref,
+                        Some(Entry { entry_state: EntryState::KeptHook, ..stale.entry.clone() }),
+                    );
                 }
-                Disposal::Keep | Disposal::LeaveHook | Disposal::Bequeath(_) | Disposal::Delete => {
+                PruneDecision::Keep
+                | PruneDecision::LeaveHook
+                | PruneDecision::Relabel(_)
+                | PruneDecision::Delete => {
                     return true;
                 }
             }
@@ -302,11 +319,11 @@ impl Pass<'_> {
         judged
     }
 
-    pub fn forget(&mut self, place: &Place) {
+    pub fn forget(&mut self, object_ref: &ObjectRef) {
         if self.role == Role::Write {
-            self.worker.state.set(place, None);
-            self.worker.unjudged.remove(place);
-            self.worker.state.record.holds.remove(place);
+            self.worker.state.set(object_ref, None);
+            self.worker.unjudged.remove(object_ref);
+            self.worker.state.record.holds.remove(object_ref);
         }
     }
 }

@@ -5,29 +5,30 @@ use super::{
     round::Declared,
 };
 use crate::{
-    plan::{Entry, HoldReason, Place, PruneCause, Standing, some_of},
+    plan::{Entry, EntryState, HoldReason, ObjectRef, PruneCause, Removal, some_of},
     release::Prune,
-    state::Removal,
 };
 
 impl Pass<'_> {
     /// Without git's word, only what a person approved goes, what an uninstall leaves behind, and what a
     /// revision after the one rolled back to has created.
-    pub fn is_stale(&self, goal: &Goal, place: &Place) -> bool {
-        let standing = self.worker.state.inventory.get(place).map(|entry| entry.standing);
-        if goal.claim.wants(place) || (standing == Some(Standing::KeptHook) && !self.outcome.removing) {
+    pub fn is_stale(&self, goal: &Goal, object_ref: &ObjectRef) -> bool {
+        let entry_state = self.worker.state.inventory.get(object_ref).map(|entry| entry.entry_state);
+        if goal.desired_state.wants(object_ref)
+            || (entry_state == Some(EntryState::KeptHook) && !self.outcome.removing)
+        {
             return false;
         }
         let (state, git) = (&self.worker.state, self.worker.candidate.iter().flatten().next());
         let left_by_rollback =
-            state.record.pin.as_ref().zip(state.inventory.get(place)).is_some_and(|(pin, entry)| {
-                entry.standing != Standing::Leaving && entry.created_by > Some(pin.revision)
+            state.record.pin.as_ref().zip(state.inventory.get(object_ref)).is_some_and(|(pin, entry)| {
+                entry.entry_state != EntryState::Leaving && entry.created_by > Some(pin.revision)
             });
-        let approved = state.record.holds.get(place).is_some_and(|hold| hold.approval.is_some());
+        let approved = state.record.holds.get(object_ref).is_some_and(|hold| hold.approval.is_some());
         match (&self.member.declared, git) {
             _ if !goal.superseded || left_by_rollback => true,
             (Declared::Present(_), Some(git)) => {
-                !git.claim.wants(place) && (approved || self.outcome.errors.is_empty())
+                !git.desired_state.wants(object_ref) && (approved || self.outcome.errors.is_empty())
             }
             (Declared::Present(_) | Declared::Broken(_), _) => false,
             (Declared::Removed | Declared::Unknown, _) => approved,
@@ -38,12 +39,13 @@ impl Pass<'_> {
     pub fn explain_survivors(&mut self, goal: &Goal) {
         let state = &self.worker.state;
         let Some(pin) = state.record.pin.as_ref().filter(|_| goal.superseded) else { return };
-        let survives = |(place, entry): &(&Place, &Entry)| {
-            !matches!(entry.standing, Standing::Leaving | Standing::Hook | Standing::KeptHook)
-                && !goal.claim.wants(place)
-                && !self.is_stale(goal, place)
+        let survives = |(object_ref, entry): &(&ObjectRef, &Entry)| {
+            !matches!(entry.entry_state, EntryState::Leaving | EntryState::Hook | EntryState::KeptHook)
+                && !goal.desired_state.wants(object_ref)
+                && !self.is_stale(goal, object_ref)
         };
-        let survivors: Vec<_> = state.inventory.iter().filter(survives).map(|(place, _)| place).collect();
+        let survivors: Vec<_> =
+            state.inventory.iter().filter(survives).map(|(object_ref, _)| object_ref).collect();
         if !survivors.is_empty() {
             let (revision, survivors) = (pin.revision, some_of(&survivors));
             self.outcome.warnings.push(format!(
@@ -95,7 +97,7 @@ impl Pass<'_> {
         } else if !record.origin.is_empty() && record.declared != layout.declared {
             Some(HoldReason::LayoutChanged)
         } else {
-            let is_empty = goal.claim.objects.iter().all(|object| object.markers.hook.is_some());
+            let is_empty = goal.desired_state.objects.iter().all(|object| object.markers.hook.is_some());
             (is_empty && matches!(self.member.declared, Declared::Present(_)))
                 .then_some(HoldReason::RendersNothing)
         }

@@ -15,9 +15,8 @@ use crate::{
     cluster::{Discovery, Query, Resource, kinds},
     health::{self, Verdict},
     manifest::Live,
-    plan::{Action, Entry, Place, Standing, Wanted},
+    plan::{Action, DesiredObject, Entry, EntryState, Health, ObjectRef, Unhealthy},
     release::DriftMode,
-    state::{Ailing, Health},
 };
 
 /// How long a custom resource's controller has to write a first status, before it is taken to have none.
@@ -32,7 +31,11 @@ const MOST_REPLANS: u32 = 3;
 
 impl Pass<'_> {
     /// `Stop::Explained` if something failed or the time ran out; the outcome's health then says what.
-    pub async fn await_health(&mut self, access: &Access, mut pending: Vec<&Wanted>) -> Result<(), Stop> {
+    pub async fn await_health(
+        &mut self,
+        access: &Access,
+        mut pending: Vec<&DesiredObject>,
+    ) -> Result<(), Stop> {
         let discovery = self.cover_new_kinds(access, &pending).await?;
         let newcomers = self.newcomers(&pending);
         let (deadline, mut bell, mut next_inquiry) =
@@ -41,7 +44,7 @@ impl Pass<'_> {
             bell.mark_unchanged();
             let judged: Vec<_> = pending
                 .iter()
-                .map(|wanted| (*wanted, self.verdict(&discovery, wanted, &newcomers)))
+                .map(|desired| (*desired, self.verdict(&discovery, desired, &newcomers)))
                 .filter(|(_, verdict)| *verdict != Some(Verdict::Ready))
                 .collect();
             if judged.is_empty() {
@@ -65,25 +68,30 @@ impl Pass<'_> {
                 && self.worker.last_write.is_none_or(|at| at < self.started || self.outcome.rolling))
                 || Instant::now() >= next_inquiry
             {
-                self.inquire(access, &discovery, telling.iter().map(|(wanted, _)| *wanted).collect()).await;
+                self.inquire(access, &discovery, telling.iter().map(|(desired, _)| *desired).collect()).await;
                 next_inquiry = Instant::now() + LATER_INQUIRIES;
             }
             let timed_out = is_over && failed.is_empty() && self.outcome.rolling;
-            let ailing =
-                telling.iter().map(|(wanted, verdict)| self.ailing(wanted, verdict, timed_out)).collect();
+            let unhealthy_objects = telling
+                .iter()
+                .map(|(desired, verdict)| self.unhealthy_objects(desired, verdict, timed_out))
+                .collect();
             self.outcome.health = if timed_out || !failed.is_empty() {
-                Health::Failed(ailing)
+                Health::Failed(unhealthy_objects)
             } else {
-                Health::Waiting(ailing)
+                Health::Waiting(unhealthy_objects)
             };
             let unreported = judged.iter().any(|(_, verdict)| *verdict == Some(Verdict::Unreported));
             if is_over {
-                failed.iter().for_each(|(wanted, _)| self.remember_failed_job(wanted));
+                failed.iter().for_each(|(desired, _)| self.remember_failed_job(desired));
                 return Err(Stop::Explained);
             }
-            pending = judged.into_iter().map(|(wanted, _)| wanted).collect();
-            let unwatched: Vec<_> =
-                pending.iter().filter(|wanted| !self.worker.sight.watch(&wanted.place.id)).copied().collect();
+            pending = judged.into_iter().map(|(desired, _)| desired).collect();
+            let unwatched: Vec<_> = pending
+                .iter()
+                .filter(|desired| !self.worker.observed.watch(&desired.object_ref.id))
+                .copied()
+                .collect();
             let poll = (!unwatched.is_empty() || unreported)
                 .then(|| Instant::now() + if unreported { POLL / 8 } else { POLL });
             let until = [Some(deadline), Some(next_inquiry), poll].into_iter().flatten().min();
@@ -100,26 +108,31 @@ impl Pass<'_> {
     async fn cover_new_kinds(
         &mut self,
         access: &Access,
-        wanted: &[&Wanted],
+        desired: &[&DesiredObject],
     ) -> Result<std::sync::Arc<Discovery>, Stop> {
         let (discovery, mut kinds) = (access.client.discovery().await?, Kinds::new());
-        for Wanted { object, place } in
-            wanted.iter().filter(|wanted| !self.worker.sight.covers(&wanted.place.id))
+        for DesiredObject { object, object_ref } in
+            desired.iter().filter(|desired| !self.worker.observed.covers(&desired.object_ref.id))
         {
             if let Ok(resource) = discovery.resource(&object.kind, &object.api_version) {
                 kinds
                     .entry(object.kind.clone())
                     .or_insert_with(|| (resource.clone(), Default::default()))
                     .1
-                    .insert(place.id.namespace.clone());
+                    .insert(object_ref.id.namespace.clone());
             }
         }
-        let added =
-            self.session.services.index.sight(access, &self.session.name, &kinds, &self.spec.health).await?;
-        self.worker.sight.extend(added);
+        let added = self
+            .session
+            .services
+            .index
+            .observed(access, &self.session.name, &kinds, &self.spec.health)
+            .await?;
+        self.worker.observed.extend(added);
         // A shared watch may not have delivered them yet.
-        let unseen = wanted.iter().filter(|wanted| {
-            kinds.contains_key(&wanted.object.kind) && self.worker.sight.get(&wanted.place.id).is_none()
+        let unseen = desired.iter().filter(|desired| {
+            kinds.contains_key(&desired.object.kind)
+                && self.worker.observed.get(&desired.object_ref.id).is_none()
         });
         self.read_again(access, &discovery, &unseen.copied().collect::<Vec<_>>()).await?;
         Ok(discovery)
@@ -129,46 +142,49 @@ impl Pass<'_> {
         &self,
         access: &Access,
         discovery: &Discovery,
-        wanted: &[&Wanted],
+        desired: &[&DesiredObject],
     ) -> Result<(), Stop> {
         let read = |index: usize| async move {
-            let Wanted { object, place } = wanted[index];
+            let DesiredObject { object, object_ref } = desired[index];
             if let Ok(resource) = discovery.resource(&object.kind, &object.api_version) {
-                self.worker.sight.note(&place.id, access.client.get(resource, &place.id).await?.as_ref());
+                self.worker
+                    .observed
+                    .note(&object_ref.id, access.client.get(resource, &object_ref.id).await?.as_ref());
             }
             Ok::<_, Stop>(())
         };
-        concurrently(wanted.len(), access.client.window(), read).await.into_iter().collect()
+        concurrently(desired.len(), access.client.window(), read).await.into_iter().collect()
     }
 
     /// What this pass has just made, and a controller may not have seen yet. Earlier waves have had their time.
-    fn newcomers(&self, pending: &[&Wanted]) -> BTreeSet<Place> {
+    fn newcomers(&self, pending: &[&DesiredObject]) -> BTreeSet<ObjectRef> {
         let steps =
             self.outcome.steps.iter().filter(|step| matches!(step.action, Action::Create | Action::Replace));
-        let made: BTreeSet<_> = steps.map(|step| &step.place).collect();
-        let last_wave = pending.iter().map(|wanted| wanted.object.markers.wave).max();
-        let is_new =
-            |wanted: &&&Wanted| Some(wanted.object.markers.wave) == last_wave && made.contains(&wanted.place);
-        pending.iter().filter(is_new).map(|wanted| wanted.place.clone()).collect()
+        let made: BTreeSet<_> = steps.map(|step| &step.object_ref).collect();
+        let last_wave = pending.iter().map(|desired| desired.object.markers.wave).max();
+        let is_new = |desired: &&&DesiredObject| {
+            Some(desired.object.markers.wave) == last_wave && made.contains(&desired.object_ref)
+        };
+        pending.iter().filter(is_new).map(|desired| desired.object_ref.clone()).collect()
     }
 
     /// `None` if it should be there and is not.
     fn verdict(
         &self,
         discovery: &Discovery,
-        wanted: &Wanted,
-        newcomers: &BTreeSet<Place>,
+        desired: &DesiredObject,
+        newcomers: &BTreeSet<ObjectRef>,
     ) -> Option<Verdict> {
-        let Wanted { object, place } = wanted;
-        let Some(seen) = self.worker.sight.get(&place.id) else {
-            let standing = self.worker.state.inventory.get(place).map(|entry| entry.standing);
+        let DesiredObject { object, object_ref } = desired;
+        let Some(seen) = self.worker.observed.get(&object_ref.id) else {
+            let entry_state = self.worker.state.inventory.get(object_ref).map(|entry| entry.entry_state);
             let tolerated = self.drift_mode() != DriftMode::Correct
-                || self.outcome.drift.iter().any(|drift| drift.place == *place);
-            return match standing {
-                Some(Standing::Failed { .. }) => {
+                || self.outcome.drift.iter().any(|drift| drift.object_ref == *object_ref);
+            return match entry_state {
+                Some(EntryState::Failed { .. }) => {
                     Some(Verdict::Failed("it failed, and its TTL has removed it".to_owned()))
                 }
-                _ => (tolerated || wanted.removes_itself()).then_some(Verdict::Ready),
+                _ => (tolerated || desired.removes_itself()).then_some(Verdict::Ready),
             };
         };
         Some(match seen.verdict(&object.kind, &self.spec.health) {
@@ -179,7 +195,7 @@ impl Pass<'_> {
                     .worker
                     .last_write
                     .is_some_and(|written| written.elapsed() < FIRST_STATUS.min(self.timeout() / 2));
-                if expects_status && is_new && newcomers.contains(place) && self.outcome.rolling {
+                if expects_status && is_new && newcomers.contains(object_ref) && self.outcome.rolling {
                     Verdict::Unreported
                 } else {
                     Verdict::Ready
@@ -189,7 +205,12 @@ impl Pass<'_> {
         })
     }
 
-    fn ailing(&self, wanted: &Wanted, verdict: &Option<Verdict>, timed_out: bool) -> Ailing {
+    fn unhealthy_objects(
+        &self,
+        desired: &DesiredObject,
+        verdict: &Option<Verdict>,
+        timed_out: bool,
+    ) -> Unhealthy {
         let mut message = match verdict {
             Some(Verdict::Progressing(why) | Verdict::Failed(why)) => why.clone(),
             Some(_) => "no controller has written its status yet".to_owned(),
@@ -198,30 +219,39 @@ impl Pass<'_> {
         if timed_out {
             message = format!("not ready after {}: {message}", humantime::format_duration(self.timeout()));
         }
-        if let Some(trouble) = self.worker.troubles.get(&wanted.place) {
+        if let Some(trouble) = self.worker.troubles.get(&desired.object_ref) {
             message = format!("{message}; {trouble}");
         }
-        Ailing { place: wanted.place.clone(), message: crate::plan::scrub(&message, &wanted.object) }
+        Unhealthy {
+            object_ref: desired.object_ref.clone(),
+            message: crate::plan::scrub(&message, &desired.object),
+        }
     }
 
-    fn remember_failed_job(&mut self, wanted: &Wanted) {
-        if wanted.removes_itself() {
-            let entry = Entry::new(&wanted.object, Standing::Failed { digest: wanted.object.digest });
-            self.worker.state.set(&wanted.place, Some(entry));
+    fn remember_failed_job(&mut self, desired: &DesiredObject) {
+        if desired.removes_itself() {
+            let entry = Entry::new(&desired.object, EntryState::Failed { digest: desired.object.digest });
+            self.worker.state.set(&desired.object_ref, Some(entry));
         }
     }
 
     /// A workload only says that it is not available. Its Pods say why.
-    async fn inquire(&mut self, access: &Access, discovery: &Discovery, ailing: Vec<&Wanted>) {
-        let workloads =
-            ailing.into_iter().filter(|wanted| matches!(&*wanted.object.kind.group, "apps" | "batch"));
+    async fn inquire(
+        &mut self,
+        access: &Access,
+        discovery: &Discovery,
+        unhealthy_objects: Vec<&DesiredObject>,
+    ) {
+        let workloads = unhealthy_objects
+            .into_iter()
+            .filter(|desired| matches!(&*desired.object.kind.group, "apps" | "batch"));
         let workloads: Vec<_> = workloads.take(MOST_INQUIRIES).collect();
         self.worker.troubles.clear();
-        for Wanted { object, place } in workloads {
+        for DesiredObject { object, object_ref } in workloads {
             let Some(resource) = discovery.preferred(&object.kind) else { continue };
-            if let Ok(Some(live)) = access.client.get(resource, &place.id).await {
+            if let Ok(Some(live)) = access.client.get(resource, &object_ref.id).await {
                 let trouble = health::pod_trouble(&pods_of(access, resource, &live).await);
-                self.worker.troubles.extend(trouble.map(|trouble| (place.clone(), trouble)));
+                self.worker.troubles.extend(trouble.map(|trouble| (object_ref.clone(), trouble)));
             }
         }
     }

@@ -9,8 +9,11 @@ use super::{Error, Session, pass::Worker, slot::Slot};
 use crate::{
     config::{ReleaseId, ReleaseName},
     manifest::{Digest, Hasher, HookPhase},
-    plan::{Approval, HoldReason, Holds, Place, some_of},
-    state::{self, Health, Outcome, Record, Removal, RolloutState, Severity, Suspension},
+    plan::{
+        Approval, Health, HoldReason, Holds, ObjectRef, Outcome, Record, Removal, RolloutState, Severity,
+        Suspension, some_of,
+    },
+    state,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,7 +22,7 @@ pub enum Request {
     /// No objects means all that `seen` stands for.
     Approve {
         release: ReleaseName,
-        objects: Vec<Place>,
+        objects: Vec<ObjectRef>,
         seen: Digest,
         keep: bool,
     },
@@ -45,8 +48,8 @@ pub enum Request {
 /// Stands for the steps that a person was shown, so that an approval covers those and no others.
 pub fn holds_digest(holds: &Holds) -> Digest {
     let mut hasher = Hasher::default();
-    for (place, hold) in holds {
-        hasher.add_json(&(place, hold.subject));
+    for (object_ref, hold) in holds {
+        hasher.add_json(&(object_ref, hold.subject));
     }
     hasher.finish()
 }
@@ -117,7 +120,7 @@ impl Request {
                 retry_failed_hooks(record);
                 // The person has seen the list, which is all that these were waiting for.
                 record.holds.retain(|_, hold| {
-                    hold.is_step() && !hold.reason.is_wholesale() && !hold.reason.holds_write()
+                    hold.is_step() && !hold.reason.is_blanket() && !hold.reason.holds_write()
                 });
             }
         }
@@ -154,20 +157,22 @@ fn retry_failed_hooks(record: &mut Record) {
 fn approve(
     id: &ReleaseId,
     record: &mut Record,
-    objects: &[Place],
+    objects: &[ObjectRef],
     seen: Digest,
     keep: bool,
 ) -> Result<(), String> {
     if holds_digest(&record.holds) != seen {
         return Err(format!("what {id} holds has changed since it was listed; run the command again"));
     }
-    for (place, hold) in
-        record.holds.iter_mut().filter(|(place, _)| objects.is_empty() || objects.contains(place))
+    for (object_ref, hold) in
+        record.holds.iter_mut().filter(|(object_ref, _)| objects.is_empty() || objects.contains(object_ref))
     {
         match &hold.reason {
             reason if keep && reason.holds_write() && objects.is_empty() => {}
             reason if keep && reason.holds_write() => {
-                return Err(format!("{place} waits to be written, not deleted, so --keep does not apply"));
+                return Err(format!(
+                    "{object_ref} waits to be written, not deleted, so --keep does not apply"
+                ));
             }
             reason => {
                 if *reason == HoldReason::Undeclared {
@@ -188,7 +193,7 @@ impl Session {
     /// The caller then begins a round. In a preview the effect stays in memory.
     pub async fn take(&self, request: &Request, preview: bool) -> Result<Vec<ReleaseName>, Error> {
         // A release that has never got as far as a write is known from its status alone.
-        for name in self.board.release_names() {
+        for name in self.status_writer.release_names() {
             self.slots
                 .lock()
                 .entry(name)
@@ -208,7 +213,7 @@ impl Session {
             Request::Uninstall { release: Some(release), keep: false, .. } => {
                 let depends = |slot: &&Arc<Slot>| {
                     let shared = slot.shared.lock();
-                    shared.depends_on.contains(release) && !shared.neighbour.inventory.is_empty()
+                    shared.depends_on.contains(release) && !shared.sibling.inventory.is_empty()
                 };
                 let dependants: Vec<_> =
                     all.iter().filter(|(_, slot)| depends(slot)).map(|(name, _)| name).collect();
@@ -267,7 +272,7 @@ impl Session {
             return Ok(None);
         }
         request.edit(&self.id(name), &mut worker, blanket).map_err(Error::Declined)?;
-        (worker.findings, worker.fights) = Default::default();
+        (worker.comparisons, worker.fights) = Default::default();
         if !preview {
             let saved = self.store.save(name, &mut worker.state).await;
             worker.state_in_doubt = saved.is_err();

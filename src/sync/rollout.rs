@@ -8,22 +8,25 @@ use super::{
 };
 use crate::{
     manifest::HookPhase,
-    plan::{Action, Cause, HoldReason, Place, Plan, Wanted, Write},
+    plan::{
+        Action, Cause, DesiredObject, Failure, Gate, Health, HoldReason, ObjectRef, Part, Plan, RolloutState,
+        Wait, Write,
+    },
     release::{OnFailure, Prune},
-    state::{Failure, Gate, Health, Part, RolloutState, Wait},
 };
 
 /// From this many writes on, the status says "applying" before they start.
 const WORTH_ANNOUNCING: usize = 50;
 
 impl Pass<'_> {
-    pub async fn roll_out(&mut self, goal: &Goal, wanted: &[Wanted], plan: Plan) -> Result<(), Stop> {
+    pub async fn roll_out(&mut self, goal: &Goal, desired: &[DesiredObject], plan: Plan) -> Result<(), Stop> {
         if plan.held.iter().any(|(_, hold)| hold.reason == HoldReason::Undeclared) && plan.writes.is_empty() {
             return Err(Stop::Explained);
         }
-        let access = self.access(&goal.claim.target.cluster)?;
-        let (errors_before, may_stop_short) = (self.outcome.errors.len(), plan.may_stop_short(&goal.claim));
-        let result = self.deploy(goal, &access, wanted, plan).await;
+        let access = self.access(&goal.desired_state.target.cluster)?;
+        let (errors_before, may_stop_short) =
+            (self.outcome.errors.len(), plan.may_stop_short(&goal.desired_state));
+        let result = self.deploy(goal, &access, desired, plan).await;
         if let Err(Stop::Failed(failure)) = &result {
             self.outcome.fail(failure.clone());
         }
@@ -34,14 +37,14 @@ impl Pass<'_> {
                 }
                 let ready = self.outcome.errors.is_empty()
                     && self.outcome.gate.is_none()
-                    && self.outcome.phase() == crate::state::Phase::Ready;
+                    && self.outcome.phase() == crate::plan::Phase::Ready;
                 self.member.reach(|milestones| milestones.ready = ready);
                 Ok(())
             }
             Err(Stop::Failed(_) | Stop::Explained) => {
                 self.member.reach(|milestones| milestones.ready = false);
                 let is_final = matches!(self.outcome.health, Health::Failed(_))
-                    || self.outcome.errors[errors_before..].iter().any(|error| !error.passing);
+                    || self.outcome.errors[errors_before..].iter().any(|error| !error.transient);
                 if self.outcome.rolling && is_final {
                     self.give_up(goal).await?;
                 }
@@ -56,8 +59,12 @@ impl Pass<'_> {
                 let stale = state
                     .inventory
                     .iter()
-                    .filter(|(place, entry)| !goal.claim.wants(place) && !entry.standing.is_hook())
-                    .filter(|(place, _)| state.record.holds.get(place).is_none_or(|hold| !hold.is_step()))
+                    .filter(|(object_ref, entry)| {
+                        !goal.desired_state.wants(object_ref) && !entry.entry_state.is_hook()
+                    })
+                    .filter(|(object_ref, _)| {
+                        state.record.holds.get(object_ref).is_none_or(|hold| !hold.is_step())
+                    })
                     .count();
                 self.outcome.waits.extend((stale > 0).then_some(Wait::PruneAfterHealthy(stale)));
                 Err(Stop::Explained)
@@ -70,16 +77,18 @@ impl Pass<'_> {
         &mut self,
         goal: &Goal,
         access: &Access,
-        wanted: &[Wanted],
+        desired: &[DesiredObject],
         plan: Plan,
     ) -> Result<(), Stop> {
-        let (rolling, may_stop_short) = (self.outcome.rolling, plan.may_stop_short(&goal.claim));
+        let (rolling, may_stop_short) = (self.outcome.rolling, plan.may_stop_short(&goal.desired_state));
         let is_whole = plan.held.is_empty();
-        let left_out: BTreeSet<&Place> =
-            plan.held.iter().map(|(step, _)| &step.place).chain(&plan.ceded).collect();
-        let judged: Vec<&Wanted> = wanted
+        let left_out: BTreeSet<&ObjectRef> =
+            plan.held.iter().map(|(step, _)| &step.object_ref).chain(&plan.taken_over).collect();
+        let judged: Vec<&DesiredObject> = desired
             .iter()
-            .filter(|wanted| wanted.object.markers.hook.is_none() && !left_out.contains(&wanted.place))
+            .filter(|desired| {
+                desired.object.markers.hook.is_none() && !left_out.contains(&desired.object_ref)
+            })
             .collect();
         let (hooks, mut writes): (Vec<_>, Vec<_>) =
             plan.writes.into_iter().partition(|write| matches!(write.step.action, Action::Hook(_)));
@@ -98,7 +107,7 @@ impl Pass<'_> {
         // A hook, or an earlier wave, may need a new Namespace or CRD. Repairs need not wait for a stuck rollout.
         let runs_first = hooks.iter().any(|hook| hook.step.action == Action::Hook(HookPhase::PreSync));
         let goes_first = |write: &mut Write| {
-            let kind = &write.wanted.object.kind;
+            let kind = &write.desired.object.kind;
             (write.step.action == Action::Create && (kind.is_namespace() || (kind.is_crd() && runs_first)))
                 || (write.step.cause == Cause::Drift && goal.fresh.is_none())
         };
@@ -109,25 +118,25 @@ impl Pass<'_> {
         }
         self.is_late = false;
         self.apply(access, first).await?;
-        self.run_hooks(access, wanted, HookPhase::PreSync, &hooks, None).await?;
+        self.run_hooks(access, desired, HookPhase::PreSync, &hooks, None).await?;
         self.is_late = runs_first;
         if self.spec.prune == Prune::First {
             self.mark_leaving(goal, |_| !goal.superseded);
             self.prune(goal, |_| true).await?;
         }
         let waits = self.spec.health.wait && !self.round.options.no_wait;
-        let in_waves = wanted.iter().filter(|wanted| {
-            wanted
+        let in_waves = desired.iter().filter(|desired| {
+            desired
                 .object
                 .markers
                 .hook
                 .as_ref()
                 .is_none_or(|hook| hook.phases.iter().any(|(phase, _)| *phase == HookPhase::Sync))
         });
-        let mut waves: BTreeSet<i32> = in_waves.map(|wanted| wanted.object.markers.wave).collect();
+        let mut waves: BTreeSet<i32> = in_waves.map(|desired| desired.object.markers.wave).collect();
         while let Some(wave) = waves.pop_first() {
             let own: Vec<_> =
-                writes.extract_if(.., |write| write.wanted.object.markers.wave == wave).collect();
+                writes.extract_if(.., |write| write.desired.object.markers.wave == wave).collect();
             // Until its turn an object stands as it was applied, so that it can be repaired if that never comes.
             if may_stop_short && (!own.is_empty() || waves.is_empty()) {
                 self.intend(&own);
@@ -136,9 +145,9 @@ impl Pass<'_> {
             }
             self.apply(access, own).await?;
             self.is_late = true;
-            self.run_hooks(access, wanted, HookPhase::Sync, &hooks, Some(wave)).await?;
+            self.run_hooks(access, desired, HookPhase::Sync, &hooks, Some(wave)).await?;
             if rolling && waits && !waves.is_empty() {
-                let so_far = judged.iter().copied().filter(|wanted| wanted.object.markers.wave <= wave);
+                let so_far = judged.iter().copied().filter(|desired| desired.object.markers.wave <= wave);
                 self.await_health(access, so_far.collect()).await?;
             }
         }
@@ -151,14 +160,16 @@ impl Pass<'_> {
             self.await_health(access, judged).await?;
             self.outcome.health = Health::Ready;
         }
-        self.run_hooks(access, wanted, HookPhase::Sync, &[], None).await?;
-        self.run_hooks(access, wanted, HookPhase::PostSync, &hooks, None).await
+        self.run_hooks(access, desired, HookPhase::Sync, &[], None).await?;
+        self.run_hooks(access, desired, HookPhase::PostSync, &hooks, None).await
     }
 
     async fn keep_up_unreached(&mut self, goal: &Goal) -> Result<(), Stop> {
         // What another release is to take over is no longer this one's to repair, or to roll back.
-        let neighbours = self.neighbours(&BTreeSet::from([goal.claim.target.cluster.clone()]));
-        self.mark_leaving(goal, |place| !goal.superseded && neighbours.wanting(place).next().is_some());
+        let siblings = self.siblings(&BTreeSet::from([goal.desired_state.target.cluster.clone()]));
+        self.mark_leaving(goal, |object_ref| {
+            !goal.superseded && siblings.wanting(object_ref).next().is_some()
+        });
         match self.repair_unreached(goal).await {
             Err(Stop::Explained) => Ok(()),
             other => other,
@@ -183,8 +194,8 @@ impl Pass<'_> {
         let obstacle = self.outcome.gate.take().filter(|gate| !matches!(gate, Gate::RollingBack { .. }));
         self.outcome.gate = obstacle.or_else(|| self.pin(None));
         let message = format!("it was not rolled back to revision {}{cause}", refused.revision);
-        let passing = self.outcome.errors.iter().any(|error| error.passing);
-        self.outcome.fail(Failure::new(Part::Apply, message, passing));
+        let transient = self.outcome.errors.iter().any(|error| error.transient);
+        self.outcome.fail(Failure::new(Part::Apply, message, transient));
     }
 
     /// The revision has failed. It can still turn Ready by itself, unless it is rolled back here.

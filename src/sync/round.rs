@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::{self, ClusterName, ReleaseName},
     manifest::PruneMarker,
-    plan::{HoldReason, Inventory, Neighbours, Place, Unrendered, is_mass_delete},
+    plan::{HoldReason, Inventory, ObjectRef, Siblings, Unrendered, is_mass_delete},
     release::Release,
     source::Snapshot,
 };
@@ -61,7 +61,7 @@ pub(super) struct Member {
     /// As the round found it.
     pub inventory: Arc<Inventory>,
     /// Deletes that were already held for a reason of their own.
-    pub held: BTreeSet<Place>,
+    pub held: BTreeSet<ObjectRef>,
 }
 
 pub(super) enum Declared {
@@ -158,18 +158,17 @@ impl Round {
     }
 
     /// `not_awaited` are releases that have never rendered, and that a person has said not to wait for.
-    pub(super) fn neighbours(
+    pub(super) fn siblings(
         &self,
         own: &ReleaseName,
         clusters: &BTreeSet<Option<ClusterName>>,
         outlook: Outlook,
         not_awaited: &BTreeSet<ReleaseName>,
-    ) -> Neighbours {
-        let (mut neighbours, mut unknown, mut never_rendered) =
-            (Neighbours::default(), Vec::new(), Vec::new());
+    ) -> Siblings {
+        let (mut siblings, mut unknown, mut never_rendered) = (Siblings::default(), Vec::new(), Vec::new());
         for (name, member) in self.members.iter().filter(|(name, _)| *name != own) {
             let shared = member.slot.shared.lock().clone();
-            neighbours.others.push(shared.seen(outlook));
+            siblings.others.push(shared.seen(outlook));
             match member.milestones.borrow().wants {
                 Wants::Known => {}
                 Wants::Unknown if shared.has_never_rendered => never_rendered.push(name.clone()),
@@ -180,16 +179,16 @@ impl Round {
             }
         }
         let awaited = never_rendered.iter().find(|name| !not_awaited.contains(name));
-        neighbours.unknown = unknown.first().copied().or(awaited).map(|name| format!("release {name}"));
+        siblings.unknown = unknown.first().copied().or(awaited).map(|name| format!("release {name}"));
         if !self.problems.is_empty() {
-            neighbours.unknown = Some("a broken moorline.yaml".to_owned());
+            siblings.unknown = Some("a broken moorline.yaml".to_owned());
         } else if unknown.is_empty() && !never_rendered.is_empty() {
-            neighbours.never_rendered = match awaited {
+            siblings.never_rendered = match awaited {
                 Some(_) => Unrendered::Approvable(never_rendered),
                 None => Unrendered::Approved(never_rendered),
             };
         }
-        neighbours
+        siblings
     }
 
     /// Whether this commit, taken over all releases, deletes so much that it must be a mistake.
@@ -202,12 +201,17 @@ impl Round {
                 self.members.values().map(|member| member.slot.shared.lock().seen(outlook)).collect();
             let (mut stale, mut total) = (0, 0);
             for (member, own) in self.members.values().zip(&all).filter(|(member, _)| is_known(member)) {
-                let wanted = |place: &Place| own.wants(place) || all.iter().any(|other| other.wants(place));
-                for (place, entry) in member.inventory.iter().filter(|(_, entry)| !entry.standing.is_hook()) {
+                let desired = |object_ref: &ObjectRef| {
+                    own.wants(object_ref) || all.iter().any(|other| other.wants(object_ref))
+                };
+                for (object_ref, entry) in
+                    member.inventory.iter().filter(|(_, entry)| !entry.entry_state.is_hook())
+                {
                     total += 1;
-                    let stays =
-                        own.keeps_all || entry.prune == PruneMarker::Never || member.held.contains(place);
-                    stale += usize::from(!stays && !wanted(place));
+                    let stays = own.keeps_all
+                        || entry.prune == PruneMarker::Never
+                        || member.held.contains(object_ref);
+                    stale += usize::from(!stays && !desired(object_ref));
                 }
             }
             is_mass_delete(stale, total).then_some(HoldReason::MassDelete { stale, total })

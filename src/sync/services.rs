@@ -21,9 +21,9 @@ use super::index::Index;
 use crate::{
     cluster::{Address, Change, Client, Query, Resource, kinds},
     config::{self, ClusterName, Config, Namespace, ReleaseId, ServiceAccount},
-    plan::Step,
+    plan::{Outcome, Step},
     source::Sources,
-    state::{News, Outcome},
+    status::StateChange,
 };
 
 pub type Observer = Arc<dyn Fn(&ReleaseId, Progress<'_>) + Send + Sync>;
@@ -46,7 +46,7 @@ pub enum Progress<'a> {
     Done(&'a Step),
     /// Completes the sentence "waiting ...".
     Waiting(&'a str),
-    News(&'a News, &'a Outcome),
+    StateChange(&'a StateChange, &'a Outcome),
     Finished(&'a Outcome),
 }
 

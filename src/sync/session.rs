@@ -16,14 +16,16 @@ use super::{
 use crate::{
     cluster::Fence,
     config::{self, ReleaseId, ReleaseName, RepositoryName},
-    release::{Finder, Found},
-    source::{Resolved, Snapshot},
-    state::{Board, Outcome, Record, ReleaseState, RepositoryState, Store},
+    plan::{Outcome, Record},
+    release::{Finder, Found, Resolved},
+    source::Snapshot,
+    state::{ReleaseState, RepositoryState, Store},
+    status::StatusWriter,
 };
 
 pub struct Session {
     pub name: RepositoryName,
-    pub board: Board,
+    pub status_writer: StatusWriter,
     pub(super) services: Arc<Services>,
     pub(super) fence: Fence,
     pub(super) store: Store,
@@ -50,10 +52,11 @@ impl Session {
     ) -> Result<Arc<Self>, Error> {
         let client = services.home.fenced(fence.unwrap_or(&Fence::default()));
         let store = Store::new(client.clone(), services.instance.clone(), name.clone());
-        let board = Board::new(client, services.instance.clone(), name.clone(), fence.is_some());
+        let status_writer =
+            StatusWriter::new(client, services.instance.clone(), name.clone(), fence.is_some());
         let published = async {
             if fence.is_some()
-                && let Err(error) = board.load().await
+                && let Err(error) = status_writer.load().await
             {
                 tracing::debug!(%error, "cannot read the status objects, so they will be written anew");
             }
@@ -65,7 +68,7 @@ impl Session {
             releases.into_iter().map(|(release, state)| (release.clone(), Slot::new(name, &release, state)));
         Ok(Arc::new(Self {
             name: name.clone(),
-            board,
+            status_writer,
             services: services.clone(),
             fence: fence.cloned().unwrap_or_default(),
             store,
@@ -121,7 +124,7 @@ impl Session {
         slots.retain(|name, slot| {
             declared.contains_key(name) || !slot.worker.try_lock().is_ok_and(|worker| worker.is_spent())
         });
-        for name in slots.keys().cloned().chain(self.board.release_names()) {
+        for name in slots.keys().cloned().chain(self.status_writer.release_names()) {
             let can_tell = snapshot.is_some() && problems.is_empty();
             declared.entry(name).or_insert(if can_tell { Declared::Removed } else { Declared::Unknown });
         }
@@ -136,7 +139,7 @@ impl Session {
                 .or_insert_with(|| Slot::new(&self.name, &name, ReleaseState::default()))
                 .clone();
             let shared = slot.shared.lock().clone();
-            let (inventory, held) = (shared.neighbour.inventory.clone(), shared.held());
+            let (inventory, held) = (shared.sibling.inventory.clone(), shared.held());
             (name, Member { declared, slot, milestones: watch::Sender::default(), inventory, held })
         };
         let members = declared.into_iter().map(member).collect();
@@ -165,7 +168,7 @@ impl Session {
         found.releases.iter().any(|release| release.name == *name)
             || found.broken.iter().any(|broken| broken.name.as_ref().is_none_or(|own| own == name))
             || self.slots.lock().contains_key(name)
-            || self.board.release_names().contains(name)
+            || self.status_writer.release_names().contains(name)
     }
 
     async fn find(&self, snapshot: &Snapshot) -> Result<Found, Error> {

@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 use super::{dependencies, pass::Worker};
 use crate::{
     config::{ReleaseId, ReleaseName, RepositoryName},
-    plan::{Claim, HoldReason, Neighbour, Place},
+    plan::{DesiredState, HoldReason, ObjectRef, Record, Removal, Sibling},
     release::{Prune, Spec},
-    state::{Record, ReleaseState, Removal},
+    state::ReleaseState,
 };
 
 /// One release, across rounds.
@@ -25,7 +25,7 @@ pub(super) struct Slot {
 /// What others may know of a release while its pass runs.
 #[derive(Clone)]
 pub(super) struct Shared {
-    pub neighbour: Arc<Neighbour>,
+    pub sibling: Arc<Sibling>,
     pub grip: Grip,
     pub record: Option<Arc<Record>>,
     pub depends_on: Vec<ReleaseName>,
@@ -58,7 +58,13 @@ impl Slot {
 }
 
 impl Shared {
-    pub fn new(id: &ReleaseId, state: &ReleaseState, spec: &Spec, claim: Option<Claim>, grip: Grip) -> Self {
+    pub fn new(
+        id: &ReleaseId,
+        state: &ReleaseState,
+        spec: &Spec,
+        desired_state: Option<DesiredState>,
+        grip: Grip,
+    ) -> Self {
         let local =
             dependencies::releases(&id.repository, spec).filter(|other| other.repository == id.repository);
         let keeps_all = spec.prune == Prune::Never
@@ -66,26 +72,26 @@ impl Shared {
         let (inventory, frozen) = (state.inventory.clone(), grip != Grip::Loose);
         Self {
             grip,
-            neighbour: Arc::new(Neighbour { name: id.name.clone(), claim, frozen, keeps_all, inventory }),
+            sibling: Arc::new(Sibling { name: id.name.clone(), desired_state, frozen, keeps_all, inventory }),
             has_never_rendered: state.record.revisions.is_empty() && !state.is_damaged,
             record: state.exists().then(|| Arc::new(state.record.clone())),
             depends_on: local.map(|other| other.name).collect(),
         }
     }
 
-    pub fn seen(&self, outlook: Outlook) -> Arc<Neighbour> {
+    pub fn seen(&self, outlook: Outlook) -> Arc<Sibling> {
         match (self.grip, outlook) {
             (Grip::UntilResumed, Outlook::Resumed) => {
-                Arc::new(Neighbour { frozen: false, ..(*self.neighbour).clone() })
+                Arc::new(Sibling { frozen: false, ..(*self.sibling).clone() })
             }
-            _ => self.neighbour.clone(),
+            _ => self.sibling.clone(),
         }
     }
 
-    pub fn held(&self) -> BTreeSet<Place> {
+    pub fn held(&self) -> BTreeSet<ObjectRef> {
         let holds = self.record.iter().flat_map(|record| &record.holds);
         let own_reason =
             holds.filter(|(_, hold)| hold.is_step() && !matches!(hold.reason, HoldReason::MassDelete { .. }));
-        own_reason.map(|(place, _)| place.clone()).collect()
+        own_reason.map(|(object_ref, _)| object_ref.clone()).collect()
     }
 }

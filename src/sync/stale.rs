@@ -12,8 +12,7 @@ use super::{
 use crate::{
     cluster::{Client, Discovery, Error, Query, Resource, Unserved, kinds},
     manifest::{GroupKind, KEPT_BY, Live, ObjectId, PruneMarker},
-    plan::{Contents, Place, Stale, is_from_crds_folder},
-    state::{Failure, Part},
+    plan::{Contents, Failure, ObjectRef, Part, Stale, is_from_crds_folder},
 };
 
 /// A database owns a StatefulSet, which owns the claims; real chains are no longer than this.
@@ -34,16 +33,17 @@ impl Pass<'_> {
     pub async fn read_stale(
         &self,
         ground: &Ground<'_>,
-        place: &Place,
+        object_ref: &ObjectRef,
         with_contents: bool,
     ) -> Result<Option<Stale>, Failure> {
-        let (client, discovery, id) = (&ground.access.client, &ground.discovery, &place.id);
+        let (client, discovery, id) = (&ground.access.client, &ground.discovery, &object_ref.id);
         let failed = |error: Error| {
-            Failure::new(Part::Prune, &error, error.is_passing() || error.has_code(404)).at(place, None)
+            Failure::new(Part::Prune, &error, error.is_transient() || error.has_code(404))
+                .at(object_ref, None)
         };
-        let Some(entry) = self.worker.state.inventory.get(place).cloned() else { return Ok(None) };
+        let Some(entry) = self.worker.state.inventory.get(object_ref).cloned() else { return Ok(None) };
         let mut stale = Stale {
-            place: place.clone(),
+            object_ref: object_ref.clone(),
             entry,
             live: None,
             claims: Some(Vec::new()),
@@ -55,7 +55,7 @@ impl Pass<'_> {
             Some(resource) => resource,
             None if discovery.is_unavailable(&id.kind) => {
                 return Err(Failure::new(Part::Prune, Unserved::Unavailable(id.kind.group.clone()), true)
-                    .at(place, None));
+                    .at(object_ref, None));
             }
             // Its CRD is gone, and took it along.
             None => return Ok(Some(stale)),
@@ -76,7 +76,7 @@ impl Pass<'_> {
                 let message = format!(
                     "{error}; grant that until the object is pruned, or forget the release with `moorline uninstall --keep {release}`"
                 );
-                return Err(Failure::new(Part::Prune, message, false).at(place, None));
+                return Err(Failure::new(Part::Prune, message, false).at(object_ref, None));
             }
             read => read.map_err(failed)?,
         };
@@ -87,18 +87,20 @@ impl Pass<'_> {
         else {
             return Ok(Some(stale));
         };
-        if self.has_chart() && !stale.entry.standing.is_hook() {
-            let last = self.stored_form(place, |_| true).await?;
+        if self.has_chart() && !stale.entry.entry_state.is_hook() {
+            let last = self.stored_form(object_ref, |_| true).await?;
             stale.from_crds_folder = last.is_some_and(|form| is_from_crds_folder(&form.origin));
         }
-        let target = &ground.goal.claim.target;
-        if target.cluster != place.cluster && ground.goal.claim.wants(&target.place(id.clone())) {
+        let target = &ground.goal.desired_state.target;
+        if target.cluster != object_ref.cluster
+            && ground.goal.desired_state.wants(&target.object_ref(id.clone()))
+        {
             let there = self.access(&target.cluster)?.client.get(resource, id).await.map_err(failed)?;
             stale.aliased = there.is_some_and(|there| there.uid() == live.uid());
         }
-        if is_container(place) && with_contents {
+        if is_container(object_ref) && with_contents {
             stale.contents = contents(client, discovery, id, live).await.map_err(failed)?;
-        } else if !is_container(place) {
+        } else if !is_container(object_ref) {
             stale.claims = ground.claims.owned_by(client, discovery, id, live).await.map_err(failed)?;
         }
         Ok(Some(stale))

@@ -63,7 +63,7 @@ impl<'a> Surroundings<'a> {
     }
 
     fn explain(&self, error: cluster::Error) -> String {
-        if error.is_passing() {
+        if error.is_transient() {
             self.unreachable.get_or_init(|| error.clone());
         }
         error.to_string()

@@ -12,8 +12,11 @@ use super::{
 };
 use crate::{
     manifest::{HookPhase, Object},
-    plan::{Action, Approval, Claim, Neighbour, Neighbours, Place, StaleWait, Unrendered},
-    state::{Gate, Record, ReleaseState, Removal, Suspension, Wait},
+    plan::{
+        Action, Approval, DesiredState, Gate, ObjectRef, Record, Removal, Sibling, Siblings, StaleWait,
+        Suspension, Unrendered, Wait,
+    },
+    state::ReleaseState,
 };
 
 const DELETE_PHASES: [HookPhase; 2] = [HookPhase::PreDelete, HookPhase::PostDelete];
@@ -55,7 +58,7 @@ impl Pass<'_> {
         let target = record.in_force().map(|revision| revision.target.clone()).unwrap_or_default();
         let superseded = !asked && !matches!(self.member.declared, Declared::Removed);
         let nothing = Goal {
-            claim: Claim { target, ..Claim::default() },
+            desired_state: DesiredState { target, ..DesiredState::default() },
             fresh: None,
             superseded,
             awaits_dependencies: false,
@@ -73,30 +76,30 @@ impl Pass<'_> {
             self.save().await?;
         }
         let inventory = self.worker.state.inventory.clone();
-        let clusters: BTreeSet<_> = inventory.keys().map(|place| place.cluster.clone()).collect();
+        let clusters: BTreeSet<_> = inventory.keys().map(|object_ref| object_ref.cluster.clone()).collect();
         self.wait(None, round.all_rendered()).await?;
-        let neighbours = self.neighbours(&clusters);
-        let unwanted = inventory.keys().filter(|place| neighbours.wanting(place).next().is_none());
-        let places: Vec<_> = unwanted.cloned().collect();
-        if self.keeps_all() || places.is_empty() {
+        let siblings = self.siblings(&clusters);
+        let unwanted = inventory.keys().filter(|object_ref| siblings.wanting(object_ref).next().is_none());
+        let object_refs: Vec<_> = unwanted.cloned().collect();
+        if self.keeps_all() || object_refs.is_empty() {
             return self.prune(&nothing, |_| true).await;
         }
         if !asked
             && !superseded
             && let Some(name) = self.unready_successor().await?
         {
-            self.outcome.waits.push(Wait::Stale { places, why: StaleWait::Successor(name) });
+            self.outcome.waits.push(Wait::Stale { object_refs, why: StaleWait::Successor(name) });
             return Ok(());
         }
-        let users = self.users(&nothing.claim.target.cluster).await?;
+        let users = self.users(&nothing.desired_state.target.cluster).await?;
         if !users.is_empty() {
             self.outcome.gate = Some(Gate::InUse(users));
             if self.role == Role::Write {
                 return Ok(());
             }
         }
-        let last = self.goal_of_delete_hooks(&nothing, &neighbours).await?;
-        if neighbours.unknown.is_none() {
+        let last = self.goal_of_delete_hooks(&nothing, &siblings).await?;
+        if siblings.unknown.is_none() {
             // They have been Ready, and a later relapse does not bring this release back.
             self.worker.state.record.successors.clear();
         }
@@ -106,7 +109,7 @@ impl Pass<'_> {
         let result = self.prune_between_hooks(&nothing, &last).await;
         // Clearing away the delete hooks is part of running them, and no step that a preview could show.
         self.outcome.steps.retain(|step| {
-            !matches!(step.action, Action::Delete | Action::Keep) || inventory.contains_key(&step.place)
+            !matches!(step.action, Action::Delete | Action::Keep) || inventory.contains_key(&step.object_ref)
         });
         result
     }
@@ -115,45 +118,48 @@ impl Pass<'_> {
     async fn goal_of_delete_hooks(
         &mut self,
         nothing: &Goal,
-        neighbours: &Neighbours,
+        siblings: &Siblings,
     ) -> Result<Option<Goal>, Stop> {
-        let wholesale = neighbours.unknown.is_none() && self.any_wholesale_hold(nothing).is_some();
+        let blanket_hold = siblings.unknown.is_none() && self.any_wholesale_hold(nothing).is_some();
         let ReleaseState { record, inventory, .. } = &self.worker.state;
-        let goes = |place: &Place| match record.holds.get(place) {
+        let goes = |object_ref: &ObjectRef| match record.holds.get(object_ref) {
             Some(hold) if hold.approval.is_some() => {
-                hold.approval == Some(Approval::Proceed) && (hold.is_step() || !wholesale)
+                hold.approval == Some(Approval::Proceed) && (hold.is_step() || !blanket_hold)
             }
             hold => {
                 let is_held = match hold {
-                    Some(hold) => hold.is_step() || neighbours.never_rendered != Unrendered::NotApprovable,
+                    Some(hold) => hold.is_step() || siblings.never_rendered != Unrendered::NotApprovable,
                     None => false,
                 };
-                self.approves_all() || (!nothing.superseded && !wholesale && !is_held)
+                self.approves_all() || (!nothing.superseded && !blanket_hold && !is_held)
             }
         };
-        let deletes = inventory.iter().any(|(place, entry)| {
-            !entry.standing.is_hook() && goes(place) && neighbours.wanting(place).next().is_none()
+        let deletes = inventory.iter().any(|(object_ref, entry)| {
+            !entry.entry_state.is_hook() && goes(object_ref) && siblings.wanting(object_ref).next().is_none()
         });
         let begun = record.hooks.finished.contains(&HookPhase::PreDelete);
-        let Some(revision) = record.in_force().filter(|_| begun || (deletes && neighbours.unknown.is_none()))
+        let Some(revision) = record.in_force().filter(|_| begun || (deletes && siblings.unknown.is_none()))
         else {
             return Ok(None);
         };
-        let claim = Claim { target: revision.target.clone(), objects: self.objects_of(revision).await? };
-        let namespace = (*claim.target.namespace).into();
-        let hooks = claim.objects.iter().filter(|object| runs_in(object, &DELETE_PHASES));
-        let hooks: Vec<_> = hooks.map(|hook| claim.target.place(hook.id_in(&namespace))).collect();
-        let is_successor = |heir: &&Arc<Neighbour>| {
-            record.successors.contains(&heir.name) || hooks.iter().any(|hook| heir.wants(hook))
+        let desired_state =
+            DesiredState { target: revision.target.clone(), objects: self.objects_of(revision).await? };
+        let namespace = (*desired_state.target.namespace).into();
+        let hooks = desired_state.objects.iter().filter(|object| runs_in(object, &DELETE_PHASES));
+        let hooks: Vec<_> =
+            hooks.map(|hook| desired_state.target.object_ref(hook.id_in(&namespace))).collect();
+        let is_successor = |next_owner: &&Arc<Sibling>| {
+            record.successors.contains(&next_owner.name) || hooks.iter().any(|hook| next_owner.wants(hook))
         };
-        let successor = inventory.keys().flat_map(|place| neighbours.wanting(place)).find(is_successor);
-        if let Some(Neighbour { name, .. }) = successor.filter(|_| !begun).map(|heir| &**heir) {
+        let successor =
+            inventory.keys().flat_map(|object_ref| siblings.wanting(object_ref)).find(is_successor);
+        if let Some(Sibling { name, .. }) = successor.filter(|_| !begun).map(|next_owner| &**next_owner) {
             let warning = format!("its delete hooks do not run, as it lives on as the new release {name}");
             self.outcome.warnings.extend((!hooks.is_empty()).then_some(warning));
             return Ok(None);
         }
-        self.worker.stored_objects = Some(claim.objects.clone());
-        Ok(Some(Goal { claim, superseded: true, ..nothing.clone() }))
+        self.worker.stored_objects = Some(desired_state.objects.clone());
+        Ok(Some(Goal { desired_state, superseded: true, ..nothing.clone() }))
     }
 
     async fn prune_between_hooks(&mut self, nothing: &Goal, last: &Goal) -> Result<(), Stop> {
@@ -163,7 +169,9 @@ impl Pass<'_> {
             self.worker.state.record.hooks.finished.insert(HookPhase::PreDelete);
         }
         let finished = self.worker.state.record.hooks.finished.contains(&HookPhase::PostDelete);
-        if finished || !last.claim.objects.iter().any(|object| runs_in(object, &[HookPhase::PostDelete])) {
+        if finished
+            || !last.desired_state.objects.iter().any(|object| runs_in(object, &[HookPhase::PostDelete]))
+        {
             return self.prune(nothing, |_| true).await;
         } else if !writes {
             self.prune(nothing, |_| true).await?;
@@ -172,17 +180,20 @@ impl Pass<'_> {
         // The hooks still need their Namespace, and one may be running from before a crash. Secrets are
         // judged along with a Namespace or CRD, as they wait with one that is held.
         let has_containers = self.worker.state.inventory.keys().any(is_container);
-        let outlasts =
-            |place: &Place| {
-                is_container(place)
-                    || (has_containers && place.id.kind.is_secret())
-                    || last.claim.objects.named(&place.id.name).iter().any(|object| {
-                        runs_in(object, &[HookPhase::PostDelete]) && object.kind == place.id.kind
-                    })
-            };
-        self.prune(nothing, |place| !outlasts(place)).await?;
+        let outlasts = |object_ref: &ObjectRef| {
+            is_container(object_ref)
+                || (has_containers && object_ref.id.kind.is_secret())
+                || last.desired_state.objects.named(&object_ref.id.name).iter().any(|object| {
+                    runs_in(object, &[HookPhase::PostDelete]) && object.kind == object_ref.id.kind
+                })
+        };
+        self.prune(nothing, |object_ref| !outlasts(object_ref)).await?;
         let state = &self.worker.state;
-        if state.inventory.keys().all(|place| outlasts(place) || state.record.holds.contains_key(place)) {
+        if state
+            .inventory
+            .keys()
+            .all(|object_ref| outlasts(object_ref) || state.record.holds.contains_key(object_ref))
+        {
             self.run_phase(last, HookPhase::PostDelete).await?;
             self.prune(nothing, |_| true).await?;
         }
@@ -208,7 +219,7 @@ impl Pass<'_> {
             worker.state_in_doubt = removed.is_err();
             removed?;
         }
-        (worker.sight, worker.stored_objects, worker.candidate, worker.values) = Default::default();
+        (worker.observed, worker.stored_objects, worker.candidate, worker.values) = Default::default();
         worker.was_installed = false;
         self.outcome.removed = true;
         Ok(())

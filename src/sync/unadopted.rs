@@ -13,7 +13,7 @@ use crate::{
     cluster::{self, Address, Query},
     config::ServiceAccount,
     manifest::{KEPT_BY, Live, ObjectId, labels},
-    plan::{Claim, Finding, Neighbours, PreviousRelease, Wanted},
+    plan::{Comparison, DesiredObject, DesiredState, PreviousRelease, Siblings},
 };
 
 const MOST_NAMED: usize = 50;
@@ -32,11 +32,11 @@ impl Pass<'_> {
     pub async fn unadopted(
         &self,
         access: &Access,
-        claim: &Claim,
-        neighbours: &Neighbours,
-        findings: &[(Wanted, Finding)],
+        desired_state: &DesiredState,
+        siblings: &Siblings,
+        comparisons: &[(DesiredObject, Comparison)],
     ) -> Vec<String> {
-        let adopted = findings.iter().filter_map(|(_, finding)| finding.existing.as_ref());
+        let adopted = comparisons.iter().filter_map(|(_, comparison)| comparison.existing.as_ref());
         let previous: BTreeSet<_> = adopted
             .filter(|live| live.owner.is_none())
             .filter_map(|live| live.previous_release.as_ref())
@@ -44,7 +44,7 @@ impl Pass<'_> {
         if previous.is_empty() {
             return Vec::new();
         }
-        let namespace = &*claim.target.namespace;
+        let namespace = &*desired_state.target.namespace;
         let scope =
             (access.address.clone(), access.account.clone().map(|account| (account, namespace.to_owned())));
         let listed = self.round.other_tools.0.lock().entry(scope).or_default().clone();
@@ -55,8 +55,8 @@ impl Pass<'_> {
             }
         };
         let is_unwanted = |id: &&ObjectId| {
-            let place = claim.target.place((*id).clone());
-            !claim.wants(&place) && neighbours.wanting(&place).next().is_none()
+            let object_ref = desired_state.target.object_ref((*id).clone());
+            !desired_state.wants(&object_ref) && siblings.wanting(&object_ref).next().is_none()
         };
         let warning = |release: &PreviousRelease| {
             let left: Vec<_> =

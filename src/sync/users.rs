@@ -12,8 +12,8 @@ use crate::{
     cluster::{Change, Client, Query},
     config::ClusterName,
     manifest::{GroupKind, Live},
+    plan::Gate,
     release::UsedBy,
-    state::Gate,
 };
 
 /// How often the daemon asks again about what no watch covers.
@@ -35,7 +35,7 @@ impl Pass<'_> {
         let (round, mut dependants) = (self.round, Vec::new());
         for (name, member) in &round.members {
             let shared = member.slot.shared.lock().clone();
-            let is_leaving = !shared.neighbour.frozen && shared.neighbour.claim.is_none();
+            let is_leaving = !shared.sibling.frozen && shared.sibling.desired_state.is_none();
             if !shared.depends_on.contains(self.name()) || (is_leaving && self.role == Role::Preview) {
                 continue;
             }
@@ -46,7 +46,7 @@ impl Pass<'_> {
                 self.outcome.gate = None;
             }
             let mut changes = member.milestones.subscribe();
-            if !member.slot.shared.lock().neighbour.inventory.is_empty() {
+            if !member.slot.shared.lock().sibling.inventory.is_empty() {
                 dependants.push(format!("release {name}"));
                 self.wake_on(async move { drop(changes.changed().await) });
             }

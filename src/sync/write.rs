@@ -9,21 +9,21 @@ use super::{Progress, pass::Pass, services::Access};
 use crate::{
     cluster::{self, Client, Resource},
     manifest::{Digest, Fingerprint, Live, Owner},
-    plan::{Action, Preparation, Unverified, Wanted, Write, carry, scrub_values},
+    plan::{Action, DesiredObject, Preparation, Unverified, Write, carry, scrub_values},
 };
 
 /// Why one write did not happen.
-pub(super) enum Setback {
+pub(super) enum WriteError {
     Cluster(cluster::Error),
     Unserved(String),
     /// The object that it displaces is still there.
     Terminating(Vec<String>),
     /// It is not the object that was planned with.
-    Overtaken,
+    OwnerChanged,
     Halted,
 }
 
-impl From<cluster::Error> for Setback {
+impl From<cluster::Error> for WriteError {
     fn from(error: cluster::Error) -> Self {
         Self::Cluster(error)
     }
@@ -35,13 +35,13 @@ impl Pass<'_> {
         access: &Access,
         write: &Write,
         refresh: Option<Instant>,
-    ) -> Result<Fingerprint, Setback> {
+    ) -> Result<Fingerprint, WriteError> {
         if self.halt.is_cancelled() {
-            return Err(Setback::Halted);
+            return Err(WriteError::Halted);
         }
-        let (client, id) = (&access.client, &write.wanted.place.id);
+        let (client, id) = (&access.client, &write.desired.object_ref.id);
         let resource = resource_of(client, write, refresh).await?;
-        let mut body = write.wanted.body(&self.owner);
+        let mut body = write.desired.body(&self.owner);
         let is_in_new_namespace = matches!(write.step.unverified, Some(Unverified::Namespace(_)));
         // The object may have appeared since the plan, which had no sight of it if the step is unverified.
         let may_exist = write.step.action == Action::Create
@@ -53,14 +53,14 @@ impl Pass<'_> {
                         .await?
                 }
                 Some(live) if write.displaces.is_some() && live.owner().as_ref() != Some(&self.owner) => {
-                    return Err(Setback::Overtaken);
+                    return Err(WriteError::OwnerChanged);
                 }
                 Some(live) if write.is_foreign(&live, &self.owner) => {
-                    return Err(Setback::Overtaken);
+                    return Err(WriteError::OwnerChanged);
                 }
                 // Its values are someone's, and the next plan decides whether they may go.
                 Some(live) if may_exist && id.kind.is_secret() && live.owner().is_none() => {
-                    return Err(Setback::Overtaken);
+                    return Err(WriteError::OwnerChanged);
                 }
                 Some(live) => prepare(client, &resource, write, live, &mut body).await?,
                 None => {}
@@ -68,9 +68,9 @@ impl Pass<'_> {
         }
         let live = send(client, &resource, write, &mut body).await?;
         if live.is_terminating() {
-            return Err(Setback::Terminating(live.finalizers()));
+            return Err(WriteError::Terminating(live.finalizers()));
         }
-        self.worker.sight.note(id, Some(&live));
+        self.worker.observed.note(id, Some(&live));
         self.tell(Progress::Done(&write.step));
         Ok(live.fingerprint())
     }
@@ -80,16 +80,16 @@ pub(super) async fn resource_of(
     client: &Client,
     write: &Write,
     refresh: Option<Instant>,
-) -> Result<Arc<Resource>, Setback> {
-    let object = &write.wanted.object;
+) -> Result<Arc<Resource>, WriteError> {
+    let object = &write.desired.object;
     let mut discovery = client.discovery().await?;
     if refresh.is_some() && discovery.resource(&object.kind, &object.api_version).is_err() {
         discovery = client.discovery_since(refresh).await?;
     }
     discovery.resource(&object.kind, &object.api_version).cloned().map_err(|why| {
         match write.step.unverified {
-            Some(Unverified::NewDefinition) => Setback::Unserved("its CRD is not served yet".to_owned()),
-            _ => Setback::Unserved(why.to_string()),
+            Some(Unverified::NewDefinition) => WriteError::Unserved("its CRD is not served yet".to_owned()),
+            _ => WriteError::Unserved(why.to_string()),
         }
     })
 }
@@ -100,21 +100,23 @@ async fn send(
     resource: &Resource,
     write: &Write,
     body: &mut Value,
-) -> Result<Live, Setback> {
-    let Wanted { object, place } = &write.wanted;
-    let mut refusal = match client.apply(resource, &place.id, body).await {
+) -> Result<Live, WriteError> {
+    let DesiredObject { object, object_ref } = &write.desired;
+    let mut refusal = match client.apply(resource, &object_ref.id, body).await {
         Err(cluster::Error::Refused(refusal)) => refusal,
         other => return Ok(other?.live),
     };
     let is_secret = object.kind.is_secret() || object.decrypted;
-    if let Some(live) =
-        if refusal.is_dropped_version() || is_secret { client.get(resource, &place.id).await? } else { None }
-    {
+    if let Some(live) = if refusal.is_dropped_version() || is_secret {
+        client.get(resource, &object_ref.id).await?
+    } else {
+        None
+    } {
         // An earlier step of this very change dropped the version from the CRD.
         if refusal.is_dropped_version() {
             let preparation = Preparation { migrate_versions: true, ..write.preparation.clone() };
             prepare(client, resource, &Write { preparation, ..write.clone() }, live, body).await?;
-            return Ok(client.apply(resource, &place.id, body).await?.live);
+            return Ok(client.apply(resource, &object_ref.id, body).await?.live);
         }
         refusal.message = scrub_values(&refusal.message, &live.0);
     }
@@ -128,10 +130,10 @@ pub(super) async fn prepare(
     write: &Write,
     mut live: Live,
     body: &mut Value,
-) -> Result<(), Setback> {
+) -> Result<(), WriteError> {
     let preparation = &write.preparation;
     if let Some(patch) = preparation.patch(&live, body) {
-        live = client.merge_patch(resource, &write.wanted.place.id, &patch).await?;
+        live = client.merge_patch(resource, &write.desired.object_ref.id, &patch).await?;
     }
     if !preparation.carried.is_empty() {
         carry(body, &live, &preparation.carried);
@@ -147,7 +149,7 @@ pub(super) async fn displace(
     mut old: Live,
     owner: &Owner,
     deletes: bool,
-) -> Result<(), Setback> {
+) -> Result<(), WriteError> {
     if deletes && !old.is_terminating() {
         if old.owner().as_ref() != Some(owner) {
             let patch = json!({"metadata": {"resourceVersion": old.resource_version(), "labels": Value::from_iter(owner.labels())}});
@@ -157,18 +159,18 @@ pub(super) async fn displace(
             return Ok(());
         }
     }
-    Err(Setback::Terminating(old.finalizers()))
+    Err(WriteError::Terminating(old.finalizers()))
 }
 
-impl Setback {
+impl WriteError {
     pub fn is_webhook(&self) -> bool {
         matches!(self, Self::Cluster(error) if error.refusal().is_some_and(|refusal| refusal.is_unreachable_webhook()))
     }
 
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Cluster(error) => {
-                error.is_passing()
+                error.is_transient()
                     || error.refusal().is_some_and(|refusal| {
                         refusal.is_missing_namespace()
                             || refusal.is_terminating_namespace()
@@ -190,7 +192,7 @@ impl Setback {
                 "the old object is terminating, and waits for the finalizer {}",
                 finalizers.join(", ")
             ),
-            Self::Overtaken => "someone else created it after it was planned".to_owned(),
+            Self::OwnerChanged => "someone else created it after it was planned".to_owned(),
             Self::Halted => "interrupted".to_owned(),
         }
     }

@@ -12,16 +12,15 @@ use super::{
 };
 use crate::{
     config::{Namespace, ReleaseId, ReleaseName},
-    manifest::{HookPhase, Object, Objects, Occasion},
-    plan::{Action, Claim, HoldReason, Place},
+    manifest::{HelmOperation, HookPhase, Object, Objects},
+    plan::{Action, DesiredState, Failure, Gate, HoldReason, ObjectRef, Outcome, Part},
     render::Rendered,
     report::Unknown,
-    state::{Failure, Gate, Outcome, Part},
     sync::{Offline, OfflineRelease, Unrendered},
 };
 
 /// Every object but the hooks, with the release that declares it.
-type Placed<'a> = BTreeMap<Place, (&'a ReleaseName, &'a Arc<Object>)>;
+type Placed<'a> = BTreeMap<ObjectRef, (&'a ReleaseName, &'a Arc<Object>)>;
 
 pub struct Comparison<'a> {
     pub instance: &'a Namespace,
@@ -31,7 +30,7 @@ pub struct Comparison<'a> {
     pub before: Placed<'a>,
     pub after: Placed<'a>,
     /// What the head does not want, not even as a hook.
-    pub stale: BTreeSet<Place>,
+    pub stale: BTreeSet<ObjectRef>,
 }
 
 pub fn compare(mut base: Offline, mut head: Offline, instance: &Namespace) -> (Vec<Outcome>, Vec<Unknown>) {
@@ -72,19 +71,19 @@ fn release_of<'a>(side: &'a Offline, id: &ReleaseId) -> Option<&'a OfflineReleas
     side.releases.iter().filter(|release| release.id == *id).min_by_key(|release| release.rendered.is_ok())
 }
 
-pub fn claim(release: &OfflineRelease) -> Option<Claim> {
+pub fn desired_state(release: &OfflineRelease) -> Option<DesiredState> {
     let objects = release.rendered.as_ref().ok()?.objects.clone();
-    Some(Claim { target: release.target.clone(), objects })
+    Some(DesiredState { target: release.target.clone(), objects })
 }
 
 /// Of two releases that declare one object, the one that had it keeps it.
 fn placed<'a>(scopes: &Scopes, side: &'a Offline, before: &Placed) -> Placed<'a> {
     let mut placed = Placed::new();
     for release in &side.releases {
-        for (place, object) in scopes.ordinary(release) {
-            let had_it = before.get(&place).is_some_and(|(name, _)| **name == release.id.name);
-            if had_it || !placed.contains_key(&place) {
-                placed.insert(place, (&release.id.name, object));
+        for (object_ref, object) in scopes.ordinary(release) {
+            let had_it = before.get(&object_ref).is_some_and(|(name, _)| **name == release.id.name);
+            if had_it || !placed.contains_key(&object_ref) {
+                placed.insert(object_ref, (&release.id.name, object));
             }
         }
     }
@@ -99,7 +98,7 @@ impl<'a> Comparison<'a> {
         let mut stale: BTreeSet<_> = before.keys().cloned().collect();
         for release in &head.releases {
             for object in objects(release) {
-                stale.remove(&scopes.place(release, object));
+                stale.remove(&scopes.object_ref(release, object));
             }
         }
         Self { instance, base, head, scopes, before, after, stale }
@@ -112,12 +111,14 @@ impl<'a> Comparison<'a> {
                 Err(error) => return outcome.fail(Failure::new(Part::Render, error, false)),
             }
             outcome.gate = new.spec.suspend.then_some(Gate::SuspendedInGit);
-            self.scopes.ordinary(new).for_each(|(place, object)| self.write(outcome, new, place, object));
-            let content = |release| claim(release).map(|it| (it.objects.digest, it.target));
+            self.scopes
+                .ordinary(new)
+                .for_each(|(object_ref, object)| self.write(outcome, new, object_ref, object));
+            let content = |release| desired_state(release).map(|it| (it.objects.digest, it.target));
             if old.and_then(content) != content(new) {
-                let occasion = if old.is_some() { Occasion::Upgrade } else { Occasion::Install };
+                let operation = if old.is_some() { HelmOperation::Upgrade } else { HelmOperation::Install };
                 let phases = [HookPhase::PreSync, HookPhase::Sync, HookPhase::PostSync];
-                self.hooks(outcome, new, old, &phases, occasion);
+                self.hooks(outcome, new, old, &phases, operation);
             }
             if self.base.declared && !self.head.declared {
                 outcome.steps.iter_mut().for_each(|step| step.action = Action::Hold(HoldReason::Undeclared));
@@ -127,7 +128,7 @@ impl<'a> Comparison<'a> {
             self.prune(outcome, old, new);
             if new.is_none() {
                 let phases = [HookPhase::PreDelete, HookPhase::PostDelete];
-                self.hooks(outcome, old, Some(old), &phases, Occasion::Upgrade);
+                self.hooks(outcome, old, Some(old), &phases, HelmOperation::Upgrade);
             }
         }
     }

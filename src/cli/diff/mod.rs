@@ -10,9 +10,9 @@ mod writes;
 use super::{Error, Global, output, signals, sync::PassArgs};
 use crate::{
     config::{Reference, ReleaseId, Repository},
+    plan::Severity,
     release,
     report::{Kind, Report},
-    state::Severity,
     sync::{self, Offline, render_offline},
 };
 

@@ -4,16 +4,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
-use super::compare::{Comparison, claim};
+use super::compare::{Comparison, desired_state};
 use crate::{
     config::ReleaseName,
     manifest::{Live, Object, Owner},
     plan::{
-        Contents, Disposal, Entry, HoldReason, Holds, Inventory, Neighbour, Neighbours, Place, PruneCause,
-        PrunePolicy, Shown, Stale, Standing, Step, dispose, is_from_crds_folder, is_mass_delete,
+        Contents, Entry, EntryState, HoldReason, Holds, Inventory, ObjectRef, Outcome, PruneCause,
+        PruneDecision, PrunePolicy, Shown, Sibling, Siblings, Stale, Step, Wait, decide_prune,
+        is_from_crds_folder, is_mass_delete,
     },
     release::Prune,
-    state::{Outcome, Wait},
     sync::OfflineRelease,
 };
 
@@ -21,13 +21,14 @@ impl Comparison<'_> {
     /// The planner decides, from the base's objects in place of live ones.
     pub fn prune(&self, outcome: &mut Outcome, old: &OfflineRelease, new: Option<&OfflineRelease>) {
         let owner = Owner { instance: self.instance.clone(), release: old.id.clone() };
-        let left = self.scopes.ordinary(old).filter(|(place, _)| self.stale.contains(place));
-        let (stale, originals): (Vec<_>, Vec<_>) =
-            left.map(|(place, object)| (self.as_if_live(place, object, old, &owner), object)).unzip();
+        let left = self.scopes.ordinary(old).filter(|(object_ref, _)| self.stale.contains(object_ref));
+        let (stale, originals): (Vec<_>, Vec<_>) = left
+            .map(|(object_ref, object)| (self.as_if_live(object_ref, object, old, &owner), object))
+            .unzip();
         if stale.is_empty() {
             return;
         }
-        let wholesale = if self.base.declared != self.head.declared {
+        let blanket_hold = if self.base.declared != self.head.declared {
             Some(HoldReason::LayoutChanged)
         } else if new.is_some_and(|new| self.scopes.ordinary(new).next().is_none()) {
             Some(HoldReason::RendersNothing)
@@ -39,18 +40,18 @@ impl Comparison<'_> {
             inventory: &Default::default(),
             served: &|_| true,
             owner: &owner,
-            claim: &new.and_then(claim).unwrap_or_default(),
-            neighbours: &self.neighbours(&old.id.name),
+            desired_state: &new.and_then(desired_state).unwrap_or_default(),
+            siblings: &self.siblings(&old.id.name),
             holds: &Holds::new(),
             approves_all: false,
             keeps_all: new.unwrap_or(old).spec.prune == Prune::Never,
-            wholesale,
+            blanket_hold,
             preview: true,
             cause: if new.is_some() { PruneCause::Revision } else { PruneCause::ReleaseLeftGit },
             has_chart: old.has_chart,
         };
-        for ((stale, original), disposal) in stale.iter().zip(originals).zip(dispose(&policy, &stale)) {
-            match (stale.step(&disposal), disposal) {
+        for ((stale, original), decision) in stale.iter().zip(originals).zip(decide_prune(&policy, &stale)) {
+            match (stale.step(&decision), decision) {
                 (Some(step), _) => {
                     // As it was written, without the labels that stood in for a cluster's.
                     let shown =
@@ -61,57 +62,63 @@ impl Comparison<'_> {
                         ..step
                     });
                 }
-                (None, Disposal::Wait(why)) => {
-                    outcome.waits.push(Wait::Stale { places: vec![stale.place.clone()], why })
+                (None, PruneDecision::Wait(why)) => {
+                    outcome.waits.push(Wait::Stale { object_refs: vec![stale.object_ref.clone()], why })
                 }
                 (None, _) => {}
             }
         }
     }
 
-    fn as_if_live(&self, place: Place, object: &Object, old: &OfflineRelease, owner: &Owner) -> Stale {
+    fn as_if_live(
+        &self,
+        object_ref: ObjectRef,
+        object: &Object,
+        old: &OfflineRelease,
+        owner: &Owner,
+    ) -> Stale {
         let mut live = object.to_value();
         live["metadata"]["labels"] = json!(BTreeMap::from(owner.labels()));
         let inside = self.after.iter().filter(|(other, _)| {
-            other.cluster == place.cluster && other.id.namespace.as_ref() == Some(&object.name)
+            other.cluster == object_ref.cluster && other.id.namespace.as_ref() == Some(&object.name)
         });
-        let content = |(other, (release, object)): (&Place, &(&ReleaseName, &Arc<Object>))| {
+        let content = |(other, (release, object)): (&ObjectRef, &(&ReleaseName, &Arc<Object>))| {
             let mut owner = owner.clone();
             owner.release.name = (*release).clone();
             (other.id.clone(), Some(owner), object.markers.prune)
         };
         let objects = if object.kind.is_namespace() { inside.map(content).collect() } else { Vec::new() };
         Stale {
-            entry: Entry::new(object, Standing::Leaving),
+            entry: Entry::new(object, EntryState::Leaving),
             live: Some(Live(live)),
             claims: Some(Vec::new()),
             contents: Contents { objects, incomplete: true },
             aliased: false,
             from_crds_folder: old.has_chart && is_from_crds_folder(&object.origin),
-            place,
+            object_ref,
         }
     }
 
     /// The other releases, as they are once all that they want has been applied.
-    fn neighbours(&self, own: &ReleaseName) -> Neighbours {
+    fn siblings(&self, own: &ReleaseName) -> Siblings {
         let others = || self.head.releases.iter().filter(|release| release.id.name != *own);
         let fingerprint = Live(json!({})).fingerprint();
-        let neighbour = |release: &OfflineRelease| {
-            let applied = |(place, object): (Place, &Arc<Object>)| {
-                (place, Entry::new(object, Standing::Applied { digest: object.digest, fingerprint }))
+        let sibling = |release: &OfflineRelease| {
+            let applied = |(object_ref, object): (ObjectRef, &Arc<Object>)| {
+                (object_ref, Entry::new(object, EntryState::Applied { digest: object.digest, fingerprint }))
             };
             let inventory = Arc::new(Inventory::from_buckets(self.scopes.ordinary(release).map(applied)));
-            Arc::new(Neighbour {
+            Arc::new(Sibling {
                 name: release.id.name.clone(),
-                claim: claim(release),
+                desired_state: desired_state(release),
                 frozen: false,
                 keeps_all: release.spec.prune == Prune::Never,
                 inventory,
             })
         };
         let broken = others().find(|release| release.rendered.is_err());
-        Neighbours {
-            others: others().map(neighbour).collect(),
+        Siblings {
+            others: others().map(sibling).collect(),
             never_rendered: Default::default(),
             unknown: broken.map(|it| format!("release {}", it.id.name)),
         }

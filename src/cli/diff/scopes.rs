@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     manifest::{GroupKind, Object, ObjectId},
-    plan::{Place, crd_scope},
+    plan::{ObjectRef, crd_scope},
     sync::OfflineRelease,
 };
 
@@ -34,21 +34,21 @@ impl Scopes {
         Self { cluster_scoped: crds.filter_map(defined).collect() }
     }
 
-    pub fn place(&self, release: &OfflineRelease, object: &Object) -> Place {
+    pub fn object_ref(&self, release: &OfflineRelease, object: &Object) -> ObjectRef {
         let kind = &object.kind;
         let listed = kind.is_built_in() && CLUSTER_SCOPED.split(' ').any(|name| name == &*kind.kind);
         let namespaced =
             !(kind.is_namespace() || kind.is_crd() || listed || self.cluster_scoped.contains(kind));
         let namespace = namespaced.then(|| object.namespace.as_deref().unwrap_or(&release.target.namespace));
-        release.target.place(ObjectId::new(kind.clone(), namespace, &object.name))
+        release.target.object_ref(ObjectId::new(kind.clone(), namespace, &object.name))
     }
 
     /// Every object but the hooks.
     pub fn ordinary<'r>(
         &self,
         release: &'r OfflineRelease,
-    ) -> impl Iterator<Item = (Place, &'r Arc<Object>)> {
+    ) -> impl Iterator<Item = (ObjectRef, &'r Arc<Object>)> {
         let ordinary = objects(release).filter(|object| object.markers.hook.is_none());
-        ordinary.map(move |object| (self.place(release, object), object))
+        ordinary.map(move |object| (self.object_ref(release, object), object))
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::secret_keys::{DASHBOARD_TOKEN, FOLDER, SECRET};
-use crate::{config::Namespace, manifest::to_yaml, state::definitions};
+use crate::{config::Namespace, manifest::to_yaml, status::definitions};
 
 const NAME: &str = "moorline";
 /// The Containerfile gives this user a passwd entry.

@@ -10,7 +10,7 @@ use super::survey::Repositories;
 use crate::{
     config::{Repository, RepositoryName},
     source::{Containment, Sources, identify},
-    state::{Listing, RepositoryStatus, RepositorySummary},
+    status::{RepositoryStatus, RepositorySummary, StatusObject},
 };
 
 /// For the origin, when the daemon's memory has an answer to fall back on.
@@ -55,7 +55,7 @@ impl<'a> Ancestry<'a> {
 
     async fn has_arrived(
         &mut self,
-        Listing { summary, status, .. }: &Listing<RepositorySummary, RepositoryStatus>,
+        StatusObject { summary, status, .. }: &StatusObject<RepositorySummary, RepositoryStatus>,
         asks_origin: bool,
     ) -> bool {
         let Some(head) = status.commit.as_ref().map(|commit| &commit.id) else { return false };

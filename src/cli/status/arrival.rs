@@ -8,7 +8,8 @@ use crate::{
     config::RepositoryName,
     plan::some_of,
     report::short,
-    state::{Board, Error, Listing},
+    state::Error,
+    status::{StatusObject, StatusWriter},
     sync::Services,
 };
 
@@ -48,7 +49,8 @@ impl<'a> Arrival<'a> {
             meant.retain(|name, _| &**name == repository);
             return Ok(meant);
         }
-        let releases = Board::read_releases(&self.services.home, &self.services.instance, None).await?;
+        let releases =
+            StatusWriter::read_releases(&self.services.home, &self.services.instance, None).await?;
         let homes: Names =
             releases.into_keys().filter(|id| names::fits(id, typed)).map(|id| id.repository).collect();
         meant.retain(|name, _| homes.is_empty() || homes.contains(name));
@@ -62,7 +64,7 @@ impl<'a> Arrival<'a> {
         let mut behind = Names::new();
         for name in all.keys().filter(|name| !arrived.contains(name) && refs.contains(&followed(name))) {
             let releases =
-                Board::read_releases(&self.services.home, &self.services.instance, Some(name)).await?;
+                StatusWriter::read_releases(&self.services.home, &self.services.instance, Some(name)).await?;
             if releases.values().any(|release| release.summary.drift_schedule.is_some()) {
                 behind.insert(name.clone());
             }
@@ -86,7 +88,7 @@ pub fn absence(all: &Repositories, typed: &str) -> String {
 fn positions(all: &Repositories, behind: &Names) -> String {
     let shown = all.iter().filter(|(name, _)| behind.is_empty() || behind.contains(name));
     let positions: Vec<_> = shown
-        .map(|(name, Listing { status, .. })| {
+        .map(|(name, StatusObject { status, .. })| {
             let at = status.commit.as_ref().map_or("no commit", |commit| short(&commit.id));
             format!("{name} is at {at}{}", status.problem().map(|it| format!(" ({it})")).unwrap_or_default())
         })

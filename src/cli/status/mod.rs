@@ -16,7 +16,7 @@ use clap::builder::BoolishValueParser;
 pub(super) use self::survey::repositories;
 use super::{Error, Format, Global, names, output};
 use crate::{
-    state::Severity,
+    plan::Severity,
     sync::{self, Services},
 };
 

@@ -7,10 +7,11 @@ use chrono::Utc;
 use super::survey::Releases;
 use crate::{
     config::{ReleaseId, Window},
-    state::{Listing, Phase, ReleaseStatus, ReleaseSummary},
+    plan::Phase,
+    status::{ReleaseStatus, ReleaseSummary, StatusObject},
 };
 
-type Release = Listing<ReleaseSummary, ReleaseStatus>;
+type Release = StatusObject<ReleaseSummary, ReleaseStatus>;
 
 /// The release and what stops it, in words.
 pub fn obstacle(all: &Releases, id: &ReleaseId) -> Option<String> {
@@ -37,7 +38,7 @@ pub fn obstacle(all: &Releases, id: &ReleaseId) -> Option<String> {
 }
 
 /// Held deletes do not count, as they leave a release Ready for its dependants.
-fn is_stopped(Listing { summary, status, .. }: &Release) -> bool {
+fn is_stopped(StatusObject { summary, status, .. }: &Release) -> bool {
     let is_outage =
         || status.conditions.iter().any(|it| matches!(&*it.reason, "ClusterFailed" | "StateFailed"));
     match status.phase {

@@ -8,7 +8,8 @@ use super::survey::Repositories;
 use crate::{
     cluster::Client,
     config::{Namespace, RepositoryName},
-    state::{Error, LeaseView, Outage},
+    state::{Error, LeaseView},
+    status::Outage,
 };
 
 /// `None` if the user may not list the Leases, which alone tell.

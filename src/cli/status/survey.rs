@@ -9,21 +9,25 @@ use crate::{
     cli::output,
     cluster::Client,
     config::{Namespace, ReleaseId, RepositoryName},
-    plan::{Action, Hold, Place, Step},
+    plan::{Action, Gate, Health, Hold, ObjectRef, Outcome, RolloutState, Step},
     report::{Overview, ReleaseView, RepositoryView},
-    state::{
-        Board, Error, Gate, Health, Listing, Outcome, ReleaseState, ReleaseStatus, ReleaseSummary,
-        RepositoryStatus, RepositorySummary, RolloutState, Store, repository_resource,
+    state::{Error, ReleaseState, Store},
+    status::{
+        ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StatusObject, StatusWriter,
+        repository_resource,
     },
 };
 
-pub type Repositories = BTreeMap<RepositoryName, Listing<RepositorySummary, RepositoryStatus>>;
-pub type Releases = BTreeMap<ReleaseId, Listing<ReleaseSummary, ReleaseStatus>>;
+pub type Repositories = BTreeMap<RepositoryName, StatusObject<RepositorySummary, RepositoryStatus>>;
+pub type Releases = BTreeMap<ReleaseId, StatusObject<ReleaseSummary, ReleaseStatus>>;
 
 /// A cluster without the CRD has none.
 pub async fn repositories(client: &Client, instance: &Namespace) -> Result<Repositories, Error> {
     let query = crate::cluster::Query::new(&repository_resource(), Some(instance));
-    match client.list_reduced(&query, |live| Some((live.name().parse().ok()?, Listing::read(&live)))).await {
+    match client
+        .list_reduced(&query, |live| Some((live.name().parse().ok()?, StatusObject::read(&live))))
+        .await
+    {
         Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
         listed => Ok(listed?.0.into_iter().flatten().collect()),
     }
@@ -32,7 +36,7 @@ pub async fn repositories(client: &Client, instance: &Namespace) -> Result<Repos
 pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, Error> {
     let (mut repositories, mut releases, stored) = tokio::try_join!(
         repositories(client, instance),
-        Board::read_releases(client, instance, None),
+        async { Ok(StatusWriter::read_releases(client, instance, None).await?) },
         stored_names(client, instance)
     )?;
     let load = |name: RepositoryName| async {
@@ -70,7 +74,7 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
         }
         BTreeMap::new()
     });
-    let release = |(id, mut listing): (ReleaseId, Listing<_, _>)| {
+    let release = |(id, mut listing): (ReleaseId, StatusObject<_, _>)| {
         if let Some(outage) = outages.get(&id.repository) {
             outage.withdraw_ready(&mut listing.status);
         }
@@ -78,7 +82,7 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
             records.remove(&id).map(|record| (record.suspension, record.pin)).unwrap_or_default();
         ReleaseView { id, summary: listing.summary, status: listing.status, suspension, pin }
     };
-    let repository = |(name, it): (_, Listing<_, _>)| RepositoryView {
+    let repository = |(name, it): (_, StatusObject<_, _>)| RepositoryView {
         outage: outages.get(&name).cloned(),
         name,
         summary: it.summary,
@@ -103,8 +107,8 @@ async fn stored_names(client: &Client, instance: &Namespace) -> Result<BTreeSet<
 /// How the last pass ended, as far as the stored state tells.
 fn recalled(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseStatus) {
     let record = &state.record;
-    let held = |(place, hold): (&Place, &Hold)| {
-        Step::new(Action::Hold(hold.reason.clone()), place.clone(), hold.api_version.clone())
+    let held = |(object_ref, hold): (&ObjectRef, &Hold)| {
+        Step::new(Action::Hold(hold.reason.clone()), object_ref.clone(), hold.api_version.clone())
     };
     let gate = match (&record.suspension, &record.pin) {
         (Some(suspension), _) => Some(Gate::Suspended { reason: suspension.reason.clone() }),

@@ -15,7 +15,8 @@ use crate::{
     manifest::Live,
     plan::some_of,
     report::is_settled,
-    state::{self, Listing, Outage, release_resource, repository_resource},
+    state,
+    status::{Outage, StatusObject, release_resource, repository_resource},
     sync::Services,
 };
 
@@ -66,10 +67,10 @@ impl Goal<'_> {
                     so_far.shortfall = Some(awaited);
                     None
                 }
-                Err(error) if error.is_passing() => None,
+                Err(error) if error.is_transient() => None,
                 Err(error) => Some(Err(error)),
             };
-            let read = |live: Live| Some((live.name().parse().ok()?, Listing::read(&live)));
+            let read = |live: Live| Some((live.name().parse().ok()?, StatusObject::read(&live)));
             so_far.repositories =
                 Some(until(services, &repository_resource(), LOOK_FOR_COMMIT, read, arrived).await??);
         }
@@ -101,12 +102,13 @@ impl Goal<'_> {
             match missing_daemon(services, &repositories).await {
                 Ok(None) => return Some(Ok(Ok(repositories))),
                 Ok(Some(outage)) => so_far.shortfall = Some(format!("a daemon: {}", outage.message)),
-                Err(error) if error.is_passing() => {}
+                Err(error) if error.is_transient() => {}
                 Err(error) => return Some(Err(error)),
             }
             None
         };
-        let read = |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, Listing::read(&live)));
+        let read =
+            |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, StatusObject::read(&live)));
         let concerned = match until(services, &release_resource(), LOOK_FOR_DAEMON, read, settled).await?? {
             Ok(concerned) => concerned,
             Err(shortfall) => return Ok(Some(shortfall)),

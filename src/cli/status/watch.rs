@@ -27,7 +27,7 @@ pub async fn until<K: Ord + Clone, V: Clone, T>(
             Change::Put(item) => updates.send_modify(|all| all.extend(item)),
             Change::Gone(item) => updates.send_modify(|all| drop(item.and_then(|(key, _)| all.remove(&key)))),
             Change::Failed(error) if error.has_code(404) => drop(updates.send_replace(BTreeMap::new())),
-            Change::Failed(error) if error.is_passing() => {}
+            Change::Failed(error) if error.is_transient() => {}
             Change::Failed(error) => return ControlFlow::Break(error),
         }
         ControlFlow::Continue(())

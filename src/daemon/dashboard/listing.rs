@@ -22,9 +22,10 @@ use crate::{
     config::{ClusterName, Namespace, ReleaseId, RepositoryName},
     daemon::overview::RepositoryView,
     manifest::Digest,
+    plan::{Phase, Record},
+    release::Resolved,
     report,
-    source::Resolved,
-    state::{Outage, Phase, Record},
+    status::Outage,
 };
 
 pub struct Survey {
@@ -114,8 +115,8 @@ impl Survey {
         for (identity, session, problem) in own {
             let repository = survey.repositories.entry(identity.name.clone()).or_default();
             if let Some(session) = session {
-                *repository = session.board.repository();
-                for (name, listing) in session.board.releases() {
+                *repository = session.status_writer.repository();
+                for (name, listing) in session.status_writer.releases() {
                     let record = session.record(&name);
                     let id = ReleaseId { repository: identity.name.clone(), name };
                     survey.releases.entry(id).or_insert((listing, record));

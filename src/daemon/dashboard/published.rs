@@ -13,8 +13,8 @@ use crate::{
     cluster::{Change, Client, Query, Resource},
     config::{Namespace, ReleaseId, RepositoryName},
     manifest::Live,
-    state::{
-        Listing, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, release_resource,
+    status::{
+        ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StatusObject, release_resource,
         repository_resource,
     },
     sync::Services,
@@ -25,8 +25,8 @@ const LINGER: Duration = Duration::from_secs(30);
 const FIRST_LIST: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(3);
 
-pub type ReleaseListing = Listing<ReleaseSummary, ReleaseStatus>;
-pub type RepositoryListing = Listing<RepositorySummary, RepositoryStatus>;
+pub type ReleaseListing = StatusObject<ReleaseSummary, ReleaseStatus>;
+pub type RepositoryListing = StatusObject<RepositorySummary, RepositoryStatus>;
 
 #[derive(Default)]
 pub struct Published {
@@ -102,14 +102,15 @@ async fn follow<Name, Summary, Status>(
     client: &Client,
     namespace: &Namespace,
     resource: Arc<Resource>,
-    table: &watch::Sender<Table<Name, Listing<Summary, Status>>>,
+    table: &watch::Sender<Table<Name, StatusObject<Summary, Status>>>,
 ) where
     Name: Ord + std::str::FromStr,
     Summary: Default + DeserializeOwned,
     Status: Default + DeserializeOwned,
 {
     let query = Query::new(&resource, Some(namespace));
-    let reduce = |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, Listing::read(&live)));
+    let reduce =
+        |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, StatusObject::read(&live)));
     let sink = |change: Change<Option<(Name, _)>>| {
         let failed = matches!(change, Change::Failed(_));
         table.send_modify(|table| {

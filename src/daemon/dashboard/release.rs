@@ -13,9 +13,9 @@ use tokio::time::timeout;
 use super::{Daemon, Refusal, listing::Survey};
 use crate::{
     config::ReleaseId,
-    plan::Drift,
+    plan::{Drift, Record},
     report,
-    state::{Record, Store},
+    state::Store,
     sync,
 };
 
@@ -81,7 +81,8 @@ fn repairs(daemon: &Daemon, id: &ReleaseId) -> Value {
     let repairs = daemon.overview.read(|views| views.get(&id.repository).map(|view| view.repairs.clone()));
     let own = repairs.iter().flatten().filter(|repair| repair.release == id.name);
     own.map(|repair| {
-        let mut json = json!(Drift { place: repair.step.place.clone(), fields: repair.step.drifted.clone() });
+        let mut json =
+            json!(Drift { object_ref: repair.step.object_ref.clone(), fields: repair.step.drifted.clone() });
         json["time"] = json!(repair.time.trunc_subsecs(0));
         json
     })

@@ -1,4 +1,4 @@
 mod carrying;
-mod disposal;
 mod leftovers;
 mod masking;
+mod stale;

@@ -12,9 +12,11 @@ use crate::report::{count, printable, remarks, unified};
 const CONTEXT: usize = 80;
 
 pub fn folded((outcome, step): Entry) -> String {
-    let (action, place, release) = (step.action.name(), html(&step.place.to_string()), &outcome.release);
-    let mut text =
-        format!("<details><summary>{action} <code>{place}</code> in <code>{release}</code></summary>\n\n");
+    let (action, object_ref, release) =
+        (step.action.name(), html(&step.object_ref.to_string()), &outcome.release);
+    let mut text = format!(
+        "<details><summary>{action} <code>{object_ref}</code> in <code>{release}</code></summary>\n\n"
+    );
     for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, true)) {
         text += &format!("- {}\n", code(&note));
     }

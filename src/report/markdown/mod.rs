@@ -13,10 +13,7 @@ use super::{
     remarks::{self, Tone},
     short,
 };
-use crate::{
-    plan::{Action, Cause, Step, some_of},
-    state::Outcome,
-};
+use crate::plan::{Action, Cause, Outcome, Step, some_of};
 
 /// GitHub takes 65,536 characters. The rest is for headings, and for what a pipeline puts around it.
 const MOST_BYTES: usize = 60_000;
@@ -129,5 +126,5 @@ impl Comment {
 }
 
 fn named((outcome, step): Entry) -> String {
-    format!("{} in {}", code(&step.place.to_string()), code(&outcome.release.to_string()))
+    format!("{} in {}", code(&step.object_ref.to_string()), code(&outcome.release.to_string()))
 }

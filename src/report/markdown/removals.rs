@@ -35,7 +35,7 @@ impl Removals {
     fn grouped(room: usize, entries: &[Entry]) -> Self {
         let mut groups = BTreeMap::<_, Vec<&str>>::new();
         for (outcome, step) in entries {
-            let (id, cluster) = (&step.place.id, &step.place.cluster);
+            let (id, cluster) = (&step.object_ref.id, &step.object_ref.cluster);
             let key =
                 (is_held(step), step.action.name(), &outcome.release, &id.kind.kind, &id.namespace, cluster);
             groups.entry(key).or_default().push(&id.name);

@@ -26,12 +26,12 @@ pub struct CommitFiles {
     pub repository: Mutex<Repository>,
     root: Oid,
     /// By the id of the tree.
-    listings: Mutex<HashMap<Oid, Arc<Listing>>>,
+    listings: Mutex<HashMap<Oid, Arc<StatusObject>>>,
     submodules: Submodules,
     is_damaged: AtomicBool,
 }
 
-struct Listing {
+struct StatusObject {
     entries: Arc<[Entry]>,
     /// What each entry points to.
     nodes: Vec<Node>,
@@ -116,7 +116,7 @@ impl CommitFiles {
         }
     }
 
-    fn listing(&self, tree: Oid) -> io::Result<Arc<Listing>> {
+    fn listing(&self, tree: Oid) -> io::Result<Arc<StatusObject>> {
         if let Some(known) = self.listings.lock().get(&tree) {
             return Ok(known.clone());
         }
@@ -171,7 +171,7 @@ fn read_blob(repository: &Repository, blob: Oid, limit: u64) -> Result<Option<Ve
     Ok(Some(objects.read(blob)?.data().to_vec()))
 }
 
-fn read_tree(repository: &Repository, tree: Oid) -> Result<Listing, git2::Error> {
+fn read_tree(repository: &Repository, tree: Oid) -> Result<StatusObject, git2::Error> {
     let mut found = Vec::new();
     for entry in &repository.find_tree(tree)? {
         let (name, id) = (String::from_utf8_lossy(entry.name_bytes()).into_owned(), entry.id());
@@ -195,5 +195,5 @@ fn read_tree(repository: &Repository, tree: Oid) -> Result<Listing, git2::Error>
     {
         return Err(git2::Error::from_str("a folder in this commit has an invalid or repeated file name"));
     }
-    Ok(Listing { entries: entries.into(), nodes })
+    Ok(StatusObject { entries: entries.into(), nodes })
 }

@@ -13,12 +13,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Record;
 use crate::{
     cluster::Client,
     config::{Namespace, RepositoryName},
     manifest::Digest,
-    plan::{Entry, Place},
+    plan::{Entry, ObjectRef, Record},
 };
 
 pub use restore::Deletion;
@@ -40,7 +39,7 @@ pub struct Store {
 struct Head {
     record: Record,
     inventory: Vec<Digest>,
-    recent: Vec<(Place, Option<Entry>)>,
+    recent: Vec<(ObjectRef, Option<Entry>)>,
     /// The buckets of the record's holds, where they are too many to stay in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     holds: Vec<Digest>,

@@ -12,10 +12,10 @@ use crate::{
     cluster::{Client, Query, kinds::secrets},
     config::{Namespace, ReleaseId, ReleaseName, RepositoryName},
     manifest::{Digest, Live, Object, Objects, Origin},
-    plan::{Hold, Inventory, Place},
+    plan::{Hold, Inventory, ObjectRef, Revision},
     release::Dependency,
     state::{
-        Error, ReleaseState, RepositoryState, Revision,
+        Error, ReleaseState, RepositoryState,
         envelope::{self, BUCKET_LABEL, Envelope, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL},
     },
 };
@@ -158,13 +158,13 @@ fn assemble(envelopes: &[Envelope]) -> Result<ReleaseState, Error> {
     let Some(envelope) = envelopes.iter().find(|envelope| envelope.part == HEAD) else { return Ok(state) };
     let mut head: Head = envelope::unpack(&envelope.name, &envelope.bytes)?;
     for id in &head.holds {
-        head.record.holds.extend(bucket::<(Place, Hold)>(envelopes, *id)?);
+        head.record.holds.extend(bucket::<(ObjectRef, Hold)>(envelopes, *id)?);
     }
     let buckets: Vec<Vec<_>> =
         head.inventory.iter().map(|id| bucket(envelopes, *id)).collect::<Result<_, _>>()?;
     let mut inventory = Inventory::from_buckets(buckets.into_iter().flatten());
-    for (place, entry) in head.recent {
-        inventory.set(place, entry);
+    for (object_ref, entry) in head.recent {
+        inventory.set(object_ref, entry);
     }
     state.stored = Some((head.record.clone(), envelope.version.clone()));
     Ok(ReleaseState {

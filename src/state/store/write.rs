@@ -11,7 +11,7 @@ use crate::{
     cluster::{OrAbsent, kinds::secrets},
     config::ReleaseName,
     manifest::{Digest, Hasher, Object, ObjectId, Objects},
-    plan::Place,
+    plan::ObjectRef,
     state::{
         Error, ReleaseState, RepositoryState,
         buckets::{self, Member},
@@ -63,7 +63,11 @@ impl Store {
                 self.put_buckets(release, state, INVENTORY, members, Clone::clone).await?;
             Arc::make_mut(&mut state.inventory).clear_recent();
         }
-        let recent = state.inventory.recent().map(|(place, entry)| (place.clone(), entry.cloned())).collect();
+        let recent = state
+            .inventory
+            .recent()
+            .map(|(object_ref, entry)| (object_ref.clone(), entry.cloned()))
+            .collect();
         let mut record = state.record.clone();
         state.hold_buckets = if record.holds.len() > MOST_HOLDS {
             let members = std::mem::take(&mut record.holds).iter().map(placed).collect();
@@ -202,10 +206,10 @@ impl Store {
     }
 }
 
-fn placed<T: Clone + Serialize>((place, value): (&Place, &T)) -> Member<(Place, T)> {
-    let value = (place.clone(), value.clone());
+fn placed<T: Clone + Serialize>((object_ref, value): (&ObjectRef, &T)) -> Member<(ObjectRef, T)> {
+    let value = (object_ref.clone(), value.clone());
     Member {
-        key: buckets::key_of(&place.id),
+        key: buckets::key_of(&object_ref.id),
         content: Hasher::default().add_json(&value).finish(),
         bytes: 0,
         value,

@@ -4,11 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ailing, Failure, Gate, Wait};
-use crate::{
-    config::ReleaseId,
-    plan::{Action, Drift, Step, some_of},
-};
+use super::{Action, Drift, Failure, Gate, Step, Unhealthy, Wait, some_of};
+use crate::config::ReleaseId;
 
 #[derive(Clone, Debug)]
 pub struct Outcome {
@@ -41,9 +38,9 @@ pub enum Health {
     #[default]
     NotChecked,
     Ready,
-    Waiting(Vec<Ailing>),
+    Waiting(Vec<Unhealthy>),
     /// An object or a hook has failed, or the time ran out.
-    Failed(Vec<Ailing>),
+    Failed(Vec<Unhealthy>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,7 +100,7 @@ impl Outcome {
             failure
                 .objects
                 .first()
-                .map(|(place, _)| (failure.part, failure.message.replace(&*place.id.name, "")))
+                .map(|(object_ref, _)| (failure.part, failure.message.replace(&*object_ref.id.name, "")))
         };
         let own = gist(&failure);
         match self.errors.iter_mut().rev().take(50).find(|earlier| own.is_some() && gist(earlier) == own) {
@@ -174,7 +171,9 @@ impl Outcome {
                 format!("{gate}: {}", Self { gate: None, ..self.clone() }.message())
             }
             (Some(gate), ..) => gate.to_string(),
-            (_, Health::Waiting(ailing) | Health::Failed(ailing), ..) => some_of(ailing),
+            (_, Health::Waiting(unhealthy_objects) | Health::Failed(unhealthy_objects), ..) => {
+                some_of(unhealthy_objects)
+            }
             (_, _, Some(wait), _) => wait.to_string(),
             (.., Some(first)) => {
                 format!("{first}{}; see `moorline approve {}`", others(self.held().count()), self.release)

@@ -9,12 +9,11 @@ use std::{
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::{DesiredState, HoldReason, Holds, ObjectRef, Target};
 use crate::{
     config::{ClusterName, Namespace, Reference, ReleaseName, ServiceAccount},
-    manifest::{Digest, HookPhase, Occasion},
-    plan::{Claim, HoldReason, Holds, Place, Target},
-    release::Spec,
-    source::{Commit, Resolved},
+    manifest::{Digest, HelmOperation, HookPhase},
+    release::{Commit, Resolved, Spec},
 };
 
 const REVISIONS_KEPT: usize = 10;
@@ -105,14 +104,15 @@ pub struct Revision {
     pub commit: Commit,
     pub source: Option<Resolved>,
     pub time: DateTime<Utc>,
-    pub occasion: Occasion,
+    #[serde(rename = "occasion")]
+    pub operation: HelmOperation,
     pub outcome: RevisionOutcome,
     pub buckets: Vec<Digest>,
 }
 
 impl Revision {
-    pub fn is(&self, claim: &Claim) -> bool {
-        self.content == claim.objects.digest && self.target == claim.target
+    pub fn is(&self, desired_state: &DesiredState) -> bool {
+        self.content == desired_state.objects.digest && self.target == desired_state.target
     }
 }
 
@@ -149,10 +149,10 @@ pub enum RolloutState {
 pub struct HookLedger {
     /// Written on each hook, so that after a crash one that is running is awaited and not run again.
     pub run: u32,
-    pub done: BTreeSet<(HookPhase, Place)>,
+    pub done: BTreeSet<(HookPhase, ObjectRef)>,
     /// Phases that are over, their clean-up included.
     pub finished: BTreeSet<HookPhase>,
-    pub failed: Vec<(HookPhase, Place, String)>,
+    pub failed: Vec<(HookPhase, ObjectRef, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -214,16 +214,16 @@ impl Record {
     }
 
     /// As for Helm, a release that goes to another namespace is installed there.
-    pub fn occasion(&self, namespace: &Namespace) -> Occasion {
+    pub fn operation(&self, namespace: &Namespace) -> HelmOperation {
         let deployed = self.revisions.iter().rfind(|revision| revision.outcome == RevisionOutcome::Deployed);
         if deployed.is_some_and(|revision| revision.target.namespace != *namespace) {
-            return Occasion::Install;
+            return HelmOperation::Install;
         }
         let installed = |revision: &Revision| {
-            revision.occasion == Occasion::Upgrade
+            revision.operation == HelmOperation::Upgrade
                 || matches!(revision.outcome, RevisionOutcome::Deployed | RevisionOutcome::RolledBack)
         };
-        if self.revisions.iter().any(installed) { Occasion::Upgrade } else { Occasion::Install }
+        if self.revisions.iter().any(installed) { HelmOperation::Upgrade } else { HelmOperation::Install }
     }
 
     pub fn next_number(&self) -> u32 {

@@ -3,11 +3,13 @@
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Ailing, Failure, Gate, Health, Outcome, Part, Phase, Record, RolloutState};
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, Schedule, TimeZone, Window},
-    plan::{Action, Drift, Place, some_of},
-    source::{Commit, Resolved},
+    plan::{
+        Action, Drift, Failure, Gate, Health, ObjectRef, Outcome, Part, Phase, Record, RolloutState,
+        Unhealthy, some_of,
+    },
+    release::{Commit, Resolved},
 };
 
 /// Lists and messages in a status are cut short; the stored state and the commands have them whole.
@@ -60,14 +62,14 @@ pub struct ReleaseStatus {
     /// Deletes and repairs that have yet to happen.
     pub waits: Vec<String>,
     pub drift: Vec<Drift>,
-    pub unhealthy: Vec<Ailing>,
+    pub unhealthy: Vec<Unhealthy>,
     pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeldObject {
     #[serde(flatten)]
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub reason: String,
 }
 
@@ -157,19 +159,25 @@ impl ReleaseStatus {
         let (healthy, unhealthy) = match &outcome.health {
             Health::NotChecked => (said(Unknown, "NotChecked", ""), &[][..]),
             Health::Ready => (said(True, "Healthy", ""), &[][..]),
-            Health::Waiting(ailing) => (said(False, "Progressing", &some_of(ailing)), &ailing[..]),
-            Health::Failed(ailing) => (said(False, "Unhealthy", &some_of(ailing)), &ailing[..]),
+            Health::Waiting(unhealthy_objects) => {
+                (said(False, "Progressing", &some_of(unhealthy_objects)), &unhealthy_objects[..])
+            }
+            Health::Failed(unhealthy_objects) => {
+                (said(False, "Unhealthy", &some_of(unhealthy_objects)), &unhealthy_objects[..])
+            }
         };
         let ready = said(if phase == Phase::Ready { True } else { False }, &phase.to_string(), &message);
         let holds = outcome.steps.iter().filter_map(|step| match &step.action {
             Action::Hold(reason) => {
-                Some(HeldObject { place: step.place.clone(), reason: reason.to_string() })
+                Some(HeldObject { object_ref: step.object_ref.clone(), reason: reason.to_string() })
             }
             _ => None,
         });
         let revision = record.in_force();
-        let clipped =
-            |ailing: &Ailing| Ailing { place: ailing.place.clone(), message: clip(&ailing.message) };
+        let clipped = |unhealthy_objects: &Unhealthy| Unhealthy {
+            object_ref: unhealthy_objects.object_ref.clone(),
+            message: clip(&unhealthy_objects.message),
+        };
         Self {
             phase,
             message: clip(&message),

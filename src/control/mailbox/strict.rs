@@ -49,14 +49,14 @@ fn find_absent(input: &Value, written: &Value, pointer: &str, path: &str, absent
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Place;
+    use crate::plan::ObjectRef;
 
     #[test]
     fn a_field_at_its_default_is_known_and_any_other_extra_one_is_not() {
         let parse = |extra: &str, value: Value| {
             let mut second = json!({"kind": "Secret", "name": "b"});
             second[extra] = value;
-            parse::<Vec<Place>>(&json!([{"kind": "Secret", "name": "a"}, second])).map(|all| all.len())
+            parse::<Vec<ObjectRef>>(&json!([{"kind": "Secret", "name": "a"}, second])).map(|all| all.len())
         };
         assert_eq!(parse("cluster", Value::Null), Ok(2));
         assert_eq!(parse("group", json!("")), Ok(2));

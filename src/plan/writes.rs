@@ -5,21 +5,22 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, Approval, Cause, Claim, Entry, FieldChange, Finding, Hold, HoldReason, Holds, Inventory,
-    Neighbours, Place, Preparation, Standing, Step, Unverified, Wanted, cure::Cures, finding::Existing,
+    Action, Approval, Cause, Comparison, DesiredObject, DesiredState, Entry, EntryState, FieldChange, Hold,
+    HoldReason, Holds, Inventory, ObjectRef, Preparation, Siblings, Step, Unverified, comparison::Existing,
+    unverified::Prerequisites,
 };
 use crate::config::ReleaseName;
 use crate::manifest::{Digest, Hasher, HookPhase, Live, ObjectId, Origin, Owner, PruneMarker};
 
 pub struct Policy<'a> {
     pub owner: &'a Owner,
-    pub claim: &'a Claim,
+    pub desired_state: &'a DesiredState,
     pub inventory: &'a Inventory,
-    pub neighbours: &'a Neighbours,
+    pub siblings: &'a Siblings,
     pub holds: &'a Holds,
     pub approves_all: bool,
     /// Objects with the labels of another repository's release, whose stored state does not list them.
-    pub abandoned: &'a BTreeSet<Place>,
+    pub abandoned: &'a BTreeSet<ObjectRef>,
     pub has_chart: bool,
     /// The repository has lost its last `moorline.yaml`, and nobody has agreed to that yet.
     pub undeclared: bool,
@@ -29,9 +30,9 @@ pub struct Policy<'a> {
     /// Git no longer says this, and it is only being kept up. What has moved on since is let go.
     pub superseded: bool,
     /// Whether drift on this object is put right, or only reported.
-    pub repairs: &'a (dyn Fn(&Place) -> bool + Sync),
+    pub repairs: &'a (dyn Fn(&ObjectRef) -> bool + Sync),
     /// The phases in which this hook has yet to run.
-    pub due: &'a (dyn Fn(&Wanted) -> Vec<HookPhase> + Sync),
+    pub due: &'a (dyn Fn(&DesiredObject) -> Vec<HookPhase> + Sync),
 }
 
 #[derive(Debug, Default)]
@@ -41,11 +42,11 @@ pub struct Plan {
     pub writes: Vec<Write>,
     pub held: Vec<(Step, Hold)>,
     /// The writes wait with a held Secret, since a chart may have made their values from its values.
-    pub waits_with: Option<Place>,
+    pub waits_with: Option<ObjectRef>,
     /// Objects found to match, with the entry that saves asking again.
-    pub matched: Vec<(Place, Entry)>,
+    pub matched: Vec<(ObjectRef, Entry)>,
     /// Objects that another release has taken over.
-    pub ceded: Vec<Place>,
+    pub taken_over: Vec<ObjectRef>,
     pub drift: Vec<Drift>,
     /// If there are any, the release writes nothing.
     pub rejections: Vec<Rejection>,
@@ -55,7 +56,7 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub struct Write {
     pub step: Step,
-    pub wanted: Wanted,
+    pub desired: DesiredObject,
     pub preparation: Preparation,
     /// The UID of the object that a replacement deletes, or that must finish terminating.
     pub displaces: Option<Digest>,
@@ -75,7 +76,7 @@ impl Write {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Drift {
     #[serde(flatten)]
-    pub place: Place,
+    pub object_ref: ObjectRef,
     /// Empty if the object was deleted.
     #[serde(default)]
     pub fields: Vec<FieldChange>,
@@ -84,57 +85,58 @@ pub struct Drift {
 impl std::fmt::Display for Drift {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self.fields.as_slice() {
-            [] => write!(f, "{} was deleted", self.place),
-            fields => write!(f, "{} was changed: {}", self.place, super::hold::some_of(fields)),
+            [] => write!(f, "{} was deleted", self.object_ref),
+            fields => write!(f, "{} was changed: {}", self.object_ref, super::hold::some_of(fields)),
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rejection {
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub origin: Origin,
     pub message: String,
     /// The same object may be accepted later.
-    pub passing: bool,
+    pub transient: bool,
 }
 
-/// `findings` holds the objects that may have changed, and the hooks that are due.
-pub fn plan(policy: &Policy, findings: &[(Wanted, Finding)]) -> Plan {
-    let cures = Cures::new(policy, findings);
+/// `comparisons` holds the objects that may have changed, and the hooks that are due.
+pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Plan {
+    let prerequisites = Prerequisites::new(policy, comparisons);
     let mut plan = Plan::default();
-    for (wanted, finding) in findings {
-        if let Err(message) = plan.decide(policy, &cures, wanted, finding) {
-            let passing = finding.refusal.as_ref().is_some_and(|refusal| refusal.is_passing());
-            let (place, origin) = (wanted.place.clone(), wanted.object.origin.clone());
-            plan.rejections.push(Rejection { place, origin, message, passing });
+    for (desired, comparison) in comparisons {
+        if let Err(message) = plan.decide(policy, &prerequisites, desired, comparison) {
+            let transient = comparison.refusal.as_ref().is_some_and(|refusal| refusal.is_transient());
+            let (object_ref, origin) = (desired.object_ref.clone(), desired.object.origin.clone());
+            plan.rejections.push(Rejection { object_ref, origin, message, transient });
         }
     }
-    let namespace = &*policy.claim.target.namespace;
-    let missing = findings.iter().any(|(wanted, finding)| {
-        wanted.place.id.namespace.as_deref() == Some(namespace)
-            && finding.refusal.as_ref().is_some_and(|refusal| refusal.is_missing_namespace())
+    let namespace = &*policy.desired_state.target.namespace;
+    let missing = comparisons.iter().any(|(desired, comparison)| {
+        desired.object_ref.id.namespace.as_deref() == Some(namespace)
+            && comparison.refusal.as_ref().is_some_and(|refusal| refusal.is_missing_namespace())
     });
-    if missing && !plan.writes.is_empty() && !cures.is_declared(namespace) {
+    if missing && !plan.writes.is_empty() && !prerequisites.is_declared(namespace) {
         plan.namespace = Some(Step::new(
             Action::Create,
-            policy.claim.target.place(ObjectId::of_namespace(namespace)),
+            policy.desired_state.target.object_ref(ObjectId::of_namespace(namespace)),
             "v1".into(),
         ));
     }
     let secret = plan.held.iter().find(|(_, hold)| matches!(hold.reason, HoldReason::SecretValues { .. }));
     let has_more = plan.writes.iter().any(|write| write.step.cause == Cause::Commit);
-    plan.waits_with = secret.filter(|_| policy.has_chart && has_more).map(|(step, _)| step.place.clone());
+    plan.waits_with =
+        secret.filter(|_| policy.has_chart && has_more).map(|(step, _)| step.object_ref.clone());
     plan
 }
 
 impl Plan {
     /// Whether a hold, a hook or an earlier wave may keep some of the writes from being tried.
-    pub fn may_stop_short(&self, claim: &Claim) -> bool {
-        let first_wave = claim.objects.iter().map(|object| object.markers.wave).min();
+    pub fn may_stop_short(&self, desired_state: &DesiredState) -> bool {
+        let first_wave = desired_state.objects.iter().map(|object| object.markers.wave).min();
         let is_behind_something = |write: &Write| match write.step.action {
             Action::Hook(phase) => phase != HookPhase::PostSync,
-            _ => Some(write.wanted.object.markers.wave) > first_wave,
+            _ => Some(write.desired.object.markers.wave) > first_wave,
         };
         self.waits_with.is_some() || self.writes.iter().any(is_behind_something)
     }
@@ -142,44 +144,45 @@ impl Plan {
     fn decide(
         &mut self,
         policy: &Policy,
-        cures: &Cures,
-        wanted: &Wanted,
-        finding: &Finding,
+        prerequisites: &Prerequisites,
+        desired: &DesiredObject,
+        comparison: &Comparison,
     ) -> Result<(), String> {
-        let Wanted { object, place } = wanted;
-        let existing = finding.existing.as_ref();
-        let action = match take_over(policy, place, existing) {
+        let DesiredObject { object, object_ref } = desired;
+        let existing = comparison.existing.as_ref();
+        let action = match take_over(policy, object_ref, existing) {
             Err(_) if policy.superseded => {
-                self.ceded.push(place.clone());
+                self.taken_over.push(object_ref.clone());
                 return Ok(());
             }
             other => other?,
         };
-        self.warnings.extend(finding.warnings.iter().map(|warning| format!("{}: {warning}", object.origin)));
-        let standing = policy.inventory.get(place).map(|entry| entry.standing);
-        let drifted = standing.and_then(|standing| standing.digest()) == Some(object.digest);
+        self.warnings
+            .extend(comparison.warnings.iter().map(|warning| format!("{}: {warning}", object.origin)));
+        let entry_state = policy.inventory.get(object_ref).map(|entry| entry.entry_state);
+        let drifted = entry_state.and_then(|entry_state| entry_state.digest()) == Some(object.digest);
         let mut step = Step {
             origin: Some(object.origin.clone()),
-            before: finding.before.clone(),
-            after: finding.after.clone(),
-            restarts: finding.restarts,
-            ..Step::new(action, place.clone(), object.api_version.clone())
+            before: comparison.before.clone(),
+            after: comparison.after.clone(),
+            restarts: comparison.restarts,
+            ..Step::new(action, object_ref.clone(), object.api_version.clone())
         };
         if object.markers.hook.is_none() {
-            if let Some(Existing { fingerprint, .. }) = existing.filter(|_| finding.equal) {
-                let standing = match standing {
-                    Some(failed @ Standing::Failed { .. }) if drifted => failed,
-                    _ => Standing::Applied { digest: object.digest, fingerprint: *fingerprint },
+            if let Some(Existing { fingerprint, .. }) = existing.filter(|_| comparison.equal) {
+                let entry_state = match entry_state {
+                    Some(failed @ EntryState::Failed { .. }) if drifted => failed,
+                    _ => EntryState::Applied { digest: object.digest, fingerprint: *fingerprint },
                 };
-                self.matched.push((place.clone(), Entry::new(object, standing)));
+                self.matched.push((object_ref.clone(), Entry::new(object, entry_state)));
                 return Ok(());
             }
-            if drifted && step.action == Action::Create && wanted.removes_itself() {
+            if drifted && step.action == Action::Create && desired.removes_itself() {
                 return Ok(());
             }
-            let fields = if step.action == Action::Create { Vec::new() } else { finding.changes.clone() };
-            if drifted && !(policy.repairs)(place) {
-                self.drift.push(Drift { place: place.clone(), fields });
+            let fields = if step.action == Action::Create { Vec::new() } else { comparison.changes.clone() };
+            if drifted && !(policy.repairs)(object_ref) {
+                self.drift.push(Drift { object_ref: object_ref.clone(), fields });
                 return Ok(());
             }
             if drifted {
@@ -189,15 +192,15 @@ impl Plan {
             }
         }
         // With its labels and no inventory entry, it is left from stored state that was lost or forgotten.
-        let adopts = step.action == Action::Adopt || (step.action == Action::Update && standing.is_none());
-        verify(&mut step, cures, wanted, finding)?;
-        if let Some(hold) = hold(policy, wanted, finding, &step, adopts) {
+        let adopts = step.action == Action::Adopt || (step.action == Action::Update && entry_state.is_none());
+        verify(&mut step, prerequisites, desired, comparison)?;
+        if let Some(hold) = hold(policy, desired, comparison, &step, adopts) {
             self.held.push((Step { action: Action::Hold(hold.reason.clone()), ..step }, hold));
             return Ok(());
         }
         if let Some(tool) = existing.and_then(|existing| existing.previous_tool).filter(|_| adopts) {
             self.warnings.push(format!(
-                "{tool} may still manage {place}; stop it from doing so, or it may undo or delete it"
+                "{tool} may still manage {object_ref}; stop it from doing so, or it may undo or delete it"
             ));
         }
         let displaces =
@@ -205,14 +208,14 @@ impl Plan {
         let planned_owner = existing.and_then(|live| live.owner.clone());
         let write = Write {
             step,
-            wanted: wanted.clone(),
-            preparation: finding.preparation.clone(),
+            desired: desired.clone(),
+            preparation: comparison.preparation.clone(),
             displaces,
             planned_owner,
         };
         match object.markers.hook {
             None => self.writes.push(write),
-            Some(_) => self.writes.extend((policy.due)(wanted).into_iter().map(|phase| Write {
+            Some(_) => self.writes.extend((policy.due)(desired).into_iter().map(|phase| Write {
                 step: Step { action: Action::Hook(phase), ..write.step.clone() },
                 ..write.clone()
             })),
@@ -222,12 +225,12 @@ impl Plan {
 }
 
 /// What writing the object amounts to, given who has it now; or why it is not ours to write.
-fn take_over(policy: &Policy, place: &Place, existing: Option<&Existing>) -> Result<Action, String> {
+fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing>) -> Result<Action, String> {
     let ours = &policy.owner.release.name;
     let labelled = existing.and_then(|existing| existing.owner.as_ref());
     let holder = match labelled {
         Some(owner) if owner.shares_repository_with(policy.owner) => Some(&owner.release.name),
-        Some(_) if policy.abandoned.contains(place) => None,
+        Some(_) if policy.abandoned.contains(object_ref) => None,
         Some(Owner { instance, release }) => {
             return Err(format!(
                 "it belongs to release {release} (state namespace {instance}); \
@@ -236,19 +239,20 @@ fn take_over(policy: &Policy, place: &Place, existing: Option<&Existing>) -> Res
         }
         None => None,
     };
-    let listed = policy.inventory.get(place).is_some_and(|entry| entry.standing != Standing::Leaving);
+    let listed =
+        policy.inventory.get(object_ref).is_some_and(|entry| entry.entry_state != EntryState::Leaving);
     let holds_on = |holder: &&ReleaseName| {
-        *holder == ours || policy.neighbours.wanting(place).any(|other| other.name == **holder)
+        *holder == ours || policy.siblings.wanting(object_ref).any(|other| other.name == **holder)
     };
-    let rival = policy.neighbours.wanting(place).find(|other| match holder.filter(holds_on) {
+    let rival = policy.siblings.wanting(object_ref).find(|other| match holder.filter(holds_on) {
         Some(holder) => *holder == other.name,
         // Whoever had it first keeps it; between newcomers the first by name does.
-        None => policy.superseded || (other.owns(place), ours) > (listed, &other.name),
+        None => policy.superseded || (other.owns(object_ref), ours) > (listed, &other.name),
     });
     if let Some(rival) = rival {
         let name = &rival.name;
-        return Err(match &rival.claim {
-            Some(claim) if claim.wants(place) => {
+        return Err(match &rival.desired_state {
+            Some(desired_state) if desired_state.wants(object_ref) => {
                 format!("release {name} declares it too, and has it; remove it from one of them")
             }
             _ => format!(
@@ -267,52 +271,65 @@ fn take_over(policy: &Policy, place: &Place, existing: Option<&Existing>) -> Res
 }
 
 /// Turns the server's answer into a go, a replacement, a try-later or a rejection.
-fn verify(step: &mut Step, cures: &Cures, wanted: &Wanted, finding: &Finding) -> Result<(), String> {
-    if finding.existing.as_ref().is_some_and(|existing| existing.terminating) {
+fn verify(
+    step: &mut Step,
+    prerequisites: &Prerequisites,
+    desired: &DesiredObject,
+    comparison: &Comparison,
+) -> Result<(), String> {
+    if comparison.existing.as_ref().is_some_and(|existing| existing.terminating) {
         step.unverified = Some(Unverified::Terminating);
-    } else if let Some(why) = &finding.unserved {
-        step.unverified = Some(cures.for_unserved(wanted, why).ok_or(why)?);
-    } else if finding.recreatable && may_be_replaced(wanted, finding) {
+    } else if let Some(why) = &comparison.unserved {
+        step.unverified = Some(prerequisites.for_unserved(desired, why).ok_or(why)?);
+    } else if comparison.recreatable && may_be_replaced(desired, comparison) {
         step.action = Action::Replace;
-    } else if let Some(refusal) = &finding.refusal {
-        let way_out = if holds_data(wanted, finding) {
+    } else if let Some(refusal) = &comparison.refusal {
+        let way_out = if holds_data(desired, comparison) {
             "; as it holds data, write the field in git as the cluster has it, or list it under drift.ignore"
         } else {
             "; to delete it and create it again, annotate it with `moorline.dev/replace: \"true\"`"
         };
-        let rejected = || format!("{refusal}{}", if finding.recreatable { way_out } else { "" });
-        step.unverified = Some(cures.for_refusal(wanted, finding, refusal).ok_or_else(rejected)?);
+        let rejected = || format!("{refusal}{}", if comparison.recreatable { way_out } else { "" });
+        step.unverified = Some(prerequisites.for_refusal(desired, comparison, refusal).ok_or_else(rejected)?);
     }
     Ok(())
 }
 
 /// The live object has the marker of the form before, which is all that a rollback can go by.
-fn may_be_replaced(Wanted { object, .. }: &Wanted, finding: &Finding) -> bool {
-    let is_marked = object.markers.replace || finding.existing.as_ref().is_some_and(|live| live.replaceable);
+fn may_be_replaced(DesiredObject { object, .. }: &DesiredObject, comparison: &Comparison) -> bool {
+    let is_marked =
+        object.markers.replace || comparison.existing.as_ref().is_some_and(|live| live.replaceable);
     is_marked || object.kind.is_job() || object.markers.hook.is_some()
 }
 
-fn holds_data(wanted: &Wanted, finding: &Finding) -> bool {
-    super::disposal::holds_data(&wanted.object.kind) || finding.owns_claims
+fn holds_data(desired: &DesiredObject, comparison: &Comparison) -> bool {
+    super::stale::holds_data(&desired.object.kind) || comparison.owns_claims
 }
 
-fn hold(policy: &Policy, wanted: &Wanted, finding: &Finding, step: &Step, adopts: bool) -> Option<Hold> {
-    let (object, existing) = (&wanted.object, finding.existing.as_ref());
-    let former_owner =
-        existing.and_then(|live| live.owner.as_ref()).filter(|_| policy.abandoned.contains(&wanted.place));
+fn hold(
+    policy: &Policy,
+    desired: &DesiredObject,
+    comparison: &Comparison,
+    step: &Step,
+    adopts: bool,
+) -> Option<Hold> {
+    let (object, existing) = (&desired.object, comparison.existing.as_ref());
+    let former_owner = existing
+        .and_then(|live| live.owner.as_ref())
+        .filter(|_| policy.abandoned.contains(&desired.object_ref));
     let reason = if policy.undeclared {
         HoldReason::Undeclared
-    } else if !finding.ciphertext_keys.is_empty() {
-        HoldReason::Ciphertext { keys: finding.ciphertext_keys.clone() }
-    } else if adopts && !finding.overwritten_keys.is_empty() && step.cause == Cause::Commit {
-        HoldReason::SecretValues { keys: finding.overwritten_keys.clone() }
+    } else if !comparison.ciphertext_keys.is_empty() {
+        HoldReason::Ciphertext { keys: comparison.ciphertext_keys.clone() }
+    } else if adopts && !comparison.overwritten_keys.is_empty() && step.cause == Cause::Commit {
+        HoldReason::SecretValues { keys: comparison.overwritten_keys.clone() }
     } else if step.action == Action::Replace
-        && holds_data(wanted, finding)
+        && holds_data(desired, comparison)
         && object.markers.prune != PruneMarker::Always
     {
         HoldReason::Replacement
-    } else if adopts && !finding.variables.is_empty() && step.cause == Cause::Commit {
-        HoldReason::Variables { names: finding.variables.clone() }
+    } else if adopts && !comparison.variables.is_empty() && step.cause == Cause::Commit {
+        HoldReason::Variables { names: comparison.variables.clone() }
     } else {
         HoldReason::Abandoned { release: former_owner?.release.clone() }
     };
@@ -323,5 +340,5 @@ fn hold(policy: &Policy, wanted: &Wanted, finding: &Finding, step: &Step, adopts
     let hold =
         Hold { api_version: object.api_version.clone(), reason, subject: Some(subject), approval: None };
     let approved = Hold { approval: Some(Approval::Proceed), ..hold.clone() };
-    (!policy.approves_all && policy.holds.get(&wanted.place) != Some(&approved)).then_some(hold)
+    (!policy.approves_all && policy.holds.get(&desired.object_ref) != Some(&approved)).then_some(hold)
 }

@@ -8,14 +8,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
-    Error, Gate, News, Outcome, ReleaseState, ReleaseStatus, ReleaseSummary, RepositoryStatus,
-    RepositorySummary, news, prepare_cluster,
+    Error, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StateChange, changes,
+    prepare_cluster,
 };
 use crate::{
     cluster::{self, Client, Query, Resource, kinds},
     config::{Namespace, NotificationEvent, Reference, ReleaseId, ReleaseName, RepositoryName},
     manifest::{Live, labels},
-    source::{Commit, Identity},
+    plan::{Gate, Outcome, Record},
+    release::{Commit, Identity},
 };
 
 pub fn release_resource() -> Arc<Resource> {
@@ -28,7 +29,7 @@ pub fn repository_resource() -> Arc<Resource> {
 
 /// A status object as last read or written.
 #[derive(Clone, Debug, Default)]
-pub struct Listing<Summary, Status> {
+pub struct StatusObject<Summary, Status> {
     pub summary: Summary,
     pub status: Status,
     /// The object's UID and generation; `None` if the cluster does not have it.
@@ -36,17 +37,17 @@ pub struct Listing<Summary, Status> {
 }
 
 /// One repository's status objects.
-pub struct Board {
+pub struct StatusWriter {
     client: Client,
     namespace: Namespace,
     name: RepositoryName,
     /// Without it the board is kept in memory only, as for a dry run.
     writes: bool,
-    releases: Mutex<BTreeMap<ReleaseName, Listing<ReleaseSummary, ReleaseStatus>>>,
-    repository: Mutex<Listing<RepositorySummary, RepositoryStatus>>,
+    releases: Mutex<BTreeMap<ReleaseName, StatusObject<ReleaseSummary, ReleaseStatus>>>,
+    repository: Mutex<StatusObject<RepositorySummary, RepositoryStatus>>,
 }
 
-impl<Summary: Default + DeserializeOwned, Status: Default + DeserializeOwned> Listing<Summary, Status> {
+impl<Summary: Default + DeserializeOwned, Status: Default + DeserializeOwned> StatusObject<Summary, Status> {
     /// Anyone may have edited it, so what does not parse counts as empty.
     pub fn read(live: &Live) -> Self {
         Self {
@@ -61,7 +62,7 @@ fn identity(live: &Live) -> (String, u64) {
     (live.uid().to_owned(), live.metadata()["generation"].as_u64().unwrap_or(1))
 }
 
-impl Board {
+impl StatusWriter {
     /// A board that knows of nothing published yet.
     pub fn new(client: Client, namespace: Namespace, name: RepositoryName, writes: bool) -> Self {
         Self { client, namespace, name, writes, releases: Mutex::default(), repository: Mutex::default() }
@@ -72,11 +73,11 @@ impl Board {
         client: &Client,
         namespace: &Namespace,
         repository: Option<&RepositoryName>,
-    ) -> Result<BTreeMap<ReleaseId, Listing<ReleaseSummary, ReleaseStatus>>, Error> {
+    ) -> Result<BTreeMap<ReleaseId, StatusObject<ReleaseSummary, ReleaseStatus>>, cluster::Error> {
         let selector = repository.map(|name| format!("{}={name}", labels::REPOSITORY)).unwrap_or_default();
         let query = Query::new(&release_resource(), Some(namespace)).labelled(selector);
         let reduce =
-            |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, Listing::read(&live)));
+            |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, StatusObject::read(&live)));
         match client.list_reduced(&query, reduce).await {
             Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
             listed => Ok(listed?.0.into_iter().flatten().collect()),
@@ -87,10 +88,10 @@ impl Board {
         client: &Client,
         namespace: &Namespace,
         name: &RepositoryName,
-    ) -> Result<Listing<RepositorySummary, RepositoryStatus>, Error> {
+    ) -> Result<StatusObject<RepositorySummary, RepositoryStatus>, cluster::Error> {
         match client.get(&repository_resource(), &repository_resource().id(namespace, name)).await {
-            Err(error) if error.has_code(404) => Ok(Listing::default()),
-            read => Ok(read?.as_ref().map(Listing::read).unwrap_or_default()),
+            Err(error) if error.has_code(404) => Ok(StatusObject::default()),
+            read => Ok(read?.as_ref().map(StatusObject::read).unwrap_or_default()),
         }
     }
 
@@ -105,7 +106,7 @@ impl Board {
         Ok(())
     }
 
-    pub fn releases(&self) -> BTreeMap<ReleaseName, Listing<ReleaseSummary, ReleaseStatus>> {
+    pub fn releases(&self) -> BTreeMap<ReleaseName, StatusObject<ReleaseSummary, ReleaseStatus>> {
         self.releases.lock().clone()
     }
 
@@ -113,7 +114,7 @@ impl Board {
         self.releases.lock().keys().cloned().collect()
     }
 
-    pub fn repository(&self) -> Listing<RepositorySummary, RepositoryStatus> {
+    pub fn repository(&self) -> StatusObject<RepositorySummary, RepositoryStatus> {
         self.repository.lock().clone()
     }
 
@@ -131,15 +132,15 @@ impl Board {
     pub async fn publish(
         &self,
         outcome: &Outcome,
-        state: &ReleaseState,
+        record: &Record,
+        objects: usize,
         summary: ReleaseSummary,
-    ) -> (Vec<News>, Result<(), Error>) {
+    ) -> (Vec<StateChange>, Result<(), Error>) {
         let name = &outcome.release.name;
         let earlier = self.releases.lock().get(name).cloned().unwrap_or_default();
-        let mut status =
-            ReleaseStatus::new(outcome, &state.record, state.inventory.len(), &earlier.status.conditions);
-        let news = news::since(&earlier.status, &mut status, outcome, &state.record);
-        let mut listing = Listing { summary, status, stored: None };
+        let mut status = ReleaseStatus::new(outcome, record, objects, &earlier.status.conditions);
+        let news = changes::since(&earlier.status, &mut status, outcome, record);
+        let mut listing = StatusObject { summary, status, stored: None };
         let object = format!("{}.{name}", self.name);
         let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
         if let Some((uid, _)) = &listing.stored {
@@ -155,7 +156,7 @@ impl Board {
     pub async fn publish_wait(&self, release: &ReleaseName, gate: &Gate) -> Result<(), Error> {
         let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
         let mut listing =
-            Listing { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
+            StatusObject { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
         let object = format!("{}.{release}", self.name);
         let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
         self.releases.lock().insert(release.clone(), listing);
@@ -182,18 +183,19 @@ impl Board {
             (None, None) => earlier.status.clone(),
             _ => earlier.status.next(fetched, problem),
         };
-        let mut listing = Listing { summary, status: RepositoryStatus { daemon, ..status }, stored: None };
+        let mut listing =
+            StatusObject { summary, status: RepositoryStatus { daemon, ..status }, stored: None };
         let written = self.write(&repository_resource(), &self.name, &earlier, &mut listing).await;
         *self.repository.lock() = listing;
         written
     }
 
     /// The news of a release's end, unless it was never published.
-    pub fn farewell(&self, outcome: &Outcome) -> Option<News> {
+    pub fn farewell(&self, outcome: &Outcome) -> Option<StateChange> {
         self.releases
             .lock()
             .get(&outcome.release.name)
-            .map(|earlier| news::farewell(&earlier.status, outcome))
+            .map(|earlier| changes::farewell(&earlier.status, outcome))
     }
 
     /// Removes a release's object, or with `None` the repository's.
@@ -218,8 +220,8 @@ impl Board {
         &self,
         resource: &Resource,
         name: &str,
-        earlier: &Listing<Summary, Status>,
-        listing: &mut Listing<Summary, Status>,
+        earlier: &StatusObject<Summary, Status>,
+        listing: &mut StatusObject<Summary, Status>,
     ) -> Result<(), Error> {
         let mut known = earlier.stored.clone().filter(|_| self.writes && earlier.summary == listing.summary);
         if !self.writes || (known.is_some() && earlier.status == listing.status) {
@@ -249,7 +251,7 @@ impl Board {
         resource: &Resource,
         name: &str,
         known: Option<(String, u64)>,
-        listing: &Listing<Summary, Status>,
+        listing: &StatusObject<Summary, Status>,
     ) -> Result<(String, u64), cluster::Error> {
         let id = resource.id(&self.namespace, name);
         let mut body = json!({"apiVersion": resource.api_version, "kind": resource.kind.kind, "metadata": {"name": name}});
@@ -267,7 +269,7 @@ impl Board {
         Ok(identity(&self.client.apply_status(resource, &id, &body).await?))
     }
 
-    async fn announce(&self, object: &str, uid: &str, news: &News) {
+    async fn announce(&self, object: &str, uid: &str, news: &StateChange) {
         let events = kinds::events();
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
         let body = json!({

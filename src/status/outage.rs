@@ -4,11 +4,14 @@ use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
 use serde::Serialize;
 
 use super::{
-    Phase, ReleaseStatus,
-    lease::{Holder, LeaseView},
-    status::{ConditionType, Truth},
+    ReleaseStatus,
+    objects::{ConditionType, Truth},
 };
-use crate::config::RepositoryName;
+use crate::{
+    config::RepositoryName,
+    plan::Phase,
+    state::{Holder, LeaseView},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Outage {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inventory, Place, StaleWait, Standing};
+use super::{EntryState, Inventory, ObjectRef, StaleWait};
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, ReleaseName},
     manifest::{GroupKind, Object, ObjectId, Objects},
@@ -19,32 +19,32 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn place(&self, id: ObjectId) -> Place {
-        Place { cluster: self.cluster.clone(), id }
+    pub fn object_ref(&self, id: ObjectId) -> ObjectRef {
+        ObjectRef { cluster: self.cluster.clone(), id }
     }
 }
 
 /// Objects that a release wants. Asking needs no cluster, so one that is down holds up no other.
 #[derive(Clone, Debug, Default)]
-pub struct Claim {
+pub struct DesiredState {
     pub target: Target,
     pub objects: Objects,
 }
 
-impl Claim {
-    pub fn wants(&self, place: &Place) -> bool {
-        self.target.cluster == place.cluster
+impl DesiredState {
+    pub fn wants(&self, object_ref: &ObjectRef) -> bool {
+        self.target.cluster == object_ref.cluster
             && self
                 .objects
-                .named(&place.id.name)
+                .named(&object_ref.id.name)
                 .iter()
-                .any(|object| object.is(&place.id, &self.target.namespace))
+                .any(|object| object.is(&object_ref.id, &self.target.namespace))
     }
 
     /// Whether it is wanted as an ordinary object, and not only as a hook.
-    pub fn wants_for_good(&self, place: &Place) -> bool {
-        let mut named = self.objects.named(&place.id.name).iter();
-        named.any(|object| object.markers.hook.is_none() && object.is(&place.id, &self.target.namespace))
+    pub fn wants_for_good(&self, object_ref: &ObjectRef) -> bool {
+        let mut named = self.objects.named(&object_ref.id.name).iter();
+        named.any(|object| object.markers.hook.is_none() && object.is(&object_ref.id, &self.target.namespace))
     }
 
     /// The CRD among its objects that defines `kind`.
@@ -61,10 +61,10 @@ impl Claim {
 }
 
 #[derive(Clone, Debug)]
-pub struct Neighbour {
+pub struct Sibling {
     pub name: ReleaseName,
     /// What git says, where that is known.
-    pub claim: Option<Claim>,
+    pub desired_state: Option<DesiredState>,
     /// A suspension, a pin or an error keeps it as it is, so it also wants all that it has.
     pub frozen: bool,
     /// What it no longer wants stays in the cluster.
@@ -72,34 +72,41 @@ pub struct Neighbour {
     pub inventory: Arc<Inventory>,
 }
 
-impl Neighbour {
-    pub fn wants(&self, place: &Place) -> bool {
-        self.claim.as_ref().is_some_and(|claim| claim.wants(place)) || (self.frozen && self.owns(place))
+impl Sibling {
+    pub fn wants(&self, object_ref: &ObjectRef) -> bool {
+        self.desired_state.as_ref().is_some_and(|desired_state| desired_state.wants(object_ref))
+            || (self.frozen && self.owns(object_ref))
     }
 
-    pub fn owns(&self, place: &Place) -> bool {
-        self.inventory.get(place).is_some_and(|entry| entry.standing != Standing::Leaving)
+    pub fn owns(&self, object_ref: &ObjectRef) -> bool {
+        self.inventory.get(object_ref).is_some_and(|entry| entry.entry_state != EntryState::Leaving)
     }
 
-    /// Whether it wants, and has not written yet, what may be `place` with a misspelt kind or
+    /// Whether it wants, and has not written yet, what may be `object_ref` with a misspelt kind or
     /// apiVersion, or on the same cluster under another name.
-    fn awaits_lookalike(&self, place: &Place, doubts: &Doubts) -> bool {
-        self.claim.iter().any(|claim| {
-            claim.objects.named(&place.id.name).iter().any(|object| {
-                let namespace = object.namespace.as_deref().unwrap_or(&claim.target.namespace);
+    fn awaits_lookalike(&self, object_ref: &ObjectRef, lookalikes: &LookalikeRules) -> bool {
+        self.desired_state.iter().any(|desired_state| {
+            desired_state.objects.named(&object_ref.id.name).iter().any(|object| {
+                let namespace = object.namespace.as_deref().unwrap_or(&desired_state.target.namespace);
                 let written = |namespace| {
-                    let place =
-                        claim.target.place(ObjectId::new(object.kind.clone(), namespace, &object.name));
-                    self.inventory.get(&place).is_some_and(|entry| entry.standing != Standing::Intended)
+                    let object_ref = desired_state.target.object_ref(ObjectId::new(
+                        object.kind.clone(),
+                        namespace,
+                        &object.name,
+                    ));
+                    self.inventory
+                        .get(&object_ref)
+                        .is_some_and(|entry| entry.entry_state != EntryState::Intended)
                 };
                 let misspelt = || {
-                    (object.kind.kind == place.id.kind.kind || object.kind.group == place.id.kind.group)
-                        && !(doubts.served)(&object.kind)
-                        && claim.definition(&object.kind).is_none()
+                    (object.kind.kind == object_ref.id.kind.kind
+                        || object.kind.group == object_ref.id.kind.group)
+                        && !(lookalikes.served)(&object.kind)
+                        && desired_state.definition(&object.kind).is_none()
                 };
-                let aliased = doubts.aliases && object.kind == place.id.kind;
-                place.id.namespace.as_deref().is_none_or(|own| own == namespace)
-                    && if claim.target.cluster == place.cluster { misspelt() } else { aliased }
+                let aliased = lookalikes.aliases && object.kind == object_ref.id.kind;
+                object_ref.id.namespace.as_deref().is_none_or(|own| own == namespace)
+                    && if desired_state.target.cluster == object_ref.cluster { misspelt() } else { aliased }
                     && object.markers.hook.is_none()
                     && !written(Some(namespace))
                     && !written(None)
@@ -110,7 +117,7 @@ impl Neighbour {
 
 /// What decides whether another release's new object may be a stale one in disguise.
 #[derive(Clone, Copy)]
-pub struct Doubts<'a> {
+pub struct LookalikeRules<'a> {
     /// A misspelt kind is never served.
     pub served: &'a (dyn Fn(&GroupKind) -> bool + Sync),
     /// Two names may be one cluster. Only the other release's write shows that, so a preview assumes not.
@@ -118,8 +125,8 @@ pub struct Doubts<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Neighbours {
-    pub others: Vec<Arc<Neighbour>>,
+pub struct Siblings {
+    pub others: Vec<Arc<Sibling>>,
     /// A release, or a file, that fails to render: what it wants is unknown.
     pub unknown: Option<String>,
     pub never_rendered: Unrendered,
@@ -137,7 +144,7 @@ pub enum Unrendered {
     Approved(Vec<ReleaseName>),
 }
 
-impl Neighbours {
+impl Siblings {
     /// Why the deletes of `release` wait, if they do.
     pub fn unknown_to(&self, release: &ReleaseId) -> Option<StaleWait> {
         match &self.never_rendered {
@@ -148,21 +155,25 @@ impl Neighbours {
         }
     }
 
-    pub fn wanting<'a>(&'a self, place: &'a Place) -> impl Iterator<Item = &'a Arc<Neighbour>> {
-        self.others.iter().filter(move |other| other.wants(place))
+    pub fn wanting<'a>(&'a self, object_ref: &'a ObjectRef) -> impl Iterator<Item = &'a Arc<Sibling>> {
+        self.others.iter().filter(move |other| other.wants(object_ref))
     }
 
-    /// The release that is to take `place` over, or may turn out to.
-    pub fn heir<'a>(&'a self, place: &'a Place, doubts: &Doubts) -> Option<&'a Arc<Neighbour>> {
-        self.wanting(place)
+    /// The release that is to take `object_ref` over, or may turn out to.
+    pub fn next_owner<'a>(
+        &'a self,
+        object_ref: &'a ObjectRef,
+        lookalikes: &LookalikeRules,
+    ) -> Option<&'a Arc<Sibling>> {
+        self.wanting(object_ref)
             .next()
-            .or_else(|| self.others.iter().find(|other| other.awaits_lookalike(place, doubts)))
+            .or_else(|| self.others.iter().find(|other| other.awaits_lookalike(object_ref, lookalikes)))
     }
 
-    pub fn claims<'a>(&'a self, cluster: &'a Option<ClusterName>) -> impl Iterator<Item = &'a Claim> {
+    pub fn claims<'a>(&'a self, cluster: &'a Option<ClusterName>) -> impl Iterator<Item = &'a DesiredState> {
         self.others
             .iter()
-            .flat_map(|other| &other.claim)
-            .filter(move |claim| claim.target.cluster == *cluster)
+            .flat_map(|other| &other.desired_state)
+            .filter(move |desired_state| desired_state.target.cluster == *cluster)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use super::{Claim, Finding, Policy, Stage, Wanted};
+use super::{Comparison, DesiredObject, DesiredState, Policy, Stage};
 use crate::manifest::{GroupKind, Object, ObjectId, Refusal};
 
 /// Why a step could not be checked beforehand. It is tried when its turn comes.
@@ -44,16 +44,18 @@ pub fn crd_scope(crd: &Object) -> bool {
 }
 
 /// What the change does that bears on other steps.
-pub(super) struct Cures<'a> {
+pub(super) struct Prerequisites<'a> {
     policy: &'a Policy<'a>,
     changing_definitions: BTreeSet<&'a str>,
     changes_admission: bool,
 }
 
-impl<'a> Cures<'a> {
-    pub fn new(policy: &'a Policy<'a>, findings: &'a [(Wanted, Finding)]) -> Self {
-        let sound = |(_, finding): &&(Wanted, Finding)| !finding.equal && finding.refusal.is_none();
-        let changing = || findings.iter().filter(sound).map(|(wanted, _)| &wanted.place.id);
+impl<'a> Prerequisites<'a> {
+    pub fn new(policy: &'a Policy<'a>, comparisons: &'a [(DesiredObject, Comparison)]) -> Self {
+        let sound = |(_, comparison): &&(DesiredObject, Comparison)| {
+            !comparison.equal && comparison.refusal.is_none()
+        };
+        let changing = || comparisons.iter().filter(sound).map(|(desired, _)| &desired.object_ref.id);
         let admits = |kind: &GroupKind| {
             matches!(
                 &*kind.group,
@@ -67,19 +69,19 @@ impl<'a> Cures<'a> {
         }
     }
 
-    fn claims(&self) -> impl Iterator<Item = &Claim> {
-        std::iter::once(self.policy.claim)
-            .chain(self.policy.neighbours.claims(&self.policy.claim.target.cluster))
+    fn claims(&self) -> impl Iterator<Item = &DesiredState> {
+        std::iter::once(self.policy.desired_state)
+            .chain(self.policy.siblings.claims(&self.policy.desired_state.target.cluster))
     }
 
     /// Whether some release of the repository declares this Namespace.
     pub fn is_declared(&self, namespace: &str) -> bool {
-        let place = self.policy.claim.target.place(ObjectId::of_namespace(namespace));
-        self.claims().any(|claim| claim.wants(&place))
+        let object_ref = self.policy.desired_state.target.object_ref(ObjectId::of_namespace(namespace));
+        self.claims().any(|desired_state| desired_state.wants(&object_ref))
     }
 
-    pub fn for_unserved(&self, wanted: &Wanted, why: &str) -> Option<Unverified> {
-        let version = wanted.object.api_version.rsplit('/').next().unwrap_or_default();
+    pub fn for_unserved(&self, desired: &DesiredObject, why: &str) -> Option<Unverified> {
+        let version = desired.object.api_version.rsplit('/').next().unwrap_or_default();
         let serves = |crd: &Arc<Object>| {
             let versions = crd.to_value()["spec"]["versions"].take();
             versions
@@ -88,35 +90,44 @@ impl<'a> Cures<'a> {
                 .flatten()
                 .any(|own| own["name"] == version && own["served"] != false)
         };
-        if self.claims().filter_map(|claim| claim.definition(&wanted.object.kind)).any(serves) {
+        if self
+            .claims()
+            .filter_map(|desired_state| desired_state.definition(&desired.object.kind))
+            .any(serves)
+        {
             return Some(Unverified::NewDefinition);
         }
         self.policy.awaits_dependencies.then(|| Unverified::Dependency(why.to_owned()))
     }
 
-    pub fn for_refusal(&self, wanted: &Wanted, finding: &Finding, refusal: &Refusal) -> Option<Unverified> {
+    pub fn for_refusal(
+        &self,
+        desired: &DesiredObject,
+        comparison: &Comparison,
+        refusal: &Refusal,
+    ) -> Option<Unverified> {
         let (policy, message) = (self.policy, || refusal.to_string());
-        let kind = &wanted.object.kind;
+        let kind = &desired.object.kind;
         let provided = |namespace: &&Arc<str>| {
-            ***namespace == *policy.claim.target.namespace || self.is_declared(namespace)
+            ***namespace == *policy.desired_state.target.namespace || self.is_declared(namespace)
         };
         let awaits_namespace = refusal.is_missing_namespace() || refusal.is_terminating_namespace();
         let definition_changes = || {
             !self.changing_definitions.is_empty()
                 && policy
-                    .claim
+                    .desired_state
                     .definition(kind)
                     .is_some_and(|crd| self.changing_definitions.contains(&*crd.name))
         };
         let denied = refusal.code == 403
             || ["denied", "ValidatingAdmissionPolicy"].iter().any(|word| refusal.message.contains(word))
             || (refusal.is_absent() && Stage::of(kind) == Stage::Bindings);
-        Some(match wanted.place.id.namespace.as_ref().filter(provided) {
+        Some(match desired.object_ref.id.namespace.as_ref().filter(provided) {
             Some(namespace) if awaits_namespace => Unverified::Namespace(namespace.clone()),
             _ if refusal.is_unreachable_webhook() => Unverified::Webhook(message()),
-            _ if finding.preparation.migrate_versions => Unverified::Leftovers,
+            _ if comparison.preparation.migrate_versions => Unverified::Leftovers,
             _ if refusal.is_immutable() => return None,
-            _ if refusal.code == 422 && finding.preparation.fold.is_some() => Unverified::Leftovers,
+            _ if refusal.code == 422 && comparison.preparation.fold.is_some() => Unverified::Leftovers,
             _ if !kind.is_built_in() && definition_changes() => Unverified::ChangingDefinition,
             _ if denied && self.changes_admission => Unverified::Admission(message()),
             _ if policy.prunes_first && (denied || refusal.message.contains("already")) => {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Record;
 use crate::{
     manifest::Digest,
-    plan::{HoldReason, Place},
+    plan::{HoldReason, ObjectRef, Record},
 };
 
 /// Leaves room for the other fields within an answer's JSON.
@@ -29,15 +28,15 @@ pub struct Description {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DescribedHold {
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub api_version: Arc<str>,
     pub reason: HoldReason,
 }
 
 impl Description {
     pub fn new(record: &Record, seen: Digest) -> Self {
-        let holds = record.holds.iter().map(|(place, hold)| DescribedHold {
-            place: place.clone(),
+        let holds = record.holds.iter().map(|(object_ref, hold)| DescribedHold {
+            object_ref: object_ref.clone(),
             api_version: hold.api_version.clone(),
             reason: hold.reason.clone(),
         });

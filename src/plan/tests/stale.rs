@@ -19,12 +19,12 @@ fn us() -> Owner {
 
 fn stale_of(owner: &Owner, kind: &str) -> Stale {
     let id = ObjectId::new(GroupKind::new("", kind), (kind != "Namespace").then_some("home"), "home");
-    let standing = Standing::Leaving;
+    let entry_state = EntryState::Leaving;
     Stale {
-        place: Place { cluster: None, id },
+        object_ref: ObjectRef { cluster: None, id },
         entry: Entry {
             api_version: "v1".into(),
-            standing,
+            entry_state,
             prune: PruneMarker::Unset,
             wave: 0,
             decrypted: false,
@@ -51,10 +51,10 @@ fn marked(kind: &str, in_git: PruneMarker, live: &str) -> Stale {
 
 #[derive(Default)]
 struct Setting {
-    neighbours: Neighbours,
+    siblings: Siblings,
     holds: Holds,
     approves_all: bool,
-    wholesale: Option<HoldReason>,
+    blanket_hold: Option<HoldReason>,
 }
 
 impl Setting {
@@ -66,14 +66,14 @@ impl Setting {
     fn answered(uid: &str, approval: Approval) -> Self {
         let (subject, approval) = (Some(Digest::of(uid)), Some(approval));
         let hold = Hold { api_version: "v1".into(), reason: HoldReason::Volume, subject, approval };
-        Self { holds: [(stale(CLAIM).place, hold)].into(), ..Self::default() }
+        Self { holds: [(stale(CLAIM).object_ref, hold)].into(), ..Self::default() }
     }
 
     fn judge(&self, stale: &[Stale]) -> Vec<&'static str> {
         let policy = PrunePolicy {
             owner: &us(),
-            claim: &Claim::default(),
-            neighbours: &self.neighbours,
+            desired_state: &DesiredState::default(),
+            siblings: &self.siblings,
             inventory: &Inventory::default(),
             served: &|_| true,
             holds: &self.holds,
@@ -81,19 +81,19 @@ impl Setting {
             keeps_all: false,
             cause: PruneCause::Revision,
             has_chart: false,
-            wholesale: self.wholesale.clone(),
+            blanket_hold: self.blanket_hold.clone(),
             preview: false,
         };
-        let word = |disposal| match disposal {
-            Disposal::Forget => "forget",
-            Disposal::Wait(_) => "wait",
-            Disposal::Keep | Disposal::LeaveHook => "keep",
-            Disposal::RetainHook => "retain",
-            Disposal::Bequeath(_) => "bequeath",
-            Disposal::Hold(_) => "hold",
-            Disposal::Delete => "delete",
+        let word = |decision| match decision {
+            PruneDecision::Forget => "forget",
+            PruneDecision::Wait(_) => "wait",
+            PruneDecision::Keep | PruneDecision::LeaveHook => "keep",
+            PruneDecision::RetainHook => "retain",
+            PruneDecision::Relabel(_) => "bequeath",
+            PruneDecision::Hold(_) => "hold",
+            PruneDecision::Delete => "delete",
         };
-        dispose(&policy, stale).into_iter().map(word).collect()
+        decide_prune(&policy, stale).into_iter().map(word).collect()
     }
 }
 
@@ -125,26 +125,26 @@ fn a_keep_marker_on_either_side_beats_prune_always_and_an_approval() {
 fn prune_always_lifts_the_hold_on_data_but_not_one_on_the_whole_change() {
     let stale = [marked(CLAIM, PruneMarker::Always, "always")];
     assert_eq!(Setting::default().judge(&stale), ["delete"]);
-    let wholesale = Some(HoldReason::RendersNothing);
-    assert_eq!(Setting { wholesale, ..Setting::default() }.judge(&stale), ["hold"]);
+    let blanket_hold = Some(HoldReason::RendersNothing);
+    assert_eq!(Setting { blanket_hold, ..Setting::default() }.judge(&stale), ["hold"]);
 }
 
 #[test]
 fn no_approval_deletes_while_what_a_release_wants_is_unknown() {
     let mut setting = Setting::approving();
-    setting.neighbours.unknown = Some("release broken".to_owned());
+    setting.siblings.unknown = Some("release broken".to_owned());
     assert_eq!(setting.judge(&[stale("ConfigMap")]), ["wait"]);
 }
 
 #[test]
 fn a_frozen_release_wants_what_it_has_but_not_what_has_left_it() {
-    for (standing, expected) in [(Standing::Intended, "wait"), (Standing::Leaving, "delete")] {
-        let Stale { place, entry, .. } = stale("ConfigMap");
-        let inventory = Arc::new(Inventory::from_buckets([(place, Entry { standing, ..entry })]));
+    for (entry_state, expected) in [(EntryState::Intended, "wait"), (EntryState::Leaving, "delete")] {
+        let Stale { object_ref, entry, .. } = stale("ConfigMap");
+        let inventory = Arc::new(Inventory::from_buckets([(object_ref, Entry { entry_state, ..entry })]));
         let name = "other".parse().unwrap();
         let mut setting = Setting::default();
-        let other = Neighbour { name, claim: None, frozen: true, keeps_all: false, inventory };
-        setting.neighbours.others.push(other.into());
+        let other = Sibling { name, desired_state: None, frozen: true, keeps_all: false, inventory };
+        setting.siblings.others.push(other.into());
         assert_eq!(setting.judge(&[stale("ConfigMap")]), [expected]);
     }
 }
@@ -172,11 +172,11 @@ fn an_approved_namespace_goes_only_with_what_is_nobodys_or_goes_anyway() {
         (Some(owner("other", "other", "other")), PruneMarker::Unset, "hold"),
     ] {
         let mut namespace = stale("Namespace");
-        namespace.contents.objects.push((stale("ConfigMap").place.id, owner, marker));
+        namespace.contents.objects.push((stale("ConfigMap").object_ref.id, owner, marker));
         assert_eq!(Setting::approving().judge(&[namespace]), [expected]);
     }
     let mut namespace = stale("Namespace");
-    namespace.contents.objects.push((stale("ConfigMap").place.id, Some(us()), PruneMarker::Unset));
+    namespace.contents.objects.push((stale("ConfigMap").object_ref.id, Some(us()), PruneMarker::Unset));
     assert_eq!(Setting::approving().judge(&[namespace, stale("ConfigMap")]), ["delete"; 2]);
 }
 

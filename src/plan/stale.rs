@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fmt};
 
 use super::{
-    Action, Approval, Claim, Doubts, Entry, Hold, HoldReason, Holds, Inventory, Neighbours, Place, Shown,
-    Stage, Standing, Step, Unrendered, hold::SAMPLE, some_of,
+    Action, Approval, DesiredState, Entry, EntryState, Hold, HoldReason, Holds, Inventory, LookalikeRules,
+    ObjectRef, Shown, Siblings, Stage, Step, Unrendered, hold::SAMPLE, some_of,
 };
 use crate::{
     config::{ReleaseId, ReleaseName},
@@ -13,7 +13,7 @@ use crate::{
 
 /// An inventory entry that is no longer wanted, with what was just read about it.
 pub struct Stale {
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub entry: Entry,
     pub live: Option<Live>,
     /// The volume claims that it owns. `None` if they cannot be listed.
@@ -35,8 +35,8 @@ pub struct Contents {
 pub struct PrunePolicy<'a> {
     pub owner: &'a Owner,
     /// What this release wants.
-    pub claim: &'a Claim,
-    pub neighbours: &'a Neighbours,
+    pub desired_state: &'a DesiredState,
+    pub siblings: &'a Siblings,
     pub inventory: &'a Inventory,
     pub served: &'a (dyn Fn(&GroupKind) -> bool + Sync),
     pub holds: &'a Holds,
@@ -46,7 +46,7 @@ pub struct PrunePolicy<'a> {
     /// What Helm would keep is kept.
     pub has_chart: bool,
     /// A reason to hold every delete of this pass.
-    pub wholesale: Option<HoldReason>,
+    pub blanket_hold: Option<HoldReason>,
     /// Other releases' stale objects are taken as deleted, as they will be by the time of a real prune.
     pub preview: bool,
 }
@@ -63,7 +63,7 @@ pub enum PruneCause {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Disposal {
+pub enum PruneDecision {
     /// It is gone, or is no longer this release's.
     Forget,
     Wait(StaleWait),
@@ -73,7 +73,7 @@ pub enum Disposal {
     /// A chart's hook outlives its release. Unlike what is kept, it does not protect its Namespace.
     LeaveHook,
     /// A hook that is left from an earlier run gets the labels of the release that has taken it up.
-    Bequeath(ReleaseName),
+    Relabel(ReleaseName),
     Hold(Hold),
     Delete,
 }
@@ -94,8 +94,8 @@ pub enum StaleWait {
 impl fmt::Display for StaleWait {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::HandOver(heir) => {
-                write!(f, "it stays until release {heir} has applied its object of that name")
+            Self::HandOver(next_owner) => {
+                write!(f, "it stays until release {next_owner} has applied its object of that name")
             }
             Self::Successor(name) => write!(
                 f,
@@ -135,46 +135,46 @@ pub fn may_own_claims(kind: &GroupKind) -> bool {
 }
 
 /// One disposal for each of `stale`, in the same order.
-pub fn dispose(policy: &PrunePolicy, stale: &[Stale]) -> Vec<Disposal> {
-    let mut disposals: Vec<_> = stale.iter().map(|stale| stale.judge(policy, None)).collect();
+pub fn decide_prune(policy: &PrunePolicy, stale: &[Stale]) -> Vec<PruneDecision> {
+    let mut decisions: Vec<_> = stale.iter().map(|stale| stale.judge(policy, None)).collect();
     // An approved delete that is still under way needs no Secret; one that is held or kept may.
-    let data_stays = stale.iter().zip(&disposals).find(|(stale, disposal)| {
+    let data_stays = stale.iter().zip(&decisions).find(|(stale, decision)| {
         let kept_by_approval =
-            policy.holds.get(&stale.place).is_some_and(|hold| hold.approval == Some(Approval::Keep));
-        stale.data_reason().is_some() && (matches!(disposal, Disposal::Hold(_)) || kept_by_approval)
+            policy.holds.get(&stale.object_ref).is_some_and(|hold| hold.approval == Some(Approval::Keep));
+        stale.data_reason().is_some() && (matches!(decision, PruneDecision::Hold(_)) || kept_by_approval)
     });
     if let Some((held, _)) = data_stays {
-        let reason = HoldReason::SecretOfHeld { object: held.place.to_string() };
-        for (stale, disposal) in
-            stale.iter().zip(&mut disposals).filter(|(stale, _)| stale.place.id.kind.is_secret())
+        let reason = HoldReason::SecretOfHeld { object: held.object_ref.to_string() };
+        for (stale, decision) in
+            stale.iter().zip(&mut decisions).filter(|(stale, _)| stale.object_ref.id.kind.is_secret())
         {
-            *disposal = stale.judge(policy, Some(&reason));
+            *decision = stale.judge(policy, Some(&reason));
         }
     }
-    let going: BTreeSet<&Place> = stale
+    let going: BTreeSet<&ObjectRef> = stale
         .iter()
-        .zip(&disposals)
-        .filter(|(_, disposal)| **disposal == Disposal::Delete)
-        .map(|(stale, _)| &stale.place)
+        .zip(&decisions)
+        .filter(|(_, decision)| **decision == PruneDecision::Delete)
+        .map(|(stale, _)| &stale.object_ref)
         .collect();
-    for (stale, disposal) in stale.iter().zip(&mut disposals) {
-        if Stage::of(&stale.place.id.kind) == Stage::Containers
-            && matches!(disposal, Disposal::Delete | Disposal::Hold(_))
+    for (stale, decision) in stale.iter().zip(&mut decisions) {
+        if Stage::of(&stale.object_ref.id.kind) == Stage::Containers
+            && matches!(decision, PruneDecision::Delete | PruneDecision::Hold(_))
         {
-            *disposal = stale.judge_container(policy, &going, disposal);
+            *decision = stale.judge_container(policy, &going, decision);
         }
     }
-    disposals
+    decisions
 }
 
 /// Why a delete waits for a release that does not render. `is_still_awaiting` if it was offered for approval, and not approved.
 fn unknown(policy: &PrunePolicy, is_still_awaiting: bool) -> Option<StaleWait> {
-    match &policy.neighbours.never_rendered {
+    match &policy.siblings.never_rendered {
         Unrendered::Approved(releases) if is_still_awaiting => Some(StaleWait::NeverRendered {
             releases: releases.clone(),
             approve: policy.owner.release.clone(),
         }),
-        _ => policy.neighbours.unknown_to(&policy.owner.release),
+        _ => policy.siblings.unknown_to(&policy.owner.release),
     }
 }
 
@@ -189,26 +189,36 @@ impl Stale {
         }
     }
 
-    fn hold(&self, reason: HoldReason) -> Disposal {
+    fn hold(&self, reason: HoldReason) -> PruneDecision {
         let subject = self.live.as_ref().map(|live| Digest::of(live.uid()));
-        Disposal::Hold(Hold { api_version: self.entry.api_version.clone(), reason, subject, approval: None })
+        PruneDecision::Hold(Hold {
+            api_version: self.entry.api_version.clone(),
+            reason,
+            subject,
+            approval: None,
+        })
     }
 
-    fn judge(&self, policy: &PrunePolicy, accompanies: Option<&HoldReason>) -> Disposal {
+    fn judge(&self, policy: &PrunePolicy, accompanies: Option<&HoldReason>) -> PruneDecision {
         let ours = |live: &&Live| live.owner().as_ref() == Some(policy.owner) && !self.aliased;
-        let Some(live) = self.live.as_ref().filter(ours) else { return Disposal::Forget };
-        let doubts = Doubts { served: policy.served, aliases: !policy.preview };
-        if let Some(heir) = policy.neighbours.heir(&self.place, &doubts) {
-            let is_taken_up = heir.inventory.get(&self.place).is_some_and(|it| it.standing == Standing::Hook);
-            return match self.entry.standing {
-                Standing::Hook | Standing::KeptHook if is_taken_up => Disposal::Bequeath(heir.name.clone()),
-                _ => Disposal::Wait(StaleWait::HandOver(heir.name.clone())),
+        let Some(live) = self.live.as_ref().filter(ours) else { return PruneDecision::Forget };
+        let lookalikes = LookalikeRules { served: policy.served, aliases: !policy.preview };
+        if let Some(next_owner) = policy.siblings.next_owner(&self.object_ref, &lookalikes) {
+            let is_taken_up = next_owner
+                .inventory
+                .get(&self.object_ref)
+                .is_some_and(|it| it.entry_state == EntryState::Hook);
+            return match self.entry.entry_state {
+                EntryState::Hook | EntryState::KeptHook if is_taken_up => {
+                    PruneDecision::Relabel(next_owner.name.clone())
+                }
+                _ => PruneDecision::Wait(StaleWait::HandOver(next_owner.name.clone())),
             };
         }
         if live.is_terminating() {
-            return Disposal::Delete;
+            return PruneDecision::Delete;
         }
-        let earlier = policy.holds.get(&self.place).filter(|hold| !hold.reason.holds_write());
+        let earlier = policy.holds.get(&self.object_ref).filter(|hold| !hold.reason.holds_write());
         let (is_other_object, approval) = match earlier {
             Some(hold) if hold.subject == Some(Digest::of(live.uid())) => (false, hold.approval),
             // A hold may lack a UID if the object could not be read. Only keeping it is safe then.
@@ -216,61 +226,66 @@ impl Stale {
             None => (false, None),
         };
         if approval == Some(Approval::Keep) {
-            return Disposal::Keep;
+            return PruneDecision::Keep;
         }
-        let helm_hook = live.helm_hook().filter(|_| policy.has_chart && self.entry.standing.is_hook());
+        let helm_hook = live.helm_hook().filter(|_| policy.has_chart && self.entry.entry_state.is_hook());
         if helm_hook.is_some() && policy.cause == PruneCause::Revision && !policy.keeps_all {
-            return Disposal::RetainHook;
+            return PruneDecision::RetainHook;
         }
         let is_still_awaiting =
             earlier.is_some_and(|hold| !hold.is_step()) && (is_other_object || approval.is_none());
         if let Some(why) = unknown(policy, is_still_awaiting) {
-            return Disposal::Wait(why);
+            return PruneDecision::Wait(why);
         }
         // To end the wait for another release is not to approve what else may hold the delete.
         let earlier = earlier.filter(|hold| hold.is_step());
         if policy.keeps_all || self.marker() == PruneMarker::Never {
-            return Disposal::Keep;
+            return PruneDecision::Keep;
         }
         let is_approved = match earlier {
             Some(_) => approval == Some(Approval::Proceed),
             // A delete hook is made after the uninstall was approved, so no hold names it.
-            None => policy.cause == PruneCause::Uninstall { approved: true } && self.entry.standing.is_hook(),
+            None => {
+                policy.cause == PruneCause::Uninstall { approved: true } && self.entry.entry_state.is_hook()
+            }
         };
         if policy.approves_all || is_approved {
-            return Disposal::Delete;
+            return PruneDecision::Delete;
         }
         if let Some(events) = helm_hook.filter(|_| self.marker() != PruneMarker::Always) {
             return self.judge_helm_hook(policy, events);
         }
         // Once held, a delete stays held, though the change that explained it has passed.
         let earlier = earlier.map(|hold| hold.reason.clone());
-        let (wholesale, particular) = match earlier {
+        let (blanket_hold, particular) = match earlier {
             Some(HoldReason::InUse { .. }) | None => (None, None),
-            Some(reason) if reason.is_wholesale() => (Some(reason), None),
+            Some(reason) if reason.is_blanket() => (Some(reason), None),
             reason => (None, reason),
         };
         let asks = (self.marker() == PruneMarker::Confirm).then_some(HoldReason::Confirm);
         let particular = self.data_reason().or(asks).or(accompanies.cloned()).or(particular);
         let particular = particular.filter(|_| self.marker() != PruneMarker::Always);
-        let spent_hook = self.entry.standing == Standing::Hook && self.place.id.kind.runs_to_completion();
-        let wholesale = wholesale.or(policy.wholesale.clone()).filter(|_| !spent_hook);
-        particular.or(wholesale).map_or(Disposal::Delete, |reason| self.hold(reason))
+        let spent_hook =
+            self.entry.entry_state == EntryState::Hook && self.object_ref.id.kind.runs_to_completion();
+        let blanket_hold = blanket_hold.or(policy.blanket_hold.clone()).filter(|_| !spent_hook);
+        particular.or(blanket_hold).map_or(PruneDecision::Delete, |reason| self.hold(reason))
     }
 
     /// Helm leaves a release's hooks behind. One that may hold a password waits for a person, unless one has asked.
-    fn judge_helm_hook(&self, policy: &PrunePolicy, events: &str) -> Disposal {
+    fn judge_helm_hook(&self, policy: &PrunePolicy, events: &str) -> PruneDecision {
         let served_the_release = events.contains("install") || events.contains("upgrade");
         match policy.cause {
-            PruneCause::ReleaseLeftGit if served_the_release && !self.place.id.kind.runs_to_completion() => {
+            PruneCause::ReleaseLeftGit
+                if served_the_release && !self.object_ref.id.kind.runs_to_completion() =>
+            {
                 self.hold(HoldReason::HelmHook)
             }
-            _ => Disposal::LeaveHook,
+            _ => PruneDecision::LeaveHook,
         }
     }
 
     fn data_reason(&self) -> Option<HoldReason> {
-        let kind = &self.place.id.kind;
+        let kind = &self.object_ref.id.kind;
         match &self.claims {
             _ if Stage::of(kind) == Stage::Containers => Some(self.contents_reason(&BTreeSet::new())),
             _ if holds_data(kind) => Some(HoldReason::Volume),
@@ -279,52 +294,57 @@ impl Stale {
         }
     }
 
-    fn inside(&self, id: &ObjectId) -> Place {
-        Place { cluster: self.place.cluster.clone(), id: id.clone() }
+    fn inside(&self, id: &ObjectId) -> ObjectRef {
+        ObjectRef { cluster: self.object_ref.cluster.clone(), id: id.clone() }
     }
 
-    fn contents_reason(&self, going: &BTreeSet<&Place>) -> HoldReason {
+    fn contents_reason(&self, going: &BTreeSet<&ObjectRef>) -> HoldReason {
         let staying =
             || self.contents.objects.iter().map(|(id, ..)| id).filter(|id| !going.contains(&self.inside(id)));
         let (count, complete) = (staying().count(), !self.contents.incomplete);
         let sample = staying().take(SAMPLE).map(ToString::to_string).collect();
-        if self.place.id.kind.is_namespace() {
+        if self.object_ref.id.kind.is_namespace() {
             HoldReason::Namespace { count, sample, complete }
         } else {
             HoldReason::Definition { count, sample, complete }
         }
     }
 
-    fn judge_container(&self, policy: &PrunePolicy, going: &BTreeSet<&Place>, so_far: &Disposal) -> Disposal {
+    fn judge_container(
+        &self,
+        policy: &PrunePolicy,
+        going: &BTreeSet<&ObjectRef>,
+        so_far: &PruneDecision,
+    ) -> PruneDecision {
         let by = self.users(policy, going);
         match so_far {
             _ if self.live.as_ref().is_some_and(Live::is_terminating) => so_far.clone(),
             _ if !by.is_empty() => self.hold(HoldReason::InUse { by }),
-            Disposal::Hold(hold) if !hold.reason.is_wholesale() => self.hold(self.contents_reason(going)),
+            PruneDecision::Hold(hold) if !hold.reason.is_blanket() => self.hold(self.contents_reason(going)),
             other => other.clone(),
         }
     }
 
     /// What a release wants or keeps in this Namespace, or of this CRD's kind.
-    fn users(&self, policy: &PrunePolicy, going: &BTreeSet<&Place>) -> Vec<String> {
+    fn users(&self, policy: &PrunePolicy, going: &BTreeSet<&ObjectRef>) -> Vec<String> {
         let mut users = BTreeSet::new();
-        let name = &*self.place.id.name;
-        let is_namespace = self.place.id.kind.is_namespace();
-        if is_namespace && self.place.cluster.is_none() && name == &*policy.owner.instance {
+        let name = &*self.object_ref.id.name;
+        let is_namespace = self.object_ref.id.kind.is_namespace();
+        if is_namespace && self.object_ref.cluster.is_none() && name == &*policy.owner.instance {
             users.insert("moorline's own state".to_owned());
         }
         let spec = self.live.as_ref().map(|live| &live.0["spec"]);
         let defined = spec.and_then(|spec| Some((spec["group"].as_str()?, spec["names"]["kind"].as_str()?)));
-        let own = std::iter::once((&policy.owner.release.name, policy.claim));
-        let others = policy
-            .neighbours
-            .others
-            .iter()
-            .flat_map(|other| other.claim.iter().map(|claim| (&other.name, claim)));
-        for (release, claim) in
-            own.chain(others).filter(|(_, claim)| claim.target.cluster == self.place.cluster)
+        let own = std::iter::once((&policy.owner.release.name, policy.desired_state));
+        let others =
+            policy.siblings.others.iter().flat_map(|other| {
+                other.desired_state.iter().map(|desired_state| (&other.name, desired_state))
+            });
+        for (release, desired_state) in own
+            .chain(others)
+            .filter(|(_, desired_state)| desired_state.target.cluster == self.object_ref.cluster)
         {
-            for object in claim.objects.iter() {
+            for object in desired_state.objects.iter() {
                 // One that names no namespace may be cluster-scoped; if not, it shows in an inventory.
                 let in_namespace = is_namespace && object.namespace.as_deref() == Some(name);
                 if in_namespace || defined == Some(object.kind.pair()) {
@@ -332,42 +352,50 @@ impl Stale {
                 }
             }
         }
-        let contains = |place: &&Place| {
-            let in_namespace = is_namespace && place.id.namespace.as_deref() == Some(name);
-            place.cluster == self.place.cluster && (in_namespace || defined == Some(place.id.kind.pair()))
+        let contains = |object_ref: &&ObjectRef| {
+            let in_namespace = is_namespace && object_ref.id.namespace.as_deref() == Some(name);
+            object_ref.cluster == self.object_ref.cluster
+                && (in_namespace || defined == Some(object_ref.id.kind.pair()))
         };
-        let own = policy.inventory.keys().filter(contains).filter(|place| policy.claim.wants(place));
-        let others = policy.neighbours.others.iter().flat_map(|other| {
+        let own = policy
+            .inventory
+            .keys()
+            .filter(contains)
+            .filter(|object_ref| policy.desired_state.wants(object_ref));
+        let others = policy.siblings.others.iter().flat_map(|other| {
             other
                 .inventory
                 .keys()
                 .filter(contains)
-                .filter(|place| other.wants(place))
-                .map(|place| (&other.name, place))
+                .filter(|object_ref| other.wants(object_ref))
+                .map(|object_ref| (&other.name, object_ref))
         });
-        for (release, Place { id, .. }) in own.map(|place| (&policy.owner.release.name, place)).chain(others)
+        for (release, ObjectRef { id, .. }) in
+            own.map(|object_ref| (&policy.owner.release.name, object_ref)).chain(others)
         {
             users.insert(format!("{}/{} of release {release}", id.kind.kind, id.name));
         }
         for (id, owner, marker) in &self.contents.objects {
-            let place = self.inside(id);
+            let object_ref = self.inside(id);
             let pruned_elsewhere = |owner: &Owner| {
                 policy.preview
                     && owner != policy.owner
                     && owner.shares_repository_with(policy.owner)
-                    && policy.neighbours.wanting(&place).next().is_none()
+                    && policy.siblings.wanting(&object_ref).next().is_none()
                     && !policy
-                        .neighbours
+                        .siblings
                         .others
                         .iter()
                         .any(|other| other.name == owner.release.name && other.keeps_all)
             };
             let short = format!("{}/{}", id.kind.kind, id.name);
             let is_kept_hook =
-                policy.inventory.get(&place).is_some_and(|it| it.standing == Standing::KeptHook);
+                policy.inventory.get(&object_ref).is_some_and(|it| it.entry_state == EntryState::KeptHook);
             match owner {
                 _ if *marker == PruneMarker::Never => users.insert(format!("{short}, which is kept")),
-                Some(owner) if going.contains(&place) || is_kept_hook || pruned_elsewhere(owner) => false,
+                Some(owner) if going.contains(&object_ref) || is_kept_hook || pruned_elsewhere(owner) => {
+                    false
+                }
                 Some(owner) if owner.shares_repository_with(policy.owner) => {
                     users.insert(format!("{short} of release {}", owner.release.name))
                 }
@@ -379,17 +407,20 @@ impl Stale {
     }
 
     /// The step that people see, if the disposal is one.
-    pub fn step(&self, disposal: &Disposal) -> Option<Step> {
-        let action = match disposal {
-            Disposal::Forget | Disposal::Wait(_) | Disposal::Bequeath(_) | Disposal::RetainHook => {
+    pub fn step(&self, decision: &PruneDecision) -> Option<Step> {
+        let action = match decision {
+            PruneDecision::Forget
+            | PruneDecision::Wait(_)
+            | PruneDecision::Relabel(_)
+            | PruneDecision::RetainHook => {
                 return None;
             }
-            Disposal::Keep | Disposal::LeaveHook => Action::Keep,
-            Disposal::Hold(hold) => Action::Hold(hold.reason.clone()),
-            Disposal::Delete => Action::Delete,
+            PruneDecision::Keep | PruneDecision::LeaveHook => Action::Keep,
+            PruneDecision::Hold(hold) => Action::Hold(hold.reason.clone()),
+            PruneDecision::Delete => Action::Delete,
         };
         let live = self.live.as_ref().map(|live| &live.0).filter(|_| action != Action::Keep);
-        let (before, _) = Shown::pair(&self.place.id.kind, self.entry.decrypted, live, None);
-        Some(Step { before, ..Step::new(action, self.place.clone(), self.entry.api_version.clone()) })
+        let (before, _) = Shown::pair(&self.object_ref.id.kind, self.entry.decrypted, live, None);
+        Some(Step { before, ..Step::new(action, self.object_ref.clone(), self.entry.api_version.clone()) })
     }
 }

@@ -5,19 +5,17 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    manifest::Origin,
-    plan::{Drift, Place, Rejection, StaleWait, some_of},
-};
+use super::{Drift, ObjectRef, Rejection, StaleWait, some_of};
+use crate::manifest::Origin;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub part: Part,
     pub message: String,
     /// The objects that failed in this same way.
-    pub objects: Vec<(Place, Option<Origin>)>,
+    pub objects: Vec<(ObjectRef, Option<Origin>)>,
     /// Trying again soon may help.
-    pub passing: bool,
+    pub transient: bool,
 }
 
 /// The part of a pass that failed.
@@ -78,54 +76,54 @@ pub enum Activity {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
     Stale {
-        places: Vec<Place>,
+        object_refs: Vec<ObjectRef>,
         why: StaleWait,
     },
     /// A chart's revision writes nothing while the adoption of this Secret is held.
-    HeldSecret(Place),
+    HeldSecret(ObjectRef),
     /// Stale objects go once the release is healthy.
     PruneAfterHealthy(usize),
     Terminating {
-        place: Place,
+        object_ref: ObjectRef,
         finalizers: Vec<String>,
     },
     /// Another manager keeps undoing the repair.
-    Fight {
+    Conflict {
         drift: Drift,
         retry: DateTime<Utc>,
     },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ailing {
+pub struct Unhealthy {
     #[serde(flatten)]
-    pub place: Place,
+    pub object_ref: ObjectRef,
     pub message: String,
 }
 
 impl Failure {
-    pub fn new(part: Part, message: impl fmt::Display, passing: bool) -> Self {
-        Self { part, message: message.to_string(), objects: Vec::new(), passing }
+    pub fn new(part: Part, message: impl fmt::Display, transient: bool) -> Self {
+        Self { part, message: message.to_string(), objects: Vec::new(), transient }
     }
 
-    pub fn at(mut self, place: &Place, origin: Option<&Origin>) -> Self {
-        self.objects.push((place.clone(), origin.cloned()));
+    pub fn at(mut self, object_ref: &ObjectRef, origin: Option<&Origin>) -> Self {
+        self.objects.push((object_ref.clone(), origin.cloned()));
         self
     }
 }
 
 impl From<Rejection> for Failure {
     fn from(rejection: Rejection) -> Self {
-        Self::new(Part::DryRun, rejection.message, rejection.passing)
-            .at(&rejection.place, Some(&rejection.origin))
+        Self::new(Part::DryRun, rejection.message, rejection.transient)
+            .at(&rejection.object_ref, Some(&rejection.origin))
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let located = |(place, origin): &(Place, Option<Origin>)| match origin {
-            Some(origin) => format!("{origin}: {place}"),
-            None => place.to_string(),
+        let located = |(object_ref, origin): &(ObjectRef, Option<Origin>)| match origin {
+            Some(origin) => format!("{origin}: {object_ref}"),
+            None => object_ref.to_string(),
         };
         let objects: Vec<_> = self.objects.iter().map(located).collect();
         match objects.as_slice() {
@@ -192,22 +190,22 @@ impl fmt::Display for Gate {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Stale { places, why } => write!(f, "{}: {why}", some_of(places)),
-            Self::HeldSecret(place) => write!(
+            Self::Stale { object_refs, why } => write!(f, "{}: {why}", some_of(object_refs)),
+            Self::HeldSecret(object_ref) => write!(
                 f,
-                "the rest of the revision waits with {place}, since the chart may have made their values together; \
+                "the rest of the revision waits with {object_ref}, since the chart may have made their values together; \
      give the chart the live values, or replace them all with `moorline approve`"
             ),
             Self::PruneAfterHealthy(count) => {
                 write!(f, "stale objects ({count}) stay until the release is healthy")
             }
-            Self::Terminating { place, finalizers } if finalizers.is_empty() => {
-                write!(f, "{place} is still terminating")
+            Self::Terminating { object_ref, finalizers } if finalizers.is_empty() => {
+                write!(f, "{object_ref} is still terminating")
             }
-            Self::Terminating { place, finalizers } => {
-                write!(f, "{place} is terminating, and waits for the finalizer {}", some_of(finalizers))
+            Self::Terminating { object_ref, finalizers } => {
+                write!(f, "{object_ref} is terminating, and waits for the finalizer {}", some_of(finalizers))
             }
-            Self::Fight { drift, retry } => write!(
+            Self::Conflict { drift, retry } => write!(
                 f,
                 "{drift}, again after each repair; backing off until {}. Take the field out of git, or list it under drift.ignore",
                 retry.format("%H:%M:%S UTC")
@@ -216,8 +214,8 @@ impl fmt::Display for Wait {
     }
 }
 
-impl fmt::Display for Ailing {
+impl fmt::Display for Unhealthy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.message)
+        write!(f, "{}: {}", self.object_ref, self.message)
     }
 }

@@ -6,17 +6,19 @@ mod strict;
 use std::time::Duration;
 
 use chrono::Utc;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 pub use self::letter::{Incoming, Internal};
 use self::letter::{Letter, expiry};
-use super::{Error, Lease, Severity, repository_resource};
 use crate::{
     cluster::{self, Client, OrAbsent},
     config::{Namespace, RepositoryName},
     manifest::{Live, ObjectId},
+    state::{Error, Lease},
+    status::Answer,
+    status::repository_resource,
 };
 
 const REQUEST: &str = "request.moorline.dev/";
@@ -28,19 +30,9 @@ const CHECK: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(250);
 const CHECKS_PER_RENEWAL: u32 = 5;
 const WITHDRAWAL: Duration = Duration::from_secs(5);
-/// For each of an answer's text and JSON. All the annotations of an object share 256 KiB.
-const MOST_BYTES: usize = 40_000;
-
 /// Tells one request from another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(String);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
-    pub severity: Severity,
-    pub text: String,
-    pub json: Value,
-}
 
 pub enum Reply {
     Answered(Answer),
@@ -160,7 +152,7 @@ impl Mailbox {
         loop {
             match self.client.get(&resource, &self.id).await.map(|live| answered(live.as_ref())) {
                 Ok(Some(answer)) => return answer,
-                Err(error) if !error.is_passing() => return Err(error.into()),
+                Err(error) if !error.is_transient() => return Err(error.into()),
                 Ok(None) | Err(_) => sleep(POLL).await,
             }
         }
@@ -178,7 +170,7 @@ impl Mailbox {
             };
             match round.await {
                 Ok(false) => break,
-                Err(error) if !error.is_passing() => return Err(error),
+                Err(error) if !error.is_transient() => return Err(error),
                 Ok(true) | Err(_) => {}
             }
         }
@@ -194,33 +186,6 @@ impl Mailbox {
     async fn annotate(&self, annotations: Value) -> Result<(), cluster::Error> {
         let patch = json!({"metadata": {"annotations": annotations}});
         self.client.merge_patch(&repository_resource(), &self.id, &patch).await.or_absent().map(drop)
-    }
-}
-
-impl Answer {
-    pub fn done(text: String, json: Value) -> Self {
-        Self { severity: Severity::Done, text, json }
-    }
-
-    /// The text keeps its end, where the errors and totals are.
-    fn shortened(&self) -> Self {
-        let mut short = self.clone();
-        if let Some(excess) = self.text.len().checked_sub(MOST_BYTES) {
-            let tail = &self.text[self.text.ceil_char_boundary(excess)..];
-            short.text =
-                format!("(earlier lines left out)\n{}", tail.split_once('\n').map_or(tail, |(_, rest)| rest));
-        }
-        let is_long = |json: &Value| json.to_string().len() > MOST_BYTES;
-        if is_long(&short.json) {
-            for release in short.json["releases"].as_array_mut().into_iter().flatten() {
-                release["steps"] = json!([]);
-            }
-            if is_long(&short.json) {
-                short.json = json!({"releases": [], "errors": []});
-            }
-            short.json["truncated"] = true.into();
-        }
-        short
     }
 }
 
@@ -242,22 +207,5 @@ mod tests {
         let offered = requests::<String>(&repository);
         assert_eq!(offered[0], (Ticket("1".to_owned()), Incoming::Request("open".to_owned())));
         assert!(matches!(&offered[1..], [(Ticket(id), Incoming::NotUnderstood(_))] if id == "4"));
-    }
-
-    #[test]
-    fn a_long_answer_fits_an_annotation_and_keeps_its_verdict() {
-        let steps = vec![json!({"action": "delete", "name": "é"}); 20_000];
-        let answer = Answer {
-            severity: Severity::Unfinished,
-            text: "delete ConfigMap/é\n".repeat(20_000) + "20000 deleted\n",
-            json: json!({"releases": [{"name": "deploy/shop", "steps": steps}]}),
-        };
-        let short = answer.shortened();
-        assert!(json!(short).to_string().len() < 128 * 1024);
-        assert!(short.text.ends_with("20000 deleted\n") && short.severity == Severity::Unfinished);
-        assert_eq!(
-            short.json,
-            json!({"releases": [{"name": "deploy/shop", "steps": []}], "truncated": true})
-        );
     }
 }

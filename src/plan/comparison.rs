@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::{
-    FieldChange, Leftovers, PreviousRelease, Shown, Wanted, fields, overwrites, ownership, scrub,
+    DesiredObject, FieldChange, Leftovers, PreviousRelease, Shown, fields, overwrites, ownership, scrub,
     scrub_values, shown::content,
 };
 use crate::manifest::{Digest, Fingerprint, Live, Owner, Refusal};
 
 /// The raw answers. They are large, so each is reduced as soon as it is complete.
-pub struct Probe {
+pub struct DryRun {
     pub live: Option<Live>,
     /// The object as it would be after the write.
     pub answer: Result<Live, Refusal>,
@@ -76,7 +76,7 @@ pub struct Existing {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Finding {
+pub struct Comparison {
     pub existing: Option<Existing>,
     pub refusal: Option<Refusal>,
     /// The cluster does not serve the kind in this version, so nothing could be asked.
@@ -99,31 +99,31 @@ pub struct Finding {
     pub warnings: Vec<String>,
 }
 
-impl Finding {
-    pub fn unserved(wanted: &Wanted, body: &Value, live: Option<Live>, why: String) -> Self {
+impl Comparison {
+    pub fn unserved(desired: &DesiredObject, body: &Value, live: Option<Live>, why: String) -> Self {
         Self {
             unserved: Some(why),
             equal: false,
-            ..Self::compare(wanted, live.as_ref(), &guess(live.as_ref(), body))
+            ..Self::compare(desired, live.as_ref(), &guess(live.as_ref(), body))
         }
     }
 
-    pub fn new(wanted: &Wanted, body: &Value, probe: Probe) -> Self {
+    pub fn new(desired: &DesiredObject, body: &Value, probe: DryRun) -> Self {
         let live = probe.live.as_ref();
         let starts_anew = probe.recreatable || live.is_some_and(Live::is_terminating);
         let (compared, refusal) = match probe.answer {
             Ok(after) if live.is_none() => {
-                (Self::compare(wanted, None, &without_allocations(after, body)), None)
+                (Self::compare(desired, None, &without_allocations(after, body)), None)
             }
-            Ok(after) if !starts_anew => (Self::compare(wanted, live, &after), None),
+            Ok(after) if !starts_anew => (Self::compare(desired, live, &after), None),
             answer => {
                 let base = live.filter(|_| !starts_anew);
-                (Self { equal: false, ..Self::compare(wanted, live, &guess(base, body)) }, answer.err())
+                (Self { equal: false, ..Self::compare(desired, live, &guess(base, body)) }, answer.err())
             }
         };
-        let is_secret = wanted.object.kind.is_secret() || wanted.object.decrypted;
+        let is_secret = desired.object.kind.is_secret() || desired.object.decrypted;
         let hide = |message: &str| {
-            let message = scrub(message, &wanted.object);
+            let message = scrub(message, &desired.object);
             live.filter(|_| is_secret).map(|live| scrub_values(&message, &live.0)).unwrap_or(message)
         };
         let clean = |mut refusal: Refusal| {
@@ -141,11 +141,11 @@ impl Finding {
         }
     }
 
-    fn compare(wanted: &Wanted, live: Option<&Live>, after: &Live) -> Self {
-        let object = &wanted.object;
-        let mut finding = Self::default();
+    fn compare(desired: &DesiredObject, live: Option<&Live>, after: &Live) -> Self {
+        let object = &desired.object;
+        let mut comparison = Self::default();
         if let Some(live) = live {
-            finding.existing = Some(Existing {
+            comparison.existing = Some(Existing {
                 uid: Digest::of(live.uid()),
                 owner: live.owner(),
                 fingerprint: live.fingerprint(),
@@ -154,27 +154,27 @@ impl Finding {
                 previous_release: PreviousRelease::of(live),
                 replaceable: live.is_replaceable(),
             });
-            finding.equal = content(&live.0) == content(&after.0);
-            if finding.equal {
-                return finding;
+            comparison.equal = content(&live.0) == content(&after.0);
+            if comparison.equal {
+                return comparison;
             }
-            finding.changes = fields::changes(live, after);
-            finding.restarts = super::restarts(&object.kind, &live.0, &after.0);
+            comparison.changes = fields::changes(live, after);
+            comparison.restarts = super::restarts(&object.kind, &live.0, &after.0);
             if object.kind.is_secret() {
-                finding.overwritten_keys = overwrites::changed_keys(&live.0, &after.0);
-                finding.ciphertext_keys = overwrites::ciphertext_keys(&live.0, &after.0);
+                comparison.overwritten_keys = overwrites::changed_keys(&live.0, &after.0);
+                comparison.ciphertext_keys = overwrites::ciphertext_keys(&live.0, &after.0);
             }
             if live.owner().is_none() {
-                finding.variables = overwrites::unfilled_variables(&content(&live.0), &content(&after.0));
+                comparison.variables = overwrites::unfilled_variables(&content(&live.0), &content(&after.0));
                 // What looks like a variable in a decrypted value may be a piece of a password.
-                if object.decrypted && !finding.variables.is_empty() {
-                    finding.variables = vec!["a variable".to_owned()];
+                if object.decrypted && !comparison.variables.is_empty() {
+                    comparison.variables = vec!["a variable".to_owned()];
                 }
             }
         }
-        (finding.before, finding.after) =
+        (comparison.before, comparison.after) =
             Shown::pair(&object.kind, object.decrypted, live.map(|live| &live.0), Some(&after.0));
-        finding
+        comparison
     }
 }
 
