@@ -10,13 +10,16 @@ use super::{
     Client, Error, Query, Resource,
     client::{Request, within},
 };
-use crate::manifest::{Live, ObjectId, Refusal};
+use crate::{
+    config::Backoff,
+    manifest::{Live, ObjectId, Refusal},
+};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// The server sends a bookmark about once a minute, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(150);
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A watch that lasted this long counts as a success, and resets the back-off.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 pub enum Change<T> {
     /// All that there is. What was known before and is not here has gone.
@@ -43,7 +46,7 @@ impl Client {
         reduce: impl Fn(Live) -> T,
         mut sink: impl FnMut(Change<T>) -> ControlFlow<B>,
     ) -> B {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = Backoff::default();
         loop {
             let started = Instant::now();
             let round = match &mut version {
@@ -68,9 +71,10 @@ impl Client {
             if let ControlFlow::Break(result) = flow {
                 return result;
             }
-            pause =
-                if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
-            sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            if started.elapsed() > STABLE_AFTER {
+                backoff.reset();
+            }
+            sleep(backoff.next()).await;
         }
     }
 

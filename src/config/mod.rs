@@ -18,6 +18,7 @@ macro_rules! written_as_string {
     };
 }
 
+mod backoff;
 mod load;
 mod name;
 mod notification;
@@ -28,6 +29,7 @@ mod secret;
 mod settings;
 mod window;
 
+pub use backoff::{Backoff, jittered};
 pub use load::Error;
 pub use name::{ClusterName, Namespace, ReleaseId, ReleaseName, RepositoryName};
 pub use notification::{CommitStatus, Destination, Forge, Notification, NotificationEvent};

@@ -12,7 +12,7 @@ use super::{
     message::{ComposeError, Request, compose},
 };
 use crate::{
-    config::{Destination, Forge, Notification},
+    config::{Backoff, Destination, Forge, Notification},
     source::{install_tls_provider, root_cause},
 };
 
@@ -61,7 +61,8 @@ impl Courier {
     }
 
     pub async fn deliver(&mut self, parcel: &Parcel) {
-        let Timing { first_wait: mut backoff, longest_wait, patience, .. } = self.timing;
+        let Timing { first_wait, longest_wait, patience, .. } = self.timing;
+        let mut backoff = Backoff::new(first_wait, longest_wait);
         let (release, event) = (parcel.notice.subject(), parcel.notice.event);
         while let Err(failure) = self.attempt(parcel).await {
             let asked = match failure {
@@ -69,7 +70,7 @@ impl Courier {
                 Failure::Unreachable(_) => Some(Duration::ZERO),
                 _ => None,
             };
-            let wait = asked.map(|asked| asked.max(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)));
+            let wait = asked.map(|asked| asked.max(backoff.next()));
             let Some(wait) = wait.filter(|_| parcel.queued.elapsed() < patience) else {
                 tracing::warn!(to = %self, %release, ?event, "a notification was not delivered: {failure}");
                 // The server's wish holds for the next notice too.
@@ -77,7 +78,6 @@ impl Courier {
             };
             tracing::info!(to = %self, %release, ?event, "a notification will be tried again: {failure}");
             sleep(wait).await;
-            backoff = longest_wait.min(backoff * 2);
         }
     }
 
