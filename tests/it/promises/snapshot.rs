@@ -14,11 +14,17 @@ pub fn key(object: &Value) -> String {
     format!("{}/{}", object["kind"].as_str().unwrap(), name_of(object))
 }
 
-/// Every object of these kinds in the namespace, labelled or not, but for the two that Kubernetes puts there.
 pub fn snapshot(world: &World, kinds: &[&str]) -> Snapshot {
-    let objects =
-        kinds.iter().flat_map(|kind| world.list(kind).into_iter().map(|object| object.with("/kind", *kind)));
-    objects
+    objects_in(&world.api, &world.namespace, kinds)
+}
+
+/// Every object of these kinds in the namespace, labelled or not, but for the two that Kubernetes puts there.
+pub fn objects_in(api: &Api, namespace: &str, kinds: &[&str]) -> Snapshot {
+    let list = |kind| api.list(kind, namespace, "").into_iter().map(move |object| object.with("/kind", kind));
+    kinds
+        .iter()
+        .copied()
+        .flat_map(list)
         .filter(|object| !["default", "kube-root-ca.crt"].contains(&name_of(object)))
         .map(|object| (key(&object), object))
         .collect()
