@@ -15,7 +15,7 @@ pub const EPISODES: [fn(&mut History); 8] = [
     upgrade_and_remove_a_chart,
     roll_back_over_a_replacement,
     make_an_approved_claim_again,
-    roll_back_to_an_object_that_has_moved,
+    roll_back_to_an_object_that_is_taken,
     remove_a_chart_with_approval,
 ];
 
@@ -129,16 +129,20 @@ fn roll_back_over_a_replacement(history: &mut History) {
     history.resume(id);
 }
 
-fn roll_back_to_an_object_that_has_moved(history: &mut History) {
+/// The rollback cannot be done, and so must not be recorded.
+fn roll_back_to_an_object_that_is_taken(history: &mut History) {
     let (repository, cluster) = history.any_place();
-    let moving = config_map("moving", "v0");
-    let id = history.new_release(repository, cluster, &[config_map("staying", "v0"), moving.clone()]);
+    let taken = config_map("taken", "v0");
+    let id = history.new_release(repository, cluster, &[config_map("staying", "v0"), taken.clone()]);
     history.deploy(&[repository], false);
-    history.git.release(id).objects.remove("ConfigMap/moving");
-    history.tell(format!("drop ConfigMap/moving from {id:?}"));
+    history.git.release(id).objects.remove("ConfigMap/taken");
+    history.tell(format!("drop ConfigMap/taken from {id:?}"));
     history.put(id, &[config_map("staying", "v1")]);
-    history.new_release(repository, cluster, &[moving]);
     history.deploy(&[repository], false);
+    if !history.site.settled().contains_key(&Place::of(cluster, &taken)) {
+        let told = history.site.create_by_hand(cluster, &of_another_instance(with_value(taken, "v2"), id));
+        history.tell(told);
+    }
     history.roll_back(id, true);
 }
 

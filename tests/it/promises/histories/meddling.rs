@@ -5,7 +5,6 @@ use fastrand::Rng;
 use super::objects::*;
 use super::place::*;
 use super::site::Site;
-use crate::promises::snapshot::label;
 use crate::support::*;
 
 impl Site {
@@ -28,11 +27,7 @@ impl Site {
             sort @ 6.. => {
                 let mut stranger = any_object(random, place.cluster == HOME);
                 if sort == 8 {
-                    // The labels of a release of the same name under another state namespace.
-                    stranger = stranger
-                        .labelled("moorline.dev/release", label(object, "release")?)
-                        .labelled("moorline.dev/repository", label(object, "repository")?)
-                        .labelled("moorline.dev/instance", ELSEWHERE);
+                    stranger = of_another_instance(stranger, owner(object)?);
                 }
                 let is_free = !live.contains_key(&Place::of(place.cluster, &stranger));
                 is_free.then(|| self.create_by_hand(place.cluster, &stranger))

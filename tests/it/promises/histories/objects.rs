@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
 
+use super::place::{ELSEWHERE, ReleaseId};
 use crate::support::*;
 
 pub const PRUNE: &str = "moorline.dev/prune";
@@ -45,6 +46,14 @@ pub fn any_object(random: &mut Rng, has_controllers: bool) -> Value {
     };
     let object = with_value(bare, &any_value(random));
     if random.u8(..6) == 0 { object.annotated(PRUNE, "never") } else { object }
+}
+
+/// With the labels of a release of the same name under another state namespace.
+pub fn of_another_instance(object: Value, id: ReleaseId) -> Value {
+    object
+        .labelled("moorline.dev/release", id.name)
+        .labelled("moorline.dev/repository", id.repository)
+        .labelled("moorline.dev/instance", ELSEWHERE)
 }
 
 /// A hook of the chart with that number. An empty policy is left out.

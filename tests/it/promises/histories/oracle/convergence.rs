@@ -41,7 +41,9 @@ impl Oracle {
             let is_behind = ["gate", "unhealthy"].iter().any(|field| run.reports(id, field))
                 || (waiting.contains(&id) && !run.reports(id, "waits"));
             let in_force = self.pin(id).or(Some(release).filter(|_| !is_behind));
-            if let Some(difference) = in_force.and_then(|revision| difference(run, id, revision)) {
+            if let Some(difference) =
+                in_force.and_then(|revision| difference(run, id, revision, self.pins.contains_key(&id)))
+            {
                 panic!("{difference}");
             }
         }
@@ -56,15 +58,26 @@ impl Oracle {
 }
 
 /// One way in which the clusters lack the revision, apart from writes that are held.
-pub fn difference(run: &Run, id: ReleaseId, revision: &Release) -> Option<String> {
+pub fn difference(run: &Run, id: ReleaseId, revision: &Release, is_stored: bool) -> Option<String> {
     let crd = revision.crd().map(|crd| Place::of(revision.cluster, crd));
     if let Some(place) = crd.filter(|place| !run.after.contains_key(place)) {
         return Some(format!("{id:?} wants {place:?}, which is missing"));
     }
     revision.placed().filter(|(place, _)| !run.has_step("hold", place)).find_map(|(place, wanted)| {
         let found = run.after.get(&place).unwrap_or(&Value::Null);
-        let is_equal =
-            contains(found, wanted) && owner(found) == Some(id) && annotation(found, EXTRA).is_empty();
-        (!is_equal).then(|| format!("{id:?} wants {wanted} on {}, which has {found}", place.cluster))
+        let has_content = contains(found, wanted) && annotation(found, EXTRA).is_empty();
+        // A stored revision does not take back what has passed to another release, but must say if that differs.
+        let has_passed =
+            is_stored && owner(found).is_some_and(|it| it != id && it.repository == id.repository);
+        let is_equal = match has_passed {
+            true => contains(found, wanted) || run.warns_of(id, &place),
+            false => has_content && owner(found) == Some(id),
+        };
+        (!is_equal).then(|| format!("{id:?} wants {wanted} on {}, which has {}", place.cluster, brief(found)))
     })
+}
+
+fn brief(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    format!("data {}, labels {}, annotations {}", object["data"], metadata["labels"], metadata["annotations"])
 }

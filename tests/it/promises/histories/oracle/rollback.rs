@@ -63,7 +63,7 @@ impl Oracle {
         let only_deletes_remain = (is_held(false) || run.reports(id, "waits")) && !is_held(true);
         if run.output.code == Some(0) || (run.output.code == Some(1) && only_deletes_remain) {
             assert!(!is_held(true), "exit 0, though a write of the revision is held");
-            assert_eq!(difference(run, id, &revision), None, "after a rollback");
+            assert_eq!(difference(run, id, &revision, true), None, "after a rollback");
             self.check_nothing_later_stays(run, id, commit);
             assert!(later.says_rolled_back_to(number), "`history` does not show the rollback");
             self.pins.insert(id, commit);
@@ -104,12 +104,10 @@ impl Oracle {
 
     /// What a later revision created is gone, unless the command says why not.
     fn check_nothing_later_stays(&self, run: &Run, id: ReleaseId, commit: usize) {
-        let (revision, warnings) =
-            (&self.commits[commit].1.releases[&id], run.report(id)["warnings"].to_string());
+        let revision = &self.commits[commit].1.releases[&id];
         for (place, object) in run.after.iter().filter(|(at, it)| owner(it) == Some(id) && !at.is_hook()) {
             if revision.form(place).is_none() && self.is_created_after(id, commit, object) {
-                let is_named =
-                    run.has_step("hold", place) || warnings.contains(&format!("/{}", place.name()));
+                let is_named = run.has_step("hold", place) || run.warns_of(id, place);
                 assert!(is_named || run.reports(id, "waits"), "{place:?} came later, and stays unmentioned");
             }
         }

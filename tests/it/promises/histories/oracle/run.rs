@@ -89,6 +89,10 @@ impl Run {
         !value.is_null() && *value != json!([])
     }
 
+    pub fn warns_of(&self, id: ReleaseId, place: &Place) -> bool {
+        self.report(id)["warnings"].to_string().contains(&format!("/{}", place.name()))
+    }
+
     fn releases(&self) -> Vec<Value> {
         let report: Value = serde_json::from_str(&self.output.stdout).unwrap_or_default();
         report["releases"].as_array().cloned().unwrap_or_default()
