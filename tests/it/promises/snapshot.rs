@@ -69,11 +69,16 @@ pub fn inventory(world: &World, release: &str) -> BTreeSet<String> {
     present.map(|pair| format!("{}/{}", text(&pair[0]["kind"]), text(&pair[0]["name"]))).collect()
 }
 
-/// The buckets that exist are exactly those that the releases' heads name.
 #[track_caller]
 pub fn assert_no_stray_state(world: &World) {
+    assert_no_stray_buckets(state_secrets(world));
+}
+
+/// The buckets among one repository's state Secrets are exactly those that its releases' heads name.
+#[track_caller]
+pub fn assert_no_stray_buckets(secrets: Vec<Value>) {
     let (mut named, mut stored) = (BTreeSet::new(), BTreeSet::new());
-    for secret in state_secrets(world) {
+    for secret in secrets {
         let release = label(&secret, "state-release").unwrap_or_default();
         stored.extend(label(&secret, "state-bucket").map(|id| format!("{release}/{id}")));
         if label(&secret, "state-part") == Some("release") {

@@ -132,7 +132,7 @@ fn roll_back_over_a_replacement(history: &mut History) {
 /// The rollback cannot be done, and so must not be recorded.
 fn roll_back_to_an_object_that_is_taken(history: &mut History) {
     let (repository, cluster) = history.any_place();
-    let taken = config_map("taken", "v0");
+    let taken = config_map("taken", "v0").with("/immutable", true);
     let id = history.new_release(repository, cluster, &[config_map("staying", "v0"), taken.clone()]);
     history.deploy(&[repository], false);
     history.git.release(id).objects.remove("ConfigMap/taken");
@@ -140,7 +140,9 @@ fn roll_back_to_an_object_that_is_taken(history: &mut History) {
     history.put(id, &[config_map("staying", "v1")]);
     history.deploy(&[repository], false);
     if !history.site.settled().contains_key(&Place::of(cluster, &taken)) {
-        let told = history.site.create_by_hand(cluster, &of_another_instance(with_value(taken, "v2"), id));
+        let other = with_value(taken, "v2");
+        let other = if history.random.u8(..4) == 0 { of_another_instance(other, id) } else { other };
+        let told = history.site.create_by_hand(cluster, &other);
         history.tell(told);
     }
     history.roll_back(id, true);

@@ -10,7 +10,6 @@ use super::oracle::{Command, Oracle, Revisions, Run};
 use super::place::*;
 use super::site::Site;
 use crate::promises::Context;
-use crate::promises::snapshot::assert_no_stray_state;
 use crate::support::*;
 
 /// Random commits before the history's episode, and again after it.
@@ -157,7 +156,7 @@ impl History {
         let _context = Context(format!("the preview:\n{}\nand the sync:\n{run}", Run::summary(&preview)));
         let again = self.site.pass(&["diff", "--full"], repositories).run();
         self.oracle.judge_sync(&run, &preview, &again);
-        assert_no_stray_state(&self.site.world);
+        repositories.iter().for_each(|repository| self.site.assert_no_stray_state(repository));
     }
 
     fn spoilt_sync(&mut self, repositories: &[Name], approves: bool) {

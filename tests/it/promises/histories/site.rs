@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::place::*;
-use crate::promises::snapshot::{label, objects_in, state_secrets};
+use crate::promises::snapshot::{assert_no_stray_buckets, label, objects_in, state_secrets};
 use crate::support::*;
 
 /// The first three are all that [`EDGE`] gets.
@@ -96,6 +96,14 @@ impl Site {
             state_secrets(&self.world).into_iter().filter(|it| label(it, "state-part") == Some("release"));
         let id = |head: Value| ReleaseId::parse(&name_of(&head).strip_prefix("moorline.")?.replace('.', "/"));
         heads.filter_map(id).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_no_stray_state(&self, repository: Name) {
+        let mut secrets = state_secrets(&self.world);
+        secrets.retain(|secret| label(secret, "state-repository") == Some(repository));
+        assert!(!secrets.is_empty(), "{repository} has no state");
+        assert_no_stray_buckets(secrets);
     }
 
     pub fn mark(&self) -> [Mark; 2] {

@@ -6,6 +6,7 @@ use super::convergence::difference;
 use super::preview::check_writes;
 use super::{Command, Oracle, Run};
 use crate::promises::histories::git::Release;
+use crate::promises::histories::objects::REPLACE;
 use crate::promises::histories::place::*;
 use crate::support::*;
 
@@ -83,8 +84,11 @@ impl Oracle {
     fn is_obstructed(&self, run: &Run, id: ReleaseId, revision: &Release) -> bool {
         let is_taken = |(place, form): (Place, &Value)| {
             let live = run.before.get(&place).filter(|live| owner(live) != Some(id));
-            let is_refused = live
-                .is_some_and(|it| !is_unlabelled(it) || (place.is_secret() && it["data"] != form["data"]));
+            let is_refused = live.is_some_and(|live| {
+                let is_sealed = live["immutable"] == true
+                    && [live, form].iter().all(|it| annotation(it, REPLACE).is_empty());
+                !is_unlabelled(live) || ((place.is_secret() || is_sealed) && live["data"] != form["data"])
+            });
             is_refused || self.git.wanting(id.repository, &place).iter().any(|(other, _)| *other != id)
         };
         !self.git.releases.contains_key(&id) || revision.placed().any(is_taken)
