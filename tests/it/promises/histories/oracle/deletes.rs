@@ -69,8 +69,7 @@ impl Oracle {
             let waits = place.is_secret() && run.owned().any(is_held_claim);
             assert!(!waits, "{place:?} was deleted while a volume claim of {id:?} is held");
         }
-        let pinned = self.pins.get(&id).filter(|_| self.git.releases.contains_key(&id));
-        match (&run.command, pinned) {
+        match (&run.command, self.pins.get(&id)) {
             (Command::Rollback { commit, .. }, _) | (_, Some(commit)) => {
                 self.check_deleted_by_rollback(id, *commit, place, old);
             }

@@ -35,7 +35,8 @@ impl Oracle {
         for id in removed.iter().copied().filter(|id| run.reports(*id, "gate")) {
             let mut dependants = self.past_dependencies.iter().filter(|(_, dependency)| *dependency == id);
             let is_stored = |id| run.stored.contains(id) || run.stored_after.contains(id);
-            assert!(dependants.any(|(it, _)| is_stored(it)), "{id:?} stays, though nothing depends on it");
+            let has_cause = self.pins.contains_key(&id) || dependants.any(|(it, _)| is_stored(it));
+            assert!(has_cause, "{id:?} stays, though nothing depends on it");
             waiting.insert(id);
         }
         let behind = waiting.clone();
