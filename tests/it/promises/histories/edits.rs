@@ -95,7 +95,7 @@ impl Git {
     }
 
     fn edit_object(&mut self, id: ReleaseId, other: ReleaseId, random: &mut Rng) -> Option<String> {
-        let sort = random.u8(..18);
+        let sort = random.u8(..19);
         if sort < 4 {
             return self.add_any(id, random);
         }
@@ -131,8 +131,9 @@ impl Git {
                 format!("{} {key} from {id:?} to {other:?}", if copies { "copy" } else { "move" })
             }
             _ => {
-                let marker = random.choice(["never", "always"])?;
-                release.put(object.annotated(PRUNE, marker));
+                let markers = [(PRUNE, "never"), (PRUNE, "always"), (SYNC_OPTIONS, "Prune=confirm")];
+                let (name, marker) = random.choice(markers)?;
+                release.put(object.annotated(name, marker));
                 format!("mark {key} in {id:?} with {marker}")
             }
         })

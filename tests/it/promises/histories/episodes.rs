@@ -59,13 +59,17 @@ impl History {
     }
 }
 
-/// Neither cluster loses more than 10 objects, so only their sum calls for a hold.
+/// Neither cluster loses more than 10 objects, so only their sum calls for a hold. One release is a chart,
+/// so that the other is ready to prune well before the sum is known.
 fn drop_most_of_a_repository(history: &mut History) {
     let (repository, _) = history.any_place();
     let ids =
         [HOME, EDGE].map(|cluster| history.new_release(repository, cluster, &[config_map("rest", "v0")]));
+    let chart = history.random.choice(ids).unwrap();
+    history.git.chart(chart);
+    history.tell(format!("make {chart:?} a chart"));
     for id in ids {
-        let count = history.random.u8(7..=10);
+        let count = history.random.u8(8..=10);
         (0..count).for_each(|number| history.git.release(id).put(config_map(&format!("bulk{number}"), "v0")));
         history.tell(format!("add {count} ConfigMaps to {id:?}"));
     }
@@ -148,7 +152,7 @@ fn roll_back_to_an_object_that_is_taken(history: &mut History) {
     history.roll_back(id, true);
 }
 
-/// The broken release makes the approved delete wait, so the claim can be made again meanwhile.
+/// The hold is made while a release is broken, and the approved delete is refused, so the approval is left over.
 fn make_an_approved_claim_again(history: &mut History) {
     let claim = volume_claim("data");
     let id = history.new_release(BASE, HOME, std::slice::from_ref(&claim));
@@ -158,7 +162,7 @@ fn make_an_approved_claim_again(history: &mut History) {
     history.git.release(id).objects.clear();
     history.tell(format!("break {broken:?}, and empty {id:?}"));
     history.deploy(&[BASE], false);
-    history.approve(id);
+    history.approve_while_deletes_are_refused(id);
     let place = Place::of(HOME, &claim);
     if let Some(old) = history.site.settled().get(&place) {
         let deleted = history.site.delete_by_hand(&place);

@@ -12,8 +12,8 @@ use super::site::Site;
 use crate::promises::Context;
 use crate::support::*;
 
-/// Random commits before the history's episode, and again after it.
-const COMMITS: usize = 3;
+/// Random commits, before and after the history's one episode.
+const COMMITS: usize = 4;
 
 pub struct History {
     pub site: Site,
@@ -42,10 +42,10 @@ impl History {
         // The seeds of the default run play their episode first, where nothing can stand in its way.
         let (round, episode) =
             (seed.saturating_sub(1) as usize / EPISODES.len(), seed as usize % EPISODES.len());
-        let before = round % (COMMITS + 1);
+        let before = round % COMMITS;
         (0..before).for_each(|_| history.step());
         EPISODES[episode](&mut history);
-        (before..COMMITS + 1).for_each(|_| history.step());
+        (before..COMMITS).for_each(|_| history.step());
         history.oracle.tally
     }
 
@@ -185,12 +185,24 @@ impl History {
     }
 
     fn give(&mut self, command: Command, args: &[&str]) -> Run {
-        self.tell(args.join(" ").to_uppercase());
+        self.tell(format!("{} {}", args[0].to_uppercase(), args[1..].join(" ")));
         self.observe(command, self.site.settled(), || self.site.moorline(args).run())
     }
 
     pub fn approve(&mut self, id: ReleaseId) {
         let run = self.give(Command::Approve(id), &["approve", &id.text(), "--yes"]);
+        let _context = Context(run.to_string());
+        self.oracle.judge_approval(&run, id);
+    }
+
+    pub fn approve_while_deletes_are_refused(&mut self, id: ReleaseId) {
+        self.tell(format!("APPROVE {id:?} with 403 for every delete"));
+        self.proxy.clear();
+        let namespace = format!("/namespaces/{}/", self.site.world.namespace);
+        self.proxy
+            .always(move |it| it.method == "DELETE" && it.path.contains(&namespace), Fault::Status(403));
+        let approve = self.site.moorline(&["approve", &id.text(), "--yes"]);
+        let run = self.observe(Command::Approve(id), self.site.settled(), || self.proxy.run(approve));
         let _context = Context(run.to_string());
         self.oracle.judge_approval(&run, id);
     }

@@ -8,6 +8,7 @@ use crate::support::*;
 
 pub const PRUNE: &str = "moorline.dev/prune";
 pub const REPLACE: &str = "moorline.dev/replace";
+pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 pub const HOOK: &str = "helm.sh/hook";
 pub const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 /// An annotation that only people add.

@@ -2,7 +2,7 @@
 
 use super::{Command, Oracle, Run};
 use crate::promises::histories::git::Flaw;
-use crate::promises::histories::objects::{PRUNE, REPLACE};
+use crate::promises::histories::objects::{PRUNE, REPLACE, SYNC_OPTIONS};
 use crate::promises::histories::place::*;
 use crate::promises::histories::site::Effect;
 use crate::support::*;
@@ -62,6 +62,7 @@ impl Oracle {
         assert!(marker != "never", "{place:?} is to be kept, and was deleted");
         if !is_approved && marker != "always" {
             assert!(!place.is_claim(), "{place:?} holds data, and was deleted without approval");
+            assert!(annotation(old, SYNC_OPTIONS).is_empty(), "{place:?} was deleted without confirmation");
             let is_held = self.held.contains_key(&uid_of(old));
             assert!(!is_held, "{place:?} was held, and was deleted without approval");
             let is_held_claim =
@@ -131,6 +132,25 @@ impl Oracle {
     /// Whether a commit before the newest declared it.
     fn was_deployable(&self, repository: Name, place: &Place) -> bool {
         self.commits.iter().rev().skip(1).any(|(_, git)| git.wants(repository, place))
+    }
+
+    /// A release that leaves git stays until those that came with that commit are Ready.
+    pub(super) fn check_successors(&mut self, run: &Run, repository: Name) {
+        let Some(earlier) = self.synced.get(repository).filter(|_| !self.spoilt.contains(repository)) else {
+            return;
+        };
+        let is_new = |id: &ReleaseId| !earlier.releases.contains_key(id) && !run.stored.contains(id);
+        let is_unready =
+            |id: &ReleaseId| ["errors", "gate", "unhealthy"].iter().any(|field| run.reports(*id, field));
+        let Some(successor) = self.git.of(repository).map(|it| it.0).filter(is_new).find(is_unready) else {
+            return;
+        };
+        for (id, _) in earlier.of(repository).filter(|(id, _)| !self.git.releases.contains_key(id)) {
+            for (place, ..) in run.owned().filter(|it| it.2 == id && !self.git.wants(repository, it.0)) {
+                assert!(run.survivor(place).is_some(), "{place:?} was deleted before {successor:?} is Ready");
+                self.tally.count("objects that stayed for a successor");
+            }
+        }
     }
 
     /// A release stays while one of either repository that depends on it has objects.

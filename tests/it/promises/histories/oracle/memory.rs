@@ -29,6 +29,8 @@ pub struct Oracle {
     approved: BTreeSet<Uid>,
     /// What each repository declared, from the last commit that was wholly deployed onwards.
     pub(super) declared: BTreeSet<(Name, Place)>,
+    /// As each repository's last sync found it, unless that was spoilt.
+    pub(super) synced: BTreeMap<Name, Git>,
     /// Repositories whose last sync was spoilt, so that what they hold was not reported.
     pub(super) spoilt: BTreeSet<Name>,
     /// Each dependant that was deployed with the dependency that git still gives it, or last gave it.
@@ -150,6 +152,7 @@ impl Oracle {
             return;
         }
         self.spoilt.remove(repository);
+        self.synced.insert(repository, self.git.clone());
         self.without_status.remove(repository);
         if run.output.code == Some(0) {
             self.declared.retain(|(own, place)| *own != repository || self.git.wants(repository, place));

@@ -64,6 +64,7 @@ impl Oracle {
         self.check_dependencies(run);
         for repository in run.repositories().into_iter().filter(|_| run.is_sync()) {
             self.check_mass_delete(run, repository);
+            self.check_successors(run, repository);
         }
     }
 }

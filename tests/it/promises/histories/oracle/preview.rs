@@ -8,6 +8,8 @@ use crate::promises::histories::place::*;
 use crate::promises::histories::site::{Effect, Writes};
 use crate::support::*;
 
+const KEPT_BY: &str = "moorline.dev/kept-by";
+
 type Steps = BTreeSet<(ReleaseId, String, Place)>;
 
 fn steps(output: &Output) -> Steps {
@@ -57,6 +59,11 @@ pub fn check_writes(run: &Run) {
     let made: Writes = run.writes.iter().filter_map(simplify).collect();
     let mut reported = Writes::new();
     for step in run.steps() {
+        if step.action == "keep" {
+            let kept = run.survivor(&Place::of_step(&step));
+            let is_let_go = kept.is_some_and(|it| is_unlabelled(it) && !annotation(it, KEPT_BY).is_empty());
+            assert!(is_let_go, "{:?} is not marked as kept", Place::of_step(&step));
+        }
         let effects: &[Effect] = match &*step.action {
             "hold" => &[],
             "create" => &[Effect::Created],
