@@ -59,7 +59,7 @@ impl History {
     }
 }
 
-/// Neither cluster loses more than 10 objects, so only their sum calls for a hold. One release is a chart,
+/// Neither cluster loses more than 10 objects, so only their sum calls for a hold. One release is a slow chart,
 /// so that the other is ready to prune well before the sum is known.
 fn drop_most_of_a_repository(history: &mut History) {
     let (repository, _) = history.any_place();
@@ -77,7 +77,8 @@ fn drop_most_of_a_repository(history: &mut History) {
     for id in ids {
         history.git.release(id).objects.retain(|key, _| !key.contains("bulk"));
     }
-    history.tell("drop them again".to_owned());
+    history.tell("drop them again, with a slow Helm".to_owned());
+    history.is_helm_slow = true;
     history.deploy(&[repository], false);
     if history.random.bool() {
         history.approve(ids[0]);

@@ -21,6 +21,8 @@ pub struct History {
     pub git: Git,
     pub random: Rng,
     pub oracle: Oracle,
+    /// For the next sync alone, and not for its previews.
+    pub is_helm_slow: bool,
     proxy: FaultProxy,
     story: Context,
 }
@@ -30,7 +32,8 @@ impl History {
         let (site, mut random) = (Site::new(), Rng::with_seed(seed));
         let (proxy, git) = (FaultProxy::start(&site.world), Git::new(&mut random));
         let story = Context(format!("the history of MOORLINE_SEED={seed}:"));
-        let mut history = History { site, git, random, oracle: Oracle::default(), proxy, story };
+        let mut history =
+            History { site, git, random, oracle: Oracle::default(), is_helm_slow: false, proxy, story };
         for (id, release) in history.git.releases.clone() {
             let (objects, dependency) = (release.objects.keys(), release.depends_on);
             history.tell(format!(
@@ -152,6 +155,7 @@ impl History {
         let preview = preview.run();
         self.site.assert_no_write_since(mark);
         let command = Command::Sync { repositories: repositories.to_vec(), approves, is_spoilt: false };
+        let sync = if std::mem::take(&mut self.is_helm_slow) { self.site.with_slow_helm(sync) } else { sync };
         let run = self.observe(command, before, || sync.run());
         let _context = Context(format!("the preview:\n{}\nand the sync:\n{run}", Run::summary(&preview)));
         let again = self.site.pass(&["diff", "--full"], repositories).run();

@@ -1,6 +1,7 @@
 //! One history's two clusters and two repositories, with moorline pointed at them.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use super::place::*;
@@ -73,6 +74,20 @@ impl Site {
             [only] => self.moorline(args).args(&["--name", only]),
             _ => self.moorline(args),
         }
+    }
+
+    /// Makes each render of a chart take seconds, as that of a large one does.
+    pub fn with_slow_helm(&self, invocation: Invocation) -> Invocation {
+        let helm = tools::HELM.path();
+        let script = format!(
+            "#!/bin/sh\ncase \" $* \" in *' template '*) sleep 3;; esac\nexec '{}' \"$@\"\n",
+            helm.display()
+        );
+        let file = self.world.file("slow/helm", script);
+        std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o755)).unwrap();
+        let mut path = self.world.path("slow").into_os_string();
+        path.extend([":".into(), tools::system_path()]);
+        invocation.env("PATH", path)
     }
 
     /// Both clusters, once the controllers have let go of what was deleted.
