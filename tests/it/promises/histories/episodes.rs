@@ -146,7 +146,7 @@ fn roll_back_to_an_object_that_is_taken(history: &mut History) {
     history.deploy(&[repository], false);
     if !history.site.settled().contains_key(&Place::of(cluster, &taken)) {
         let other = with_value(taken, "v2");
-        let other = if history.random.u8(..4) == 0 { of_another_instance(other, id) } else { other };
+        let other = if history.random.u8(..4) == 3 { of_another_instance(other, id) } else { other };
         let told = history.site.create_by_hand(cluster, &other);
         history.tell(told);
     }
@@ -182,6 +182,8 @@ fn adopt_a_secret_with_other_values(history: &mut History) {
     let told = history.site.create_by_hand(cluster, &form("v0"));
     history.tell(told);
     let id = history.new_release(repository, cluster, &[form("v1"), config_map("authority", "v1")]);
+    history.git.chart(id);
+    history.tell(format!("make {id:?} a chart"));
     history.deploy(&[repository], false);
     if history.random.bool() {
         history.approve(id);

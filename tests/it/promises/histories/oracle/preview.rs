@@ -59,7 +59,8 @@ pub fn check_writes(run: &Run) {
     let made: Writes = run.writes.iter().filter_map(simplify).collect();
     let mut reported = Writes::new();
     for step in run.steps() {
-        if step.action == "keep" {
+        // A hook only loses its labels, as it does not keep its Namespace from being deleted.
+        if step.action == "keep" && !Place::of_step(&step).is_hook() {
             let kept = run.survivor(&Place::of_step(&step));
             let is_let_go = kept.is_some_and(|it| is_unlabelled(it) && !annotation(it, KEPT_BY).is_empty());
             assert!(is_let_go, "{:?} is not marked as kept", Place::of_step(&step));

@@ -59,7 +59,7 @@ impl Oracle {
         })
     }
 
-    /// While the adoption of a Secret is held, nothing else of the revision is written. Tells whether one is.
+    /// While the adoption of a Secret is held, nothing else of a chart's revision is written. Tells whether one is.
     fn check_held_adoption(&mut self, run: &Run, id: ReleaseId, release: &Release) -> bool {
         let steps: Vec<_> = run.steps().into_iter().filter(|step| step.release == id.text()).collect();
         let is_held = release.placed().any(|(place, form)| {
@@ -68,7 +68,7 @@ impl Oracle {
             let has_hold = steps.iter().any(|step| step.action == "hold" && Place::of_step(step) == place);
             place.is_secret() && differs && has_hold
         });
-        if is_held {
+        if is_held && release.chart.is_some() {
             for step in steps.iter().filter(|step| step.action != "hold") {
                 let place = Place::of_step(step);
                 assert!(step.json["cause"] == "drift", "{place:?} did not wait with the Secret of {id:?}");
