@@ -30,10 +30,6 @@ impl Stage {
         self.0.values().any(|input| input.scan.encryption.is_some())
     }
 
-    pub fn embeds_sops_file(&self) -> bool {
-        self.0.values().any(|input| input.scan.embeds_sops_file)
-    }
-
     /// The text of the `wanted` inputs, one after another. Blocks.
     pub fn text(&self, wanted: impl Fn(&Input) -> bool) -> Result<String, Error> {
         let texts = self.0.values().filter(|input| wanted(input));

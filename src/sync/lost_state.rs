@@ -1,6 +1,6 @@
 //! Stored state that is deleted under a daemon, or that cannot be read.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, channel::mpsc};
 
@@ -18,23 +18,23 @@ impl Session {
         let (sender, deletions) = mpsc::unbounded();
         let watch = self.store.watch_deletions(|deletion| drop(sender.unbounded_send(deletion)));
         // Side by side, as each waits for the pass that its release is in.
-        let restore = deletions.for_each_concurrent(None, |deletion| self.take_deletion(deletion));
+        let restore = deletions.for_each_concurrent(None, |deletion| {
+            let session = self.clone();
+            async move { session.take_deletion(deletion).await }
+        });
         tokio::join!(watch, restore);
     }
 
     async fn take_deletion(&self, deletion: Deletion) {
-        let is_gone = |name: &String| match &deletion {
-            Deletion::Seen { secret, .. } => secret == name,
-            Deletion::AllBut(present) => !present.contains(name),
-        };
-        let slots: Vec<_> = match (&deletion, self.slots.lock()) {
+        let deletion = &deletion;
+        let slots: Vec<_> = match (deletion, self.slots.lock()) {
             (Deletion::Seen { release, .. }, slots) => {
                 release.iter().filter_map(|name| Some((name.clone(), slots.get(name)?.clone()))).collect()
             }
             (Deletion::AllBut(_), slots) => slots.clone().into_iter().collect(),
         };
         let repository = async {
-            while is_gone(&self.store.name(None)) {
+            while deletion.includes(&self.store.name(None)) {
                 match self.store.restore_repository(&mut *self.repository.lock().await).await {
                     Err(error) if error.is_passing() => {
                         tracing::warn!(%error, "cannot store the state again")
@@ -44,9 +44,9 @@ impl Session {
                 tokio::time::sleep(RETRY).await;
             }
         };
-        let releases = slots.iter().map(|(name, slot)| async {
-            while let Err(error) = self.restore(name, slot, is_gone).await {
-                tracing::warn!(release = %self.id(name), %error, "cannot store its state again");
+        let releases = slots.into_iter().map(|(name, slot)| async move {
+            while let Err(error) = self.restore(&name, &slot, deletion).await {
+                tracing::warn!(release = %self.id(&name), %error, "cannot store its state again");
                 tokio::time::sleep(RETRY).await;
             }
         });
@@ -57,20 +57,18 @@ impl Session {
         &self,
         name: &ReleaseName,
         slot: &Slot,
-        is_gone: impl Fn(&String) -> bool,
+        deletion: &Deletion,
     ) -> Result<(), state::Error> {
         let worker = &mut *slot.worker.lock().await;
         // Deleting the head is the way out of damaged state, so that is read again and not restored.
         if worker.state_in_doubt || worker.state_is_damaged {
-            if is_gone(&self.store.name(Some(name))) {
+            if deletion.includes(&self.store.name(Some(name))) {
                 worker.state_in_doubt = true;
                 self.nudge(name);
             }
             return Ok(());
         }
-        let secrets = self.store.secrets_of(name, &worker.state);
-        let gone: BTreeSet<_> = secrets.into_iter().filter(is_gone).collect();
-        if gone.is_empty() {
+        if !self.store.secrets_of(name, &worker.state).iter().any(|secret| deletion.includes(secret)) {
             return Ok(());
         }
         let rendered = worker.candidate.iter().flatten().map(|candidate| &candidate.claim.objects);

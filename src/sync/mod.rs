@@ -17,6 +17,7 @@ mod index;
 mod inspect;
 mod intent;
 mod lost_state;
+mod naming;
 mod observe;
 mod offline;
 mod once;
@@ -49,6 +50,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 pub use inspect::{ObjectStatus, inspect};
+pub use naming::Naming;
 pub use offline::{Offline, OfflineRelease, Unrendered, render_offline};
 pub use once::{carry_out, once};
 pub use request::{Request, holds_digest};

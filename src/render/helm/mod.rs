@@ -21,7 +21,7 @@ use super::{
     input::Input,
     objects::Batch,
     program::{Finished, Program},
-    sops::{self, Secrets},
+    sops::Secrets,
     stage::Workspace,
 };
 use crate::manifest::{Digest, Hasher, Origin, RepoPath, to_yaml, yaml};
@@ -41,7 +41,6 @@ pub struct Settings {
     /// What the values can make a chart react to, through `tpl`.
     mentions: Mentions,
     values_digest: Digest,
-    values_embed_sops_file: bool,
 }
 
 /// One run of `helm template`.
@@ -66,8 +65,6 @@ impl Settings {
             helm.map(|helm| &helm.values).filter(|own| !own.is_empty())
         ]);
         let inline_text = to_yaml(&inline);
-        let values_embed_sops_file = sops::may_embed_a_file(&inline_text)
-            || values_files.iter().any(|file| file.scan.embeds_sops_file);
         let mut mentions = Mentions::of(&inline_text);
         let mut hasher = Hasher::default();
         hasher.add(&release_name).add(&**job.namespace).add_json(&inline);
@@ -82,7 +79,6 @@ impl Settings {
             capabilities,
             mentions,
             values_digest: hasher.finish(),
-            values_embed_sops_file,
         }
     }
 
@@ -99,10 +95,6 @@ impl Settings {
             );
         }
         hasher.add_json(&mentions.noticed(self.served())).finish()
-    }
-
-    pub fn embeds_sops_file(&self, chart: &Chart) -> bool {
-        self.values_embed_sops_file || chart.stage.embeds_sops_file()
     }
 
     fn has_encrypted_values(&self) -> bool {

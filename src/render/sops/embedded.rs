@@ -1,25 +1,19 @@
 //! Values of a Secret that are whole SOPS files, which are decrypted once all else is rendered.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::{ENCRYPTED_VALUE, Format, decrypt, key_digest};
+use super::{Format, decrypt};
 use crate::{
     manifest::{Object, Objects, is_sops_file, yaml},
-    render::{Error, Job, Rendered, needle::Needle},
+    render::{Error, Job, Rendered},
 };
 
 /// With the value `disabled`, the Secret is meant to hold encrypted files.
 const DECRYPT_ANNOTATION: &str = "kustomize.toolkit.fluxcd.io/decrypt";
-
-/// Whether a SOPS file may be somewhere in a text, as it is or in base64.
-pub fn may_embed_a_file(text: &str) -> bool {
-    static MARKER: LazyLock<Needle> = LazyLock::new(|| Needle::new(ENCRYPTED_VALUE));
-    MARKER.is_in(text)
-}
 
 /// A value that cannot be decrypted stays as it is, with a warning.
 pub async fn decrypt_secrets(job: Job<'_>, mut rendered: Rendered) -> Result<Rendered, Error> {
@@ -76,8 +70,8 @@ async fn decrypt_secret(
                 continue;
             }
             Err(Error::Decrypt { cause, .. }) => cause,
-            // A repository with no key has no need of sops.
-            Err(Error::MissingProgram(_)) if key_digest(job)?.is_none() => "there is no age key".to_owned(),
+            // A repository that means to deploy the file as it is has no need of sops.
+            Err(missing @ Error::MissingProgram(_)) => missing.to_string(),
             Err(error) => return Err(error),
         };
         let Object { origin, name, .. } = secret;

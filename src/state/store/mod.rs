@@ -23,7 +23,7 @@ use crate::{
 
 pub use restore::Deletion;
 
-const REPOSITORY: &str = "repository";
+pub(super) const REPOSITORY: &str = "repository";
 const HEAD: &str = "release";
 const HOLDS: &str = "holds";
 const INVENTORY: &str = "inventory";

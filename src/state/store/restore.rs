@@ -17,6 +17,15 @@ pub enum Deletion {
     AllBut(BTreeSet<String>),
 }
 
+impl Deletion {
+    pub fn includes(&self, name: &str) -> bool {
+        match self {
+            Self::Seen { secret, .. } => secret == name,
+            Self::AllBut(present) => !present.contains(name),
+        }
+    }
+}
+
 impl Store {
     /// Never ends.
     pub async fn watch_deletions(&self, mut tell: impl FnMut(Deletion)) {
