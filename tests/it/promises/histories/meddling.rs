@@ -17,7 +17,7 @@ impl Site {
             Some(format!("{what} {place:?} by hand"))
         };
         match random.u8(..9) {
-            0 | 1 if place.kind() == "ConfigMap" && place.name() != FIXED => {
+            0 | 1 if place.kind() == "ConfigMap" && object["immutable"] != true => {
                 edit("change", json!({"data": {"key": "edited"}}))
             }
             2 => edit("add a field to", json!({}).annotated(EXTRA, "1")),

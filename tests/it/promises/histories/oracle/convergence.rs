@@ -38,8 +38,9 @@ impl Oracle {
     /// Apart from what is held, pinned or waiting.
     fn check_equals_git(&self, run: &Run, repository: Name, waiting: &Waiting) {
         for (id, release) in self.git.of(repository) {
+            let holds_secret = release.placed().any(|(at, _)| at.is_secret() && run.has_step("hold", &at));
             let is_behind = ["gate", "unhealthy"].iter().any(|field| run.reports(id, field))
-                || (waiting.contains(&id) && !run.reports(id, "waits"));
+                || (holds_secret && release.chart.is_some());
             let in_force = self.pin(id).or(Some(release).filter(|_| !is_behind));
             if let Some(difference) =
                 in_force.and_then(|revision| difference(run, id, revision, self.pins.contains_key(&id)))

@@ -19,6 +19,9 @@ impl Oracle {
                 |repository: &Name| self.commits.iter().any(|(_, git)| git.wants(repository, place));
             let is_adoptable = is_unlabelled(old) && repositories.iter().any(was_declared);
             assert!(is_own || is_adoptable, "{place:?} is not theirs, and was {effect:?}");
+            if let Some((from, to)) = owner(old).zip(run.after.get(place).and_then(owner)) {
+                assert!(from.repository == to.repository, "{to:?} took {place:?} from {from:?}");
+            }
 
             let changes_values = run.after.get(place).is_some_and(|now| now["data"] != old["data"]);
             if place.is_secret() && !place.is_hook() && changes_values && self.is_strange(old) {

@@ -56,7 +56,14 @@ impl Oracle {
                     self.check_uninstalled_hook(run, place, old);
                 }
             } else if !run.has_step("hook", place) && wanting.as_ref().is_none_or(|(heir, _)| *heir == id) {
-                let has_step = run.steps().iter().any(|step| Place::of_step(step) == *place);
+                // While a release is broken, the others list their earlier holds without judging them again.
+                let is_old_hold = |step: &Step| {
+                    step.action == "hold"
+                        && run.output.code == Some(2)
+                        && self.held.contains_key(&uid_of(old))
+                };
+                let has_step =
+                    run.steps().iter().any(|step| Place::of_step(step) == *place && !is_old_hold(step));
                 assert!(!has_step, "the hook {place:?} did not run, and has a step");
                 assert_eq!(run.survivor(place).and_then(owner), Some(id), "the owner of the hook {place:?}");
                 let is_upgrade =
