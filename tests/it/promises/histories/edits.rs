@@ -60,16 +60,27 @@ impl Git {
         self.releases.remove(&id).unwrap()
     }
 
-    /// Mends broken files, objects that are declared twice, and dependencies on what has left git.
-    pub fn mend(&mut self, repository: Name) {
+    /// Mends broken files, objects that are declared twice, and dependencies on what has left git. Says what
+    /// that dropped.
+    pub fn mend(&mut self, repository: Name) -> String {
+        let mut told = format!("mend {repository}");
         let others = self.releases.iter().filter(|(id, _)| id.repository != repository);
         let mut seen: BTreeSet<_> = others.flat_map(|(_, it)| it.placed()).map(|it| it.0).collect();
         let declared: BTreeSet<_> = self.releases.keys().copied().collect();
-        for (_, release) in self.releases.iter_mut().filter(|(id, _)| id.repository == repository) {
+        for (id, release) in self.releases.iter_mut().filter(|(id, _)| id.repository == repository) {
             release.flaw = None;
-            release.objects.retain(|_, object| seen.insert(Place::of(release.cluster, object)));
-            release.depends_on.take_if(|dependency| !declared.contains(dependency));
+            release.objects.retain(|key, object| {
+                let is_first = seen.insert(Place::of(release.cluster, object));
+                if !is_first {
+                    told += &format!(", dropping {key} from {id:?}");
+                }
+                is_first
+            });
+            if let Some(gone) = release.depends_on.take_if(|dependency| !declared.contains(dependency)) {
+                told += &format!(", dropping {gone:?} from what {id:?} depends on");
+            }
         }
+        told
     }
 
     fn add_any(&mut self, id: ReleaseId, random: &mut Rng) -> Option<String> {

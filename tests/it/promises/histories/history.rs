@@ -105,8 +105,8 @@ impl History {
     }
 
     pub fn mend(&mut self, repository: Name) {
-        self.git.mend(repository);
-        self.tell(format!("mend {repository}"));
+        let told = self.git.mend(repository);
+        self.tell(told);
     }
 
     pub fn delete_status_objects(&mut self) {

@@ -77,18 +77,22 @@ impl Oracle {
             (Command::Rollback { commit, .. }, _) | (_, Some(commit)) => {
                 self.check_deleted_by_rollback(id, *commit, place, old);
             }
-            (Command::Sync { .. }, None) => self.check_deleted_by_commit(id, place, is_approved),
+            (Command::Sync { .. }, None) => self.check_deleted_by_commit(run, id, place, is_approved),
             (Command::Approve(_) | Command::Resume(_), None) => {
                 assert!(!self.git.wants(id.repository, place), "{place:?} is wanted, and was deleted");
             }
         }
     }
 
-    fn check_deleted_by_commit(&self, id: ReleaseId, place: &Place, is_approved: bool) {
+    fn check_deleted_by_commit(&self, run: &Run, id: ReleaseId, place: &Place, is_approved: bool) {
         assert!(!self.git.wants(id.repository, place), "{place:?} is wanted, and was deleted");
         for (other, release) in self.git.of(id.repository) {
-            let is_unknown = release.is_unreadable() && (other == id || release.cluster == place.cluster);
-            assert!(!is_unknown, "{place:?} was deleted while {other:?} does not render");
+            // `approve` ends the wait for a release that has never rendered.
+            let is_waived = self.ever_approved.contains(&id) && run.owned().all(|it| it.2 != other);
+            assert!(
+                !release.is_unreadable() || is_waived,
+                "{place:?} was deleted while {other:?} does not render"
+            );
         }
         if let Some(release) = self.git.releases.get(&id) {
             assert!(release.flaw != Some(Flaw::Rejected), "{place:?} was deleted by a rejected change");

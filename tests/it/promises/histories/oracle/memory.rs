@@ -27,6 +27,8 @@ pub struct Oracle {
     /// The most that an `approve` of each release could cover now.
     approvable: BTreeMap<ReleaseId, BTreeSet<Uid>>,
     approved: BTreeSet<Uid>,
+    /// The releases that `approve` was given for.
+    pub(super) ever_approved: BTreeSet<ReleaseId>,
     /// What each repository declared, from the last commit that was wholly deployed onwards.
     pub(super) declared: BTreeSet<(Name, Place)>,
     /// As each repository's last sync found it, unless that was spoilt.
@@ -65,6 +67,7 @@ impl Oracle {
     }
 
     pub(super) fn note_approval(&mut self, id: ReleaseId) {
+        self.ever_approved.insert(id);
         self.approved.extend(self.approvable.remove(&id).unwrap_or_default());
     }
 
