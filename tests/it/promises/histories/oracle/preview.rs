@@ -20,7 +20,7 @@ fn steps(output: &Output) -> Steps {
 
 impl Oracle {
     pub(super) fn check_preview(&self, run: &Run, preview: &Output, waiting: &Waiting) {
-        check_writes(run);
+        check_writes(run, run.repositories().iter().any(|it| self.spoilt.contains(it)));
         let (foretold, taken) = (steps(preview), steps(&run.output));
         // The preview of a pinned release shows what lifting the pin will do, and that may free an object.
         let is_contested = |id: &ReleaseId| self.is_contested(run, id.repository);
@@ -47,7 +47,7 @@ impl Oracle {
 }
 
 /// The audit logs have exactly the writes that the reported steps stand for.
-pub fn check_writes(run: &Run) {
+pub fn check_writes(run: &Run, follows_spoilt_sync: bool) {
     // Whether a hook's run creates it, and what deletes it, is for the rules of hooks.
     let simplify = |(place, effect): &(Place, Effect)| match effect {
         Effect::Deleted if run.has_step("hook", place) => None,
@@ -65,7 +65,11 @@ pub fn check_writes(run: &Run) {
             let is_let_go = kept.is_some_and(|it| is_unlabelled(it) && !annotation(it, KEPT_BY).is_empty());
             assert!(is_let_go, "{:?} is not marked as kept", Place::of_step(&step));
         }
+        let place = Place::of_step(&step);
+        let is_under_way = run.before.contains_key(&place) && !made.contains(&(place, Effect::Changed));
         let effects: &[Effect] = match &*step.action {
+            // A hook runs once also across a crash, so one that the spoilt sync started is only awaited.
+            "hook" if follows_spoilt_sync && is_under_way => &[],
             "hold" => &[],
             "create" => &[Effect::Created],
             "delete" => &[Effect::Deleted],

@@ -51,7 +51,7 @@ impl Oracle {
         let Command::Rollback { id, commit } = run.command else { panic!("not a rollback") };
         let revision = self.commits[commit].1.releases[&id].clone();
         self.check_safety(run);
-        check_writes(run);
+        check_writes(run, false);
         assert!(run.writes.iter().all(|(place, _)| !place.is_hook()), "a rollback wrote a hook");
 
         let steps = run.steps();
