@@ -14,11 +14,17 @@ pub fn key(object: &Value) -> String {
     format!("{}/{}", object["kind"].as_str().unwrap(), name_of(object))
 }
 
-/// Every object of these kinds in the namespace, labelled or not, but for the two that Kubernetes puts there.
 pub fn snapshot(world: &World, kinds: &[&str]) -> Snapshot {
-    let objects =
-        kinds.iter().flat_map(|kind| world.list(kind).into_iter().map(|object| object.with("/kind", *kind)));
-    objects
+    objects_in(&world.api, &world.namespace, kinds)
+}
+
+/// Every object of these kinds in the namespace, labelled or not, but for the two that Kubernetes puts there.
+pub fn objects_in(api: &Api, namespace: &str, kinds: &[&str]) -> Snapshot {
+    let list = |kind| api.list(kind, namespace, "").into_iter().map(move |object| object.with("/kind", kind));
+    kinds
+        .iter()
+        .copied()
+        .flat_map(list)
         .filter(|object| !["default", "kube-root-ca.crt"].contains(&name_of(object)))
         .map(|object| (key(&object), object))
         .collect()
@@ -63,11 +69,16 @@ pub fn inventory(world: &World, release: &str) -> BTreeSet<String> {
     present.map(|pair| format!("{}/{}", text(&pair[0]["kind"]), text(&pair[0]["name"]))).collect()
 }
 
-/// The buckets that exist are exactly those that the releases' heads name.
 #[track_caller]
 pub fn assert_no_stray_state(world: &World) {
+    assert_no_stray_buckets(state_secrets(world));
+}
+
+/// The buckets among one repository's state Secrets are exactly those that its releases' heads name.
+#[track_caller]
+pub fn assert_no_stray_buckets(secrets: Vec<Value>) {
     let (mut named, mut stored) = (BTreeSet::new(), BTreeSet::new());
-    for secret in state_secrets(world) {
+    for secret in secrets {
         let release = label(&secret, "state-release").unwrap_or_default();
         stored.extend(label(&secret, "state-bucket").map(|id| format!("{release}/{id}")));
         if label(&secret, "state-part") == Some("release") {
