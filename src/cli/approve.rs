@@ -1,6 +1,6 @@
 //! `moorline approve`
 
-use super::{Error, Global, request::Desk};
+use super::{Error, Global, request::Requester};
 use crate::{
     control::{DescribedHold, Description},
     plan::{Action, ObjectRef, Outcome, Severity, Step, some_of},
@@ -34,17 +34,17 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        let desk = Desk::open(global)?;
-        let (release, described) = desk.release(&self.release).await?;
+        let requester = Requester::open(global)?;
+        let (release, described) = requester.release(&self.release).await?;
         let Description { holds, seen, .. } = match described {
             Some(described) => described,
-            None => desk.describe_whole(&release).await?,
+            None => requester.describe_all_holds(&release).await?,
         };
         let objects: Vec<_> =
             self.objects.iter().map(|typed| pick(&holds, typed)).collect::<Result<_, _>>()?;
         if holds.is_empty() {
             let json = Report { kind: Kind::Deploy, outcomes: &[], errors: &[] }.json();
-            return desk.print(&[Answer {
+            return requester.print(&[Answer {
                 severity: Severity::Done,
                 text: format!("Nothing is held in {release}."),
                 json,
@@ -72,18 +72,18 @@ impl Args {
                 (false, deletes, writes) => format!("Delete {deletes} of these, and apply {writes}?"),
             };
             let listed = Report { kind: Kind::Preview, outcomes: &[listed], errors: &[] };
-            if let Some(severity) = desk.refusal(listed.into(), &question)? {
+            if let Some(severity) = requester.refusal(listed.into(), &question)? {
                 return Ok(severity);
             }
         }
         let request = Request::Approve { release: release.name, objects, seen, keep: self.keep };
-        desk.submit(&[release.repository], &request).await
+        requester.submit(&[release.repository], &request).await
     }
 }
 
 /// Takes an object as reports print it, and also without its namespace, or with its group.
 fn pick(holds: &[DescribedHold], typed: &str) -> Result<ObjectRef, Error> {
-    let fits = |object_ref: &&ObjectRef| {
+    let matches_name = |object_ref: &&ObjectRef| {
         let (kind, rest) = typed.split_once('/').unwrap_or_default();
         let id = &object_ref.id;
         let names = [
@@ -99,14 +99,14 @@ fn pick(holds: &[DescribedHold], typed: &str) -> Result<ObjectRef, Error> {
             && names.iter().flatten().any(|name| name == rest)
     };
     let all: Vec<_> = holds.iter().map(|hold| &hold.object_ref).collect();
-    let fitting: Vec<_> = all.iter().copied().filter(fits).collect();
-    match fitting[..] {
+    let matching: Vec<_> = all.iter().copied().filter(matches_name).collect();
+    match matching[..] {
         [only] => Ok(only.clone()),
         [] if all.is_empty() => Err(Error::usage(format!("{typed} is not held; nothing in this release is"))),
         [] => Err(Error::usage(format!("{typed} is not held; what is held is {}", some_of(&all)))),
         _ => Err(Error::usage(format!(
             "{typed} could be {}; write it as Kind.group/namespace/name",
-            some_of(&fitting)
+            some_of(&matching)
         ))),
     }
 }

@@ -46,7 +46,7 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Severity, Error> {
         let namespace = &global.state_namespace;
         if self.crds {
-            return print(global.output, &manifests::foundation(namespace));
+            return print(global.output, &manifests::namespace_and_crds(namespace));
         }
         let mut keys = SecretKeys::default();
         let config = self.config(global)?;
@@ -72,7 +72,7 @@ impl Args {
                 "The daemon reads its files and secrets from a Secret. After applying, run:",
             );
             page.line(style::STRONG, &format!("  {command}"));
-            output::aside(&page);
+            output::to_stderr(&page);
         }
         Ok(severity)
     }

@@ -16,7 +16,7 @@ pub fn start(format: LogFormat, is_daemon: bool) -> Result<(), Error> {
         .map_err(|error| Error::usage(format!("MOORLINE_LOG: {error}; set it to a level such as debug")))?;
     // Libraries may log the bodies of requests, and so Secrets. No filter turns them on.
     let ours = filter_fn(|event| event.target().split("::").next() == Some("moorline"));
-    let layer = fmt::layer().with_writer(|| Escaped).with_ansi(false).with_target(false);
+    let layer = fmt::layer().with_writer(|| EscapingWriter).with_ansi(false).with_target(false);
     let layer = match format {
         LogFormat::Text => layer.boxed(),
         LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
@@ -26,9 +26,9 @@ pub fn start(format: LogFormat, is_daemon: bool) -> Result<(), Error> {
 }
 
 /// Is handed one whole event at a time, and keeps it to one line.
-struct Escaped;
+struct EscapingWriter;
 
-impl Write for Escaped {
+impl Write for EscapingWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let line = format!("{}\n", printable(String::from_utf8_lossy(event).trim_end()));
         // With standard error closed there is nobody left to tell.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Error, names, request::Desk, status::repositories};
+use super::{Error, names, request::Requester, status::repositories};
 use crate::{
     config::{ReleaseId, RepositoryName},
     control::{
@@ -20,21 +20,21 @@ use crate::{
 };
 
 /// A daemon answers these within a moment, unless it is of a version that does not know them.
-const PATIENCE: Duration = Duration::from_secs(60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Steps to show before a question.
-pub struct Listed {
+pub struct StepList {
     pub page: Page,
     pub json: serde_json::Value,
 }
 
-impl From<Report<'_>> for Listed {
+impl From<Report<'_>> for StepList {
     fn from(report: Report) -> Self {
-        Self { page: report.listing(), json: report.json() }
+        Self { page: report.step_list(), json: report.json() }
     }
 }
 
-impl Desk<'_> {
+impl Requester<'_> {
     /// With its description, if the user may read the state.
     pub async fn release(&self, typed: &str) -> Result<(ReleaseId, Option<Description>), Error> {
         let Services { home, instance, .. } = &*self.services;
@@ -43,7 +43,7 @@ impl Desk<'_> {
                 Ok((release, Some(Description::new(&state.record, sync::holds_digest(&state.record.holds)))))
             }
             Err(Error::State(error)) if error.is_forbidden() => {
-                self.reads_state.set(false);
+                self.may_read_state.set(false);
                 let known = StatusWriter::read_releases(home, instance, None).await?.into_keys().collect();
                 Ok((names::pick(&known, typed, instance)?, None))
             }
@@ -56,7 +56,7 @@ impl Desk<'_> {
         let Services { home, instance, .. } = &*self.services;
         let names: Vec<_> = match Store::names(home, instance).await {
             Err(error) if error.is_forbidden() => {
-                self.reads_state.set(false);
+                self.may_read_state.set(false);
                 repositories(home, instance).await?.into_keys().collect()
             }
             names => names?.into_keys().collect(),
@@ -71,12 +71,12 @@ impl Desk<'_> {
     /// The daemon's description, with the holds after the first `skip` that fit in one answer.
     pub async fn describe(&self, release: &ReleaseId, skip: usize) -> Result<Description, Error> {
         let question = Internal::Describe { release: release.name.clone(), skip };
-        let answer = self.inquire(&release.repository, &question).await?;
+        let answer = self.query_daemon(&release.repository, &question).await?;
         Description::deserialize(&answer.json).map_err(|_| crate::state::Error::UnreadableAnswer.into())
     }
 
     /// The daemon's description, with every hold.
-    pub async fn describe_whole(&self, release: &ReleaseId) -> Result<Description, Error> {
+    pub async fn describe_all_holds(&self, release: &ReleaseId) -> Result<Description, Error> {
         let mut whole = self.describe(release, 0).await?;
         while whole.holds.len() < whole.held {
             let page = self.describe(release, whole.holds.len()).await?;
@@ -90,12 +90,13 @@ impl Desk<'_> {
         Ok(whole)
     }
 
-    pub async fn preview(&self, repository: &RepositoryName, request: &Request) -> Result<Listed, Error> {
-        if !self.reads_state.get() {
-            let Answer { text, json, .. } = self.inquire(repository, &Internal::Preview(request)).await?;
+    pub async fn preview(&self, repository: &RepositoryName, request: &Request) -> Result<StepList, Error> {
+        if !self.may_read_state.get() {
+            let Answer { text, json, .. } =
+                self.query_daemon(repository, &Internal::Preview(request)).await?;
             let mut page = Page::default();
             text.lines().for_each(|line| page.line(style::PLAIN, line));
-            return Ok(Listed { page, json });
+            return Ok(StepList { page, json });
         }
         let quiet = Services::new(self.global.settings()?, &self.config);
         let options = Options { preview: true, ..Options::default() };
@@ -103,13 +104,13 @@ impl Desk<'_> {
         Ok(Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into())
     }
 
-    async fn inquire(
+    async fn query_daemon(
         &self,
         repository: &RepositoryName,
         question: &Internal<&Request>,
     ) -> Result<Answer, Error> {
         let (lease, mailbox) = self.mailbox(repository);
-        match mailbox.ask(question, &lease, tokio::time::sleep(PATIENCE)).await? {
+        match mailbox.ask(question, &lease, tokio::time::sleep(ANSWER_TIMEOUT)).await? {
             Reply::Answered(answer) if answer.severity == Severity::Error => {
                 Err(Error::usage(answer.json["errors"][0]["message"].as_str().unwrap_or(&answer.text)))
             }

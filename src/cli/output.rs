@@ -38,21 +38,21 @@ pub fn verbatim(text: &str) -> Result<(), Error> {
     if stdout.is_terminal() { write(stdout, &escaped(text)) } else { write(stdout, text) }
 }
 
-pub fn aside(page: &Page) {
+pub fn to_stderr(page: &Page) {
     // With standard error closed there is nobody left to tell.
     BARS.suspend(|| write(anstream::stderr().lock(), page.coloured()).ok());
 }
 
 pub fn warning(message: &str) {
-    remark(Level::WARN, style::WARY, "warning:", message);
+    message_to_stderr(Level::WARN, style::WARNING, "warning:", message);
 }
 
 pub fn error(message: &str) {
-    remark(Level::ERROR, style::BAD, "error:", message);
+    message_to_stderr(Level::ERROR, style::BAD, "error:", message);
 }
 
 /// Not through the logger, which may be filtered or may have failed to start.
-fn remark(level: Level, style: Style, label: &str, message: &str) {
+fn message_to_stderr(level: Level, style: Style, label: &str, message: &str) {
     let mut page = Page::default();
     if LOG_FORMAT.get() == Some(&LogFormat::Json) {
         let event = json!({"timestamp": Utc::now(), "level": level.as_str(), "message": message});
@@ -60,7 +60,7 @@ fn remark(level: Level, style: Style, label: &str, message: &str) {
     } else {
         page.labelled(style.bold(), label, message);
     }
-    aside(&page);
+    to_stderr(&page);
 }
 
 /// Whoever asked for JSON or Markdown gets it, whatever went wrong.

@@ -11,7 +11,7 @@ pub fn arguments<T: Parser>() -> Option<T> {
     let mut command = without_empty_variables(T::command());
     let matches = command.try_get_matches_from_mut(env::args_os());
     let parsed = matches.and_then(|it| T::from_arg_matches(&it).map_err(|error| error.format(&mut command)));
-    parsed.map_err(refuse).ok()
+    parsed.map_err(report_error).ok()
 }
 
 /// CI systems set a variable to nothing when it has no value.
@@ -24,7 +24,7 @@ fn without_empty_variables(command: Command) -> Command {
         .mut_subcommands(without_empty_variables)
 }
 
-fn refuse(error: clap::Error) {
+fn report_error(error: clap::Error) {
     let is_help = !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
     let json_output = asks_for_json(&["--output", "-o"], "MOORLINE_OUTPUT");
     let json_logs = asks_for_json(&["--log-format"], "MOORLINE_LOG_FORMAT");

@@ -65,7 +65,7 @@ impl Lines {
         }
         let mut page = Page::default();
         page.labelled(style::FAINT, &format!("{release}:"), &line);
-        output::aside(&page);
+        output::to_stderr(&page);
     }
 
     fn draw(&self, release: &ReleaseId, progress: &Progress) {

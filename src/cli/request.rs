@@ -12,7 +12,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Format, Global, lookup::Listed, output, progress, signals, source::name_of};
+use super::{Error, Format, Global, lookup::StepList, output, progress, signals, source::name_of};
 use crate::{
     config::{Config, Repository, RepositoryName},
     control::mailbox::{Mailbox, Reply},
@@ -24,28 +24,28 @@ use crate::{
 };
 
 /// Far beyond a rollout, so that only a daemon that is stuck meets it.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-pub struct Desk<'a> {
+pub struct Requester<'a> {
     pub(super) global: &'a Global,
     pub(super) config: Config,
     pub(super) services: Arc<Services>,
     /// Cleared once a read of the state's Secrets has been forbidden.
-    pub(super) reads_state: Cell<bool>,
+    pub(super) may_read_state: Cell<bool>,
     display: progress::Display,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> Requester<'a> {
     pub fn open(global: &'a Global) -> Result<Self, Error> {
         let config = global.load_config()?;
         let (services, display) = progress::services(global, &config)?;
-        Ok(Self { global, config, services, reads_state: Cell::new(true), display })
+        Ok(Self { global, config, services, may_read_state: Cell::new(true), display })
     }
 
     /// Lists the steps and asks. Gives the exit code if the answer is anything but yes.
     pub fn refusal(
         &self,
-        Listed { mut page, mut json }: Listed,
+        StepList { mut page, mut json }: StepList,
         question: &str,
     ) -> Result<Option<Severity>, Error> {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
@@ -62,7 +62,7 @@ impl<'a> Desk<'a> {
         }
         page.gap();
         page.span(style::STRONG, &format!("{question} [y/N] "));
-        output::aside(&page);
+        output::to_stderr(&page);
         let mut typed = String::new();
         io::stdin().read_line(&mut typed).map_err(Error::Stream)?;
         if matches!(typed.trim().to_lowercase().as_str(), "y" | "yes") {
@@ -81,7 +81,7 @@ impl<'a> Desk<'a> {
     ) -> Result<Severity, Error> {
         let stop = signals::stop_token()?;
         let answers = repositories.iter().map(|repository| async {
-            let answer = self.obtain(repository, request, &stop).await;
+            let answer = self.submit_to(repository, request, &stop).await;
             answer.unwrap_or_else(|error| {
                 report::answer(request, Err(&format!("{}: {error}", repository.clone())))
             })
@@ -91,7 +91,7 @@ impl<'a> Desk<'a> {
         self.print(&answers)
     }
 
-    async fn obtain(
+    async fn submit_to(
         &self,
         repository: &RepositoryName,
         request: &Request,
@@ -100,11 +100,11 @@ impl<'a> Desk<'a> {
         let (lease, mailbox) = self.mailbox(repository);
         let mut may_retry = true;
         loop {
-            let give_up = async { drop(tokio::time::timeout(PATIENCE, stop.cancelled()).await) };
+            let give_up = async { drop(tokio::time::timeout(ANSWER_TIMEOUT, stop.cancelled()).await) };
             match mailbox.ask(request, &lease, give_up).await? {
                 Reply::Answered(answer) => return Ok(answer),
                 Reply::GaveUp => return Err(Error::Unanswered),
-                Reply::NoDaemon if self.reads_state.get() => {}
+                Reply::NoDaemon if self.may_read_state.get() => {}
                 Reply::NoDaemon => return Err(Error::NeedsDaemon(repository.clone())),
             }
             let options = Options { stop: stop.clone(), ..Options::default() };

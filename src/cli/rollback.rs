@@ -1,6 +1,6 @@
 //! `moorline rollback`
 
-use super::{Error, Global, request::Desk};
+use super::{Error, Global, request::Requester};
 use crate::{plan::Severity, sync::Request};
 
 /// Restore a stored revision, and pin the release there until `resume`. Runs no hooks, and needs no git
@@ -15,22 +15,23 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        let desk = Desk::open(global)?;
-        let (release, described) = desk.release(&self.release).await?;
+        let requester = Requester::open(global)?;
+        let (release, described) = requester.release(&self.release).await?;
         // Named here, so that a request that is carried out twice goes back only once.
         let revision = match (self.revision, described) {
             (Some(revision), _) => Some(revision),
             (None, Some(described)) => described.last_good,
-            (None, None) => desk.describe(&release, 0).await?.last_good,
+            (None, None) => requester.describe(&release, 0).await?.last_good,
         };
         let Some(revision) = revision else {
             let hint = format!("name one from `moorline history {release}`");
             return Err(Error::usage(format!("{release} has no earlier revision that was deployed; {hint}")));
         };
-        desk.submit(
-            &[release.repository],
-            &Request::Rollback { release: release.name, revision: Some(revision) },
-        )
-        .await
+        requester
+            .submit(
+                &[release.repository],
+                &Request::Rollback { release: release.name, revision: Some(revision) },
+            )
+            .await
     }
 }

@@ -66,7 +66,7 @@ impl SourceArgs {
             Some(url) if url.trim().is_empty() => {
                 Err(Error::usage("SOURCE is empty: give a git URL or a folder"))
             }
-            Some(url) => self.given(url, config).map(|(repository, naming)| (vec![repository], naming)),
+            Some(url) => self.from_source(url, config).map(|(repository, naming)| (vec![repository], naming)),
             None => Ok((self.configured(config)?, Naming::Configured)),
         }
     }
@@ -77,9 +77,9 @@ impl SourceArgs {
     }
 
     fn check_releases_in(&self, name: &RepositoryName) -> Result<(), Error> {
-        let Some(stray) = self.releases.iter().find(|release| !release.is_in(name)) else { return Ok(()) };
-        let stray = String::from(stray.clone());
-        Err(Error::usage(format!("--release {stray} is not in this repository, which is {name}")))
+        let Some(foreign) = self.releases.iter().find(|release| !release.is_in(name)) else { return Ok(()) };
+        let foreign = String::from(foreign.clone());
+        Err(Error::usage(format!("--release {foreign} is not in this repository, which is {name}")))
     }
 
     /// `--release`, within the one repository that [`Self::repositories`] gives for it.
@@ -92,7 +92,7 @@ impl SourceArgs {
     }
 
     /// A SOURCE that the config lists keeps its settings there, so a checkout deploys as the daemon would.
-    fn given(&self, url: &str, config: &Config) -> Result<(Repository, Naming), Error> {
+    fn from_source(&self, url: &str, config: &Config) -> Result<(Repository, Naming), Error> {
         let (url, path) = (url.to_owned(), self.path.clone());
         let (name, reference) = (self.name.clone(), self.reference.clone());
         let given = Repository { url, path, name, reference, ..Repository::default() };

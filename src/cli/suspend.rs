@@ -1,6 +1,6 @@
 //! `moorline suspend` and `moorline resume`
 
-use super::{Error, Global, request::Desk};
+use super::{Error, Global, request::Requester};
 use crate::{config::ReleaseName, plan::Severity, sync::Request};
 
 /// Stop every automatic write, drift repair included. Returns once that is in force
@@ -50,13 +50,13 @@ impl Scope {
         global: &Global,
         request: impl FnOnce(Option<ReleaseName>) -> Request,
     ) -> Result<Severity, Error> {
-        let desk = Desk::open(global)?;
+        let requester = Requester::open(global)?;
         match &self.release {
             Some(typed) => {
-                let (release, _) = desk.release(typed).await?;
-                desk.submit(&[release.repository], &request(Some(release.name))).await
+                let (release, _) = requester.release(typed).await?;
+                requester.submit(&[release.repository], &request(Some(release.name))).await
             }
-            None => desk.submit(&desk.repositories().await?, &request(None)).await,
+            None => requester.submit(&requester.repositories().await?, &request(None)).await,
         }
     }
 }

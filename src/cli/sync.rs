@@ -64,7 +64,7 @@ impl Args {
         let (repositories, naming) = self.pass.source.repositories_to_look_up(&config)?;
         let (services, display) = progress::services(global, &config)?;
         let options = Options { stop: signals::stop_token()?, ..options };
-        let (outcomes, errors) = pass_over(&services, &repositories, &naming, &options).await;
+        let (outcomes, errors) = sync_all(&services, &repositories, &naming, &options).await;
         display.clear();
         output::report(global.output, Report { kind: Kind::Deploy, outcomes: &outcomes, errors: &errors })
     }
@@ -87,14 +87,14 @@ impl PassArgs {
         let (repositories, naming) = self.source.repositories_to_look_up(&config)?;
         let (services, options) =
             (Services::new(global.settings()?, &config), Options { preview: true, ..options });
-        let work = async { Ok(pass_over(&services, &repositories, &naming, &options).await) };
+        let work = async { Ok(sync_all(&services, &repositories, &naming, &options).await) };
         let (outcomes, errors) = signals::until_stopped(work).await?;
         output::report(global.output, Report { kind: Kind::Preview, outcomes: &outcomes, errors: &errors })
     }
 }
 
 /// Side by side, as a release may depend on one in another repository.
-async fn pass_over(
+async fn sync_all(
     services: &Arc<Services>,
     repositories: &[Repository],
     naming: &Naming,

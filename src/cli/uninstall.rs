@@ -2,7 +2,7 @@
 
 use clap::ArgGroup;
 
-use super::{Error, Global, request::Desk};
+use super::{Error, Global, request::Requester};
 use crate::{
     config::RepositoryName,
     plan::{Severity, some_of},
@@ -38,10 +38,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        let desk = Desk::open(global)?;
+        let requester = Requester::open(global)?;
         let (what, repository, release) = match self.repository {
             Some(name) => {
-                let known = desk.repositories().await?;
+                let known = requester.repositories().await?;
                 if !known.contains(&name) {
                     return Err(Error::usage(format!(
                         "there is no repository {name}, only {}",
@@ -51,17 +51,17 @@ impl Args {
                 (format!("the repository {name}"), name, None)
             }
             None => {
-                let (release, _) = desk.release(&self.release.unwrap_or_default()).await?;
+                let (release, _) = requester.release(&self.release.unwrap_or_default()).await?;
                 (release.to_string(), release.repository, Some(release.name))
             }
         };
         let request = Request::Uninstall { release, keep: self.keep, approve: self.approve };
         if !self.yes {
-            let steps = desk.preview(&repository, &request).await?;
-            if let Some(severity) = desk.refusal(steps, &format!("Uninstall {what}?"))? {
+            let steps = requester.preview(&repository, &request).await?;
+            if let Some(severity) = requester.refusal(steps, &format!("Uninstall {what}?"))? {
                 return Ok(severity);
             }
         }
-        desk.submit(&[repository], &request).await
+        requester.submit(&[repository], &request).await
     }
 }

@@ -1,6 +1,6 @@
 //! How a command asks the daemon that holds the Lease: by annotations on the `Repository` object.
 
-mod letter;
+mod annotation;
 mod strict;
 
 use std::time::Duration;
@@ -10,8 +10,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
-pub use self::letter::{Incoming, Internal};
-use self::letter::{Letter, expiry};
+pub use self::annotation::{Incoming, Internal};
+use self::annotation::{RequestAnnotation, expiry};
 use crate::{
     cluster::{self, Client, OrAbsent},
     config::{Namespace, RepositoryName},
@@ -29,10 +29,10 @@ const CHECK: Duration = Duration::from_secs(2);
 /// For a user who may not watch the `Repository` object.
 const POLL: Duration = Duration::from_millis(250);
 const CHECKS_PER_RENEWAL: u32 = 5;
-const WITHDRAWAL: Duration = Duration::from_secs(5);
+const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(5);
 /// Tells one request from another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(String);
+pub struct RequestId(String);
 
 pub enum Reply {
     Answered(Answer),
@@ -48,21 +48,23 @@ pub struct Mailbox {
 
 /// The requests on a `Repository` object that are neither answered nor expired. One that is being
 /// worked on is among them until its answer shows, so the caller remembers which tickets it has taken.
-pub fn requests<R: Serialize + DeserializeOwned>(repository: &Live) -> Vec<(Ticket, Incoming<R>)> {
-    let tickets = keys(repository).filter_map(|key| Some(Ticket(key.strip_prefix(REQUEST)?.to_owned())));
-    let open = |ticket: &Ticket| {
-        repository.annotation(&ticket.key(ANSWER)).is_none() && ticket.is_awaited(repository)
+pub fn requests<R: Serialize + DeserializeOwned>(repository: &Live) -> Vec<(RequestId, Incoming<R>)> {
+    let request_ids =
+        keys(repository).filter_map(|key| Some(RequestId(key.strip_prefix(REQUEST)?.to_owned())));
+    let open = |request_id: &RequestId| {
+        repository.annotation(&request_id.key(ANSWER)).is_none() && request_id.is_awaited(repository)
     };
-    let read =
-        |ticket: Ticket| Some((ticket.clone(), Incoming::read(repository.annotation(&ticket.key(REQUEST))?)));
-    tickets.filter(open).filter_map(read).collect()
+    let read = |request_id: RequestId| {
+        Some((request_id.clone(), Incoming::read(repository.annotation(&request_id.key(REQUEST))?)))
+    };
+    request_ids.filter(open).filter_map(read).collect()
 }
 
 fn keys(repository: &Live) -> impl Iterator<Item = &String> {
     repository.metadata()["annotations"].as_object().into_iter().flat_map(Map::keys)
 }
 
-impl Ticket {
+impl RequestId {
     fn key(&self, prefix: &str) -> String {
         format!("{prefix}{}", self.0)
     }
@@ -81,25 +83,25 @@ impl Mailbox {
     }
 
     /// Whether the sender still waits. A watch that lags shows requests that were withdrawn since.
-    pub async fn is_awaited(&self, ticket: &Ticket) -> Result<bool, Error> {
+    pub async fn is_awaited(&self, request_id: &RequestId) -> Result<bool, Error> {
         let live = self.client.get(&repository_resource(), &self.id).await?;
-        Ok(live.is_some_and(|live| ticket.is_awaited(&live)))
+        Ok(live.is_some_and(|live| request_id.is_awaited(&live)))
     }
 
     /// Also clears away what senders that were killed have left.
-    pub async fn answer(&self, ticket: &Ticket, answer: &Answer) -> Result<(), Error> {
+    pub async fn answer(&self, request_id: &RequestId, answer: &Answer) -> Result<(), Error> {
         let Some(live) = self.client.get(&repository_resource(), &self.id).await? else { return Ok(()) };
-        let is_awaited = |ticket: &Ticket| ticket.is_awaited(&live);
+        let is_awaited = |request_id: &RequestId| request_id.is_awaited(&live);
         let is_abandoned = |key: &&String| {
-            let ticket = key.strip_prefix(REQUEST).or(key.strip_prefix(ANSWER));
-            ticket.is_some_and(|ticket| !is_awaited(&Ticket(ticket.to_owned())))
+            let request_id = key.strip_prefix(REQUEST).or(key.strip_prefix(ANSWER));
+            request_id.is_some_and(|request_id| !is_awaited(&RequestId(request_id.to_owned())))
         };
         let mut patch: Map<_, _> =
             keys(&live).filter(is_abandoned).map(|key| (key.clone(), Value::Null)).collect();
-        if is_awaited(ticket) {
+        if is_awaited(request_id) {
             let mut answer = json!(answer.shortened());
             answer["expires"] = json!(Utc::now() + LIFETIME);
-            patch.insert(ticket.key(ANSWER), answer.to_string().into());
+            patch.insert(request_id.key(ANSWER), answer.to_string().into());
         }
         Ok(self.annotate(patch.into()).await?)
     }
@@ -114,16 +116,16 @@ impl Mailbox {
         if !lease.has_daemon().await? {
             return Ok(Reply::NoDaemon);
         }
-        let ticket = Ticket(format!("{:016x}", fastrand::u64(..)));
-        self.post(&ticket, request).await?;
+        let request_id = RequestId(format!("{:016x}", fastrand::u64(..)));
+        self.post(&request_id, request).await?;
         let reply = tokio::select! {
             biased;
-            answer = self.await_answer(&ticket) => answer.map(Reply::Answered),
-            gone = self.renew(&ticket, request, lease) => gone.map(|()| Reply::NoDaemon),
+            answer = self.await_answer(&request_id) => answer.map(Reply::Answered),
+            gone = self.renew(&request_id, request, lease) => gone.map(|()| Reply::NoDaemon),
             () = give_up => Ok(Reply::GaveUp),
         };
-        let withdrawal = self.annotate(json!({ticket.key(REQUEST): null, ticket.key(ANSWER): null}));
-        if !matches!(timeout(WITHDRAWAL, withdrawal).await, Ok(Ok(()))) {
+        let withdrawal = self.annotate(json!({request_id.key(REQUEST): null, request_id.key(ANSWER): null}));
+        if !matches!(timeout(WITHDRAW_TIMEOUT, withdrawal).await, Ok(Ok(()))) {
             tracing::warn!(repository = %self.id.name, "cannot withdraw the request; it expires by itself");
         }
         reply
@@ -140,8 +142,8 @@ impl Mailbox {
         self.ask(&Internal::<()>::Fetch {}, lease, give_up).await
     }
 
-    async fn await_answer(&self, ticket: &Ticket) -> Result<Answer, Error> {
-        let (resource, key) = (repository_resource(), ticket.key(ANSWER));
+    async fn await_answer(&self, request_id: &RequestId) -> Result<Answer, Error> {
+        let (resource, key) = (repository_resource(), request_id.key(ANSWER));
         let answered = |live: Option<&Live>| {
             Some(serde_json::from_str(live?.annotation(&key)?).map_err(|_| Error::UnreadableAnswer))
         };
@@ -159,12 +161,17 @@ impl Mailbox {
     }
 
     /// Ends when the daemon has gone.
-    async fn renew(&self, ticket: &Ticket, request: &impl Serialize, lease: &Lease) -> Result<(), Error> {
+    async fn renew(
+        &self,
+        request_id: &RequestId,
+        request: &impl Serialize,
+        lease: &Lease,
+    ) -> Result<(), Error> {
         for check in 1u32.. {
             sleep(CHECK).await;
             let round = async {
                 if check.is_multiple_of(CHECKS_PER_RENEWAL) {
-                    self.post(ticket, request).await?;
+                    self.post(request_id, request).await?;
                 }
                 lease.has_daemon().await
             };
@@ -177,9 +184,9 @@ impl Mailbox {
         Ok(())
     }
 
-    async fn post(&self, ticket: &Ticket, request: &impl Serialize) -> Result<(), cluster::Error> {
-        let letter = Letter { expires: Utc::now() + LIFETIME, request };
-        self.annotate(json!({ticket.key(REQUEST): serde_json::to_string(&letter)?})).await
+    async fn post(&self, request_id: &RequestId, request: &impl Serialize) -> Result<(), cluster::Error> {
+        let annotation = RequestAnnotation { expires: Utc::now() + LIFETIME, request };
+        self.annotate(json!({request_id.key(REQUEST): serde_json::to_string(&annotation)?})).await
     }
 
     /// The daemon restores a `Repository` object that was deleted, and the next renewal finds it.
@@ -195,17 +202,17 @@ mod tests {
 
     #[test]
     fn only_requests_that_someone_still_waits_for_are_offered() {
-        let letter = |request: &str, expires| json!(Letter { expires, request }).to_string();
+        let annotation = |request: &str, expires| json!(RequestAnnotation { expires, request }).to_string();
         let (past, future) = (Utc::now() - CHECK, Utc::now() + LIFETIME);
         let repository = Live(json!({"metadata": {"annotations": {
-            "request.moorline.dev/1": letter("open", future),
-            "request.moorline.dev/2": letter("expired", past),
-            "request.moorline.dev/3": letter("answered", future),
+            "request.moorline.dev/1": annotation("open", future),
+            "request.moorline.dev/2": annotation("expired", past),
+            "request.moorline.dev/3": annotation("answered", future),
             "answer.moorline.dev/3": "{}",
             "request.moorline.dev/4": "not JSON",
         }}}));
         let offered = requests::<String>(&repository);
-        assert_eq!(offered[0], (Ticket("1".to_owned()), Incoming::Request("open".to_owned())));
-        assert!(matches!(&offered[1..], [(Ticket(id), Incoming::NotUnderstood(_))] if id == "4"));
+        assert_eq!(offered[0], (RequestId("1".to_owned()), Incoming::Request("open".to_owned())));
+        assert!(matches!(&offered[1..], [(RequestId(id), Incoming::NotUnderstood(_))] if id == "4"));
     }
 }

@@ -30,7 +30,7 @@ fn open_routes() -> Router<Arc<Daemon>> {
 
 /// A replica that stands by is ready, and so is one whose git server or releases fail.
 async fn readiness(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
-    match daemon.contact.cluster_outage() {
+    match daemon.connectivity.cluster_outage() {
         None => (StatusCode::OK, "ok\n".to_owned()),
         Some(outage) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}; see the log\n", outage.message)),
     }

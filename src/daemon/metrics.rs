@@ -111,7 +111,7 @@ impl Metrics {
         }
         for (name, view) in daemon.overview.read(Clone::clone) {
             let (repository, is_held) = (labels(&name, &[]), view.fence.is_open());
-            let outage = daemon.contact.outage(&name, !daemon.options.preview);
+            let outage = daemon.connectivity.outage(&name, !daemon.options.preview);
             if let Some((reason, since)) = outage.as_ref().and_then(|it| Some((it.reason, it.since?))) {
                 outage_start(&labels(&name, &[("reason", reason.name())]), since.timestamp() as f64);
             }
@@ -121,11 +121,11 @@ impl Metrics {
             if let Some((_, time)) = view.fetched {
                 age(&repository, (Utc::now() - time).as_seconds_f64());
             }
-            let listings = view.session.map(|session| session.status_writer.releases()).unwrap_or_default();
-            for (release, listing) in listings {
+            let releases = view.session.map(|session| session.status_writer.releases()).unwrap_or_default();
+            for (release, object) in releases {
                 let labels = labels(&name, &[("release", &release)]);
-                ready(&labels, (is_current && listing.status.phase == Phase::Ready).into());
-                held(&labels, listing.status.held as f64);
+                ready(&labels, (is_current && object.status.phase == Phase::Ready).into());
+                held(&labels, object.status.held as f64);
                 drifted(&labels, view.outcomes.get(&release).map_or(0, |it| it.drift.len()) as f64);
             }
         }

@@ -1,33 +1,33 @@
 //! `moorline run`: triggers, replicas, HTTP, metrics and notifications.
 //!
 //! Each repository has a task that contends for its Lease (`tenure`). While it holds that, it reads the
-//! source (`feed`) and starts a round for each change (`rounds`), in which every release has a `lane`.
+//! source (`feed`) and starts a round for each change (`rounds`), in which every release has a `worker`.
 
-mod alarm;
 mod backoff;
-mod contact;
+mod balance;
+mod connectivity;
 mod dashboard;
-mod feed;
-mod fetches;
-mod files;
-mod folder;
-mod headline;
+mod fetch_requests;
+mod file_watch;
 mod http;
-mod inquiries;
-mod lane;
+mod leadership;
 mod metrics;
 mod notify;
 mod overview;
+mod poller;
+mod problems;
+mod queries;
 mod reload;
 mod reporter;
+mod repository_status;
 mod requests;
 mod rounds;
 mod selector;
 mod server;
-mod sharing;
-mod sightings;
-mod tenure;
+mod status_events;
+mod tracked_folder;
 mod webhook;
+mod worker;
 
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -40,7 +40,8 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    contact::Contact, dashboard::Dashboard, notify::Notifier, reporter::Reporter, sightings::Sightings,
+    connectivity::Connectivity, dashboard::Dashboard, notify::Notifier, reporter::Reporter,
+    status_events::StatusEvents,
 };
 pub use self::{
     overview::Overview,
@@ -56,7 +57,7 @@ use crate::{
 };
 
 /// How long a stop waits for notifications that are still on their way.
-const LAST_NOTICES: Duration = Duration::from_secs(3);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Settings {
     pub engine: sync::Settings,
@@ -86,27 +87,27 @@ struct Daemon {
     overview: Arc<Overview>,
     dashboard: Dashboard,
     reporter: Arc<Reporter>,
-    sightings: Sightings,
+    status_events: StatusEvents,
     repositories: Mutex<BTreeMap<RepositoryName, Arc<Repository>>>,
-    tenures: TaskTracker,
+    repository_tasks: TaskTracker,
     /// When the state namespace and the CRDs were last known to exist.
     prepared: tokio::sync::Mutex<Option<Instant>>,
-    contact: Contact,
+    connectivity: Connectivity,
 }
 
 /// One configured repository, whichever replica holds it.
 struct Repository {
     name: RepositoryName,
-    assignment: watch::Sender<Arc<Assignment>>,
+    config: watch::Sender<Arc<RepositoryConfig>>,
     /// Asks for a fetch. However many ask during one, a single one follows it.
-    prompt: Arc<Notify>,
+    fetch_trigger: Arc<Notify>,
     /// Whether to ask the replica that holds it to hand it over.
-    is_coveted: watch::Sender<bool>,
+    wants_lease: watch::Sender<bool>,
     stop: CancellationToken,
 }
 
 /// A repository's settings. A new `Arc` of it means that everything is rendered again.
-struct Assignment {
+struct RepositoryConfig {
     policy: config::Repository,
     identity: Identity,
 }
@@ -132,28 +133,28 @@ pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
         selector,
         overview,
         reporter,
-        sightings: Sightings::default(),
+        status_events: StatusEvents::default(),
         repositories: Mutex::default(),
-        tenures: TaskTracker::new(),
+        repository_tasks: TaskTracker::new(),
         prepared: None.into(),
-        contact: Contact::new(),
+        connectivity: Connectivity::new(),
     });
     daemon.configure(&setup, &Config::default())?;
     let (address, dry_run) = (listener.local_addr().unwrap_or(listen), daemon.options.preview);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, dry_run, "started");
 
-    let chores = async {
+    let background = async {
         tokio::join!(
             http::serve(&daemon, listener),
             reload::follow(&daemon, loader, setup),
             daemon.follow_cluster(),
-            daemon.return_memory()
+            daemon.trim_memory()
         )
     };
-    daemon.options.stop.run_until_cancelled(chores).await;
-    daemon.tenures.close();
-    daemon.tenures.wait().await;
-    daemon.reporter.notifier.flush(LAST_NOTICES).await;
+    daemon.options.stop.run_until_cancelled(background).await;
+    daemon.repository_tasks.close();
+    daemon.repository_tasks.wait().await;
+    daemon.reporter.notifier.flush(FLUSH_TIMEOUT).await;
     tracing::info!("stopped");
     Ok(())
 }
@@ -164,7 +165,10 @@ impl Daemon {
         let mut wanted = BTreeMap::new();
         for policy in setup.repositories.iter().filter(|policy| self.selector.matches(&policy.labels)) {
             let identity = source::identify(policy)?;
-            wanted.insert(identity.name.clone(), Arc::new(Assignment { policy: policy.clone(), identity }));
+            wanted.insert(
+                identity.name.clone(),
+                Arc::new(RepositoryConfig { policy: policy.clone(), identity }),
+            );
         }
         if wanted.is_empty() {
             tracing::warn!("no repository has the labels that --selector asks for");
@@ -175,33 +179,33 @@ impl Daemon {
         if !self.options.preview {
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
-        let concerns_all = config.clusters != before.clusters || config.credentials != before.credentials;
+        let affects_all = config.clusters != before.clusters || config.credentials != before.credentials;
         let mut running = self.repositories.lock();
         for (name, repository) in running.extract_if(.., |name, _| !wanted.contains_key(name)) {
             tracing::info!(repository = %name, "it has left the config; its releases stay as they are");
             repository.stop.cancel();
             self.overview.remove(&name);
         }
-        for (name, assignment) in wanted {
-            self.overview.add(&assignment.identity);
+        for (name, config) in wanted {
+            self.overview.add(&config.identity);
             match running.get(&name) {
-                Some(known) if !concerns_all && known.assignment().policy == assignment.policy => {}
-                Some(known) => drop(known.assignment.send_replace(assignment)),
-                None => drop(running.insert(name, self.start(assignment))),
+                Some(known) if !affects_all && known.config().policy == config.policy => {}
+                Some(known) => drop(known.config.send_replace(config)),
+                None => drop(running.insert(name, self.start(config))),
             }
         }
         Ok(())
     }
 
-    fn start(self: &Arc<Self>, assignment: Arc<Assignment>) -> Arc<Repository> {
+    fn start(self: &Arc<Self>, config: Arc<RepositoryConfig>) -> Arc<Repository> {
         let repository = Arc::new(Repository {
-            name: assignment.identity.name.clone(),
-            assignment: watch::Sender::new(assignment),
-            prompt: Arc::default(),
-            is_coveted: watch::Sender::default(),
+            name: config.identity.name.clone(),
+            config: watch::Sender::new(config),
+            fetch_trigger: Arc::default(),
+            wants_lease: watch::Sender::default(),
             stop: self.options.stop.child_token(),
         });
-        self.tenures.spawn(tenure::run(self.clone(), repository.clone()));
+        self.repository_tasks.spawn(leadership::run(self.clone(), repository.clone()));
         repository
     }
 
@@ -210,7 +214,7 @@ impl Daemon {
     }
 
     /// Shortly after any work, so that it does not keep the most that a deploy ever used.
-    async fn return_memory(&self) {
+    async fn trim_memory(&self) {
         let mut changes = self.overview.changes();
         while changes.changed().await.is_ok() {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -221,7 +225,7 @@ impl Daemon {
     /// The watches that all repositories share. A dry run has no status objects to follow.
     async fn follow_cluster(&self) {
         if self.options.preview {
-            tokio::join!(sharing::follow(self), contact::probe_when_quiet(self));
+            tokio::join!(balance::follow(self), connectivity::probe_when_idle(self));
             return;
         }
         let mut backoff = backoff::Backoff::default();
@@ -229,13 +233,13 @@ impl Daemon {
             tracing::debug!(%error, "cannot prepare the cluster");
             tokio::time::sleep(backoff.next()).await;
         }
-        tokio::join!(sightings::follow(self), sharing::follow(self), contact::probe_when_quiet(self));
+        tokio::join!(status_events::follow(self), balance::follow(self), connectivity::probe_when_idle(self));
     }
 
-    /// Creates the state namespace and the CRDs, unless they were seen after `doubted`, or ever with `None`.
-    async fn prepare(&self, doubted: Option<Instant>) -> Result<(), crate::status::Error> {
+    /// Creates the state namespace and the CRDs, unless they were seen after `recheck_after`, or ever with `None`.
+    async fn prepare(&self, recheck_after: Option<Instant>) -> Result<(), crate::status::Error> {
         let mut prepared = self.prepared.lock().await;
-        if prepared.is_none() || *prepared < doubted {
+        if prepared.is_none() || *prepared < recheck_after {
             let started = Instant::now();
             prepare_cluster(&self.services.home, &self.services.instance).await?;
             *prepared = Some(started);
@@ -245,7 +249,7 @@ impl Daemon {
 }
 
 impl Repository {
-    fn assignment(&self) -> Arc<Assignment> {
-        self.assignment.borrow().clone()
+    fn config(&self) -> Arc<RepositoryConfig> {
+        self.config.borrow().clone()
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     sync::{Round, Session},
 };
 
-const MOST_REPAIRS: usize = 50;
+const MAX_REPAIRS: usize = 50;
 
 #[derive(Default)]
 pub struct Overview {
@@ -99,7 +99,7 @@ impl Overview {
     }
 
     /// A poll that finds nothing new is no change.
-    pub(super) fn note_fetch(&self, name: &RepositoryName, commit: Commit, time: DateTime<Utc>) {
+    pub(super) fn record_fetch(&self, name: &RepositoryName, commit: Commit, time: DateTime<Utc>) {
         let mut repositories = self.repositories.lock();
         let before = repositories.get_mut(name).and_then(|view| view.fetched.replace((commit.clone(), time)));
         if before.is_none_or(|(known, _)| known != commit) {
@@ -107,15 +107,15 @@ impl Overview {
         }
     }
 
-    pub(super) fn note_repair(&self, name: &RepositoryName, repair: Repair) {
+    pub(super) fn record_repair(&self, name: &RepositoryName, repair: Repair) {
         self.update(name, |view| {
             view.repairs.push_front(Arc::new(repair));
-            view.repairs.truncate(MOST_REPAIRS);
+            view.repairs.truncate(MAX_REPAIRS);
         });
     }
 
     /// This replica has stopped running it.
-    pub(super) fn vacate(&self, name: &RepositoryName) {
+    pub(super) fn clear_session(&self, name: &RepositoryName) {
         self.update(name, |view| {
             (view.fence, view.session, view.round, view.fetched) = Default::default();
             view.outcomes.clear();

@@ -11,14 +11,14 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     Daemon,
-    files::{FileWatch, burst},
+    file_watch::{FileWatch, debounce},
 };
 use crate::config::{Config, Repository};
 
 /// For file systems that send no events.
 const POLL: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_millis(100);
-const LONGEST_BURST: Duration = Duration::from_secs(1);
+const LONGEST_DEBOUNCE: Duration = Duration::from_secs(1);
 
 /// What the config file and the flags come to.
 pub struct Setup {
@@ -41,20 +41,20 @@ pub async fn follow(daemon: &Arc<Daemon>, loader: Option<Loader>, setup: Setup) 
     let Some(loader) = loader.filter(|loader| loader.file.is_file()) else { return };
     let changed = Arc::new(Notify::new());
     let watch = FileWatch::new(changed.clone());
-    let (mut in_force, mut refusal) = (setup.config, None);
+    let (mut in_force, mut logged_problem) = (setup.config, None);
     loop {
         // Editors replace the file, and a mounted ConfigMap swaps a symlink beside it, so folders are watched.
-        let object_refs = [std::path::absolute(&loader.file), loader.file.canonicalize()];
-        for folder in object_refs.iter().flatten().map(PathBuf::as_path).filter_map(Path::parent) {
+        let paths = [std::path::absolute(&loader.file), loader.file.canonicalize()];
+        for folder in paths.iter().flatten().map(PathBuf::as_path).filter_map(Path::parent) {
             watch.add(folder, RecursiveMode::NonRecursive);
         }
         let problem = reload(daemon, &loader, &mut in_force).err();
         daemon.reporter.metrics.config_is_stale.set(problem.is_some().into());
-        if let Some(problem) = problem.as_ref().filter(|_| problem != refusal) {
+        if let Some(problem) = problem.as_ref().filter(|_| problem != logged_problem) {
             tracing::error!("the config in force stays, as the new one is refused: {problem}");
         }
-        refusal = problem;
-        timeout(POLL, burst(&changed, QUIET, LONGEST_BURST)).await.ok();
+        logged_problem = problem;
+        timeout(POLL, debounce(&changed, QUIET, LONGEST_DEBOUNCE)).await.ok();
     }
 }
 

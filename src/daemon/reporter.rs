@@ -36,7 +36,7 @@ impl Reporter {
                 tracing::info!(%release, "waiting {why}");
                 self.overview.tick();
             }
-            Progress::StateChange(news, outcome) => self.notify(news, &release.repository, Some(outcome)),
+            Progress::StateChange(change, outcome) => self.notify(change, &release.repository, Some(outcome)),
             Progress::Planned { .. } | Progress::Finished(_) => {}
         }
     }
@@ -47,51 +47,56 @@ impl Reporter {
         if step.cause == Cause::Drift {
             let step = Step { before: None, after: None, ..step.clone() };
             let repair = Repair { time: Utc::now(), release: release.name.clone(), step };
-            self.overview.note_repair(&release.repository, repair);
+            self.overview.record_repair(&release.repository, repair);
         }
     }
 
     /// Without an `outcome` it is about the whole repository.
-    pub fn notify(&self, news: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
-        self.notify_forges(news, repository, outcome);
-        self.notifier.send(self.notice(news, repository, outcome));
+    pub fn notify(&self, change: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
+        self.notify_forges(change, repository, outcome);
+        self.notifier.send(self.notice(change, repository, outcome));
     }
 
-    pub fn notify_forges(&self, news: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
-        for commit in news.judges.iter().cloned().map(Some) {
+    pub fn notify_forges(
+        &self,
+        change: &StateChange,
+        repository: &RepositoryName,
+        outcome: Option<&Outcome>,
+    ) {
+        for commit in change.status_commits.iter().cloned().map(Some) {
             self.notifier.send(Notice {
                 commit,
                 audience: Audience::Forges,
-                ..self.notice(news, repository, outcome)
+                ..self.notice(change, repository, outcome)
             });
         }
     }
 
-    fn notice(&self, news: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) -> Notice {
+    fn notice(&self, change: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) -> Notice {
         let origin = self.overview.read(|views| Some(views.get(repository)?.identity.origin.clone()));
         Notice {
-            event: news.kind,
+            event: change.kind,
             repository: repository.clone(),
             release: outcome.map(|outcome| outcome.release.name.clone()),
             origin: origin.unwrap_or_default(),
-            commit: news.commit.clone(),
+            commit: change.commit.clone(),
             revision: outcome.and_then(|outcome| outcome.revision),
-            message: news.message.clone(),
+            message: change.message.clone(),
             time: Utc::now().trunc_subsecs(0),
             audience: Audience::People,
         }
     }
 
     /// An error that outlasts a commit is no news to people, but the new commit is not deployed either.
-    fn repeat_failure(&self, earlier: &Outcome, outcome: &Outcome) {
+    fn fail_new_commit(&self, earlier: &Outcome, outcome: &Outcome) {
         let blocks = outcome
             .errors
             .iter()
             .any(|error| matches!(error.part, Part::Source | Part::Render | Part::DryRun));
         if blocks && earlier.commit != outcome.commit && earlier.message() == outcome.message() {
-            let news =
+            let change =
                 StateChange::new(NotificationEvent::Failed, outcome.message(), outcome.commit.as_ref());
-            self.notify_forges(&news, &outcome.release.repository, Some(outcome));
+            self.notify_forges(&change, &outcome.release.repository, Some(outcome));
         }
     }
 
@@ -106,7 +111,7 @@ impl Reporter {
             .overview
             .update(&id.repository, |view| view.outcomes.insert(id.name.clone(), outcome.clone()));
         let earlier = earlier.flatten();
-        earlier.iter().for_each(|earlier| self.repeat_failure(earlier, &outcome));
+        earlier.iter().for_each(|earlier| self.fail_new_commit(earlier, &outcome));
         let is_known = |warning: &&String| earlier.as_ref().is_some_and(|it| it.warnings.contains(warning));
         for warning in outcome.warnings.iter().filter(|warning| !is_known(warning)) {
             tracing::warn!(release = %id, "{warning}");

@@ -8,10 +8,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{backoff::Backoff, inquiries, lane::Lane, rounds::Rounds};
+use super::{backoff::Backoff, queries, rounds::Rounds, worker::Worker};
 use crate::{
     config::{ReleaseId, ReleaseName},
-    control::mailbox::{self, Incoming, Internal, Mailbox, Ticket},
+    control::mailbox::{self, Incoming, Internal, Mailbox, RequestId},
     manifest::Live,
     plan::{Gate, Outcome},
     report,
@@ -20,11 +20,11 @@ use crate::{
 };
 
 /// A suspension is in force once it is stored. This is how long its answer waits for the status to say so.
-const STATUS_PATIENCE: Duration = Duration::from_secs(10);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A request whose effect is stored, with the releases it concerns, or else why it was refused.
-pub struct Taken {
-    ticket: Ticket,
+pub struct StoredRequest {
+    request_id: RequestId,
     request: Request,
     releases: Result<Vec<ReleaseName>, String>,
 }
@@ -34,44 +34,49 @@ type Awaited = Vec<(ReleaseId, oneshot::Receiver<Outcome>)>;
 impl Rounds {
     pub fn take_requests(&mut self, repository: &Live) {
         let open = mailbox::requests::<Request>(repository);
-        let known =
-            std::mem::replace(&mut self.tickets, open.iter().map(|(ticket, _)| ticket.clone()).collect());
-        for (ticket, incoming) in open.into_iter().filter(|(ticket, _)| !known.contains(ticket)) {
+        let known = std::mem::replace(
+            &mut self.request_ids,
+            open.iter().map(|(request_id, _)| request_id.clone()).collect(),
+        );
+        for (request_id, incoming) in open.into_iter().filter(|(request_id, _)| !known.contains(request_id)) {
             let (daemon, name) = (self.daemon.clone(), self.session.name.clone());
             match incoming {
-                Incoming::Request(request) => self.take(ticket, request),
+                Incoming::Request(request) => self.take(request_id, request),
                 Incoming::Internal(Internal::Fetch {}) => {
-                    self.fetches.receive(ticket);
-                    self.repository.prompt.notify_one();
+                    self.fetch_requests.receive(request_id);
+                    self.repository.fetch_trigger.notify_one();
                 }
-                Incoming::Internal(Internal::Describe { release, skip }) => self
-                    .answer(ticket, async move { inquiries::describe(&daemon, &name, &release, skip).await }),
+                Incoming::Internal(Internal::Describe { release, skip }) => self.answer(
+                    request_id,
+                    async move { queries::describe(&daemon, &name, &release, skip).await },
+                ),
                 Incoming::Internal(Internal::Preview(request)) => {
-                    let assignment = self.repository.assignment();
-                    self.answer(ticket, async move {
-                        inquiries::preview(&daemon, &name, &assignment.policy, &request).await
+                    let config = self.repository.config();
+                    self.answer(request_id, async move {
+                        queries::preview(&daemon, &name, &config.policy, &request).await
                     })
                 }
                 Incoming::NotUnderstood(reason) => {
                     tracing::warn!(repository = %name, ?reason, "refused a request");
-                    self.answer(ticket, async move { report::refusal(&reason) })
+                    self.answer(request_id, async move { report::refusal(&reason) })
                 }
             }
         }
     }
 
     /// For a request that stops no pass and begins no round.
-    fn answer(&mut self, ticket: Ticket, answer: impl Future<Output = Answer> + Send + 'static) {
+    fn answer(&mut self, request_id: RequestId, answer: impl Future<Output = Answer> + Send + 'static) {
         let mailbox = self.mailbox();
-        self.spawn_until_stop(async move { deliver(&mailbox, &ticket, &answer.await).await });
+        self.spawn_until_stop(async move { deliver(&mailbox, &request_id, &answer.await).await });
     }
 
     /// Storing one waits for the passes that it stops, so that happens aside.
-    fn take(&mut self, ticket: Ticket, request: Request) {
-        let (session, taken, mailbox) = (self.session.clone(), self.taken.clone(), self.mailbox());
+    fn take(&mut self, request_id: RequestId, request: Request) {
+        let (session, stored_sender, mailbox) =
+            (self.session.clone(), self.stored_sender.clone(), self.mailbox());
         let left_out = request.release().filter(|release| !self.writes(release)).cloned();
         self.tasks.spawn(async move {
-            let releases = match (mailbox.is_awaited(&ticket).await, left_out) {
+            let releases = match (mailbox.is_awaited(&request_id).await, left_out) {
                 (Ok(false), _) => return,
                 (Err(error), _) => Err(error.to_string()),
                 (_, Some(release)) => {
@@ -83,12 +88,12 @@ impl Rounds {
                     session.take(&request, false).await.map_err(|error| error.to_string())
                 }
             };
-            taken.send(Taken { ticket, request, releases }).ok();
+            stored_sender.send(StoredRequest { request_id, request, releases }).ok();
         });
     }
 
     /// Also a refused request may have stopped passes, so a round begins either way.
-    pub async fn carry_out(&mut self, Taken { ticket, request, releases }: Taken) {
+    pub async fn carry_out(&mut self, StoredRequest { request_id, request, releases }: StoredRequest) {
         let awaited = releases.map(|releases| self.await_outcomes(releases));
         self.begin_again().await;
         let round = self.current.as_ref().map(|current| current.round.clone());
@@ -98,7 +103,7 @@ impl Rounds {
                 Ok(awaited) => report::answer(&request, Ok(&outcomes(&request, awaited, round).await)),
                 Err(refusal) => report::answer(&request, Err(&refusal)),
             };
-            deliver(&mailbox, &ticket, &answer).await;
+            deliver(&mailbox, &request_id, &answer).await;
         });
     }
 
@@ -114,8 +119,11 @@ impl Rounds {
     fn await_outcomes(&mut self, mut releases: Vec<ReleaseName>) -> Awaited {
         releases.retain(|release| self.writes(release));
         let awaited = |name: ReleaseName| {
-            let lane = self.lanes.entry(name.clone()).or_insert_with(|| Lane::new(&name));
-            (ReleaseId { repository: self.session.name.clone(), name }, lane.outcome_from(self.count + 1))
+            let worker = self.workers.entry(name.clone()).or_insert_with(|| Worker::new(&name));
+            (
+                ReleaseId { repository: self.session.name.clone(), name },
+                worker.outcome_from(self.round_number + 1),
+            )
         };
         releases.into_iter().map(awaited).collect()
     }
@@ -138,7 +146,7 @@ async fn outcomes(request: &Request, mut awaited: Awaited, round: Option<Arc<Rou
     tokio::select! {
         biased;
         () = passes => {}
-        _ = timeout(STATUS_PATIENCE, round.reported()) => {}
+        _ = timeout(STATUS_TIMEOUT, round.reported()) => {}
     }
     let mut ended = ended.into_iter();
     let suspended =
@@ -146,9 +154,9 @@ async fn outcomes(request: &Request, mut awaited: Awaited, round: Option<Arc<Rou
     awaited.into_iter().map(|(id, _)| ended.next().flatten().unwrap_or_else(|| suspended(id))).collect()
 }
 
-pub async fn deliver(mailbox: &Mailbox, ticket: &Ticket, answer: &Answer) {
+pub async fn deliver(mailbox: &Mailbox, request_id: &RequestId, answer: &Answer) {
     let mut backoff = Backoff::default();
-    while let Err(error) = mailbox.answer(ticket, answer).await {
+    while let Err(error) = mailbox.answer(request_id, answer).await {
         tracing::warn!(%error, "cannot answer a request");
         if !error.is_transient() {
             return;

@@ -16,27 +16,27 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Assignment, Daemon, Repository,
-    alarm::{Alarm, Sound},
+    Daemon, Repository, RepositoryConfig,
     backoff::Backoff,
-    feed::{self, Reading},
-    fetches::Fetches,
-    headline::{self, Headline},
-    lane::Lane,
-    requests::Taken,
-    sightings::Sighting,
-    tenure::Error,
+    fetch_requests::FetchRequests,
+    leadership::Error,
+    poller::{self, FetchResult},
+    problems::{ProblemChange, ProblemTracker},
+    repository_status::{self, FetchStatus},
+    requests::StoredRequest,
+    status_events::StatusEvent,
+    worker::Worker,
 };
 use crate::{
     cluster::Fence,
     config::ReleaseName,
-    control::mailbox::Ticket,
+    control::mailbox::RequestId,
     source::Snapshot,
     sync::{self, Options, Round, Session},
 };
 
 /// After this long without a first fetch, the stored revisions are kept up in the meantime.
-const FIRST_FETCH: Duration = Duration::from_secs(3);
+const FIRST_FETCH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Rounds {
     pub daemon: Arc<Daemon>,
@@ -44,26 +44,26 @@ pub struct Rounds {
     pub stop: CancellationToken,
     /// These end by themselves once `stop` is cancelled, and are never dropped midway.
     pub tasks: JoinSet<()>,
-    pub lanes: BTreeMap<ReleaseName, Arc<Lane>>,
+    pub workers: BTreeMap<ReleaseName, Arc<Worker>>,
     /// How many rounds have begun.
-    pub count: u64,
-    pub tickets: BTreeSet<Ticket>,
-    pub taken: mpsc::UnboundedSender<Taken>,
+    pub round_number: u64,
+    pub request_ids: BTreeSet<RequestId>,
+    pub stored_sender: mpsc::UnboundedSender<StoredRequest>,
     pub current: Option<Current>,
-    pub fetches: Fetches,
+    pub fetch_requests: FetchRequests,
     pub(super) repository: Arc<Repository>,
-    headline: watch::Sender<Headline>,
-    reading: Option<Reading>,
+    fetch_status: watch::Sender<FetchStatus>,
+    last_fetch: Option<FetchResult>,
     /// Resolves once every release's status speaks of the current round.
     reported: Option<BoxFuture<'static, ()>>,
     retry: Option<Instant>,
     backoff: Backoff,
-    alarm: Alarm,
+    problems: ProblemTracker,
 }
 
 pub struct Current {
     pub round: Arc<Round>,
-    assignment: Arc<Assignment>,
+    config: Arc<RepositoryConfig>,
     snapshot: Option<Arc<Snapshot>>,
     /// When a fetch last gave that snapshot.
     fetched: DateTime<Utc>,
@@ -76,34 +76,34 @@ pub async fn run(
     fence: Option<Fence>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
-    let sightings = daemon.sightings.subscribe(&repository.name);
+    let status_events = daemon.status_events.subscribe(&repository.name);
     let opening = Session::open(&daemon.services, &repository.name, fence.as_ref());
     let Some(session) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
-    daemon.contact.note(true);
+    daemon.connectivity.note(true);
     daemon.overview.update(&repository.name, |view| {
         (view.fence, view.session) = (fence.clone().unwrap_or_default(), Some(session.clone()))
     });
-    let (taken, takings) = mpsc::unbounded_channel();
+    let (stored_sender, stored_requests) = mpsc::unbounded_channel();
     let mut rounds = Rounds {
-        alarm: Alarm::new(session.status_writer.repository().status.problem()),
+        problems: ProblemTracker::new(session.status_writer.repository().status.problem()),
         daemon,
         session,
         stop,
         tasks: JoinSet::new(),
-        lanes: BTreeMap::new(),
-        count: 0,
-        tickets: BTreeSet::new(),
-        taken,
+        workers: BTreeMap::new(),
+        round_number: 0,
+        request_ids: BTreeSet::new(),
+        stored_sender,
         current: None,
-        fetches: Fetches::default(),
+        fetch_requests: FetchRequests::default(),
         repository,
-        headline: watch::Sender::default(),
-        reading: None,
+        fetch_status: watch::Sender::default(),
+        last_fetch: None,
         reported: None,
-        retry: Some(Instant::now() + FIRST_FETCH),
+        retry: Some(Instant::now() + FIRST_FETCH_TIMEOUT),
         backoff: Backoff::default(),
     };
-    let mut ended = rounds.follow(sightings, takings).await;
+    let mut ended = rounds.follow(status_events, stored_requests).await;
     rounds.stop.cancel();
     while let Some(task) = rounds.tasks.join_next().await {
         ended = ended.and(task.map_err(Error::Panic));
@@ -118,15 +118,15 @@ pub async fn run(
 impl Rounds {
     async fn follow(
         &mut self,
-        mut sightings: mpsc::UnboundedReceiver<Sighting>,
-        mut takings: mpsc::UnboundedReceiver<Taken>,
+        mut status_events: mpsc::UnboundedReceiver<StatusEvent>,
+        mut stored_requests: mpsc::UnboundedReceiver<StoredRequest>,
     ) -> Result<(), Error> {
-        let (sender, mut readings) = watch::channel(None);
+        let (sender, mut fetch_results) = watch::channel(None);
         let (daemon, repository) = (self.daemon.clone(), self.repository.clone());
-        self.spawn_until_stop(async move { feed::run(&daemon, &repository, sender).await });
+        self.spawn_until_stop(async move { poller::run(&daemon, &repository, sender).await });
         if !self.daemon.options.preview {
             let (session, repository) = (self.session.clone(), self.repository.clone());
-            self.spawn_until_stop(headline::publish(session, repository, self.headline.clone()));
+            self.spawn_until_stop(repository_status::publish(session, repository, self.fetch_status.clone()));
             self.spawn_until_stop(self.session.clone().keep_state_stored());
         }
         let mut outages = self.daemon.services.outage_changes();
@@ -138,23 +138,23 @@ impl Rounds {
                 Some(task) = self.tasks.join_next() => task?,
                 Some(()) = reported => {
                     self.reported = None;
-                    self.announce_commit();
-                    self.fetches.note_reported();
+                    self.publish_commit();
+                    self.fetch_requests.notify_reported();
                 }
                 // A release on a cluster that has gone silent gets no event that would start a pass.
                 Ok(()) = outages.changed() => {
                     let releases = self.session.status_writer.releases();
-                    let elsewhere = releases.iter().filter(|(_, listing)| listing.summary.cluster.is_some());
-                    elsewhere.for_each(|(release, _)| self.session.nudge(release));
+                    let on_other_clusters = releases.iter().filter(|(_, object)| object.summary.cluster.is_some());
+                    on_other_clusters.for_each(|(release, _)| self.session.nudge(release));
                 }
-                Some(sighting) = sightings.recv() => self.note(sighting),
-                Some(taken) = takings.recv() => self.carry_out(taken).await,
-                Ok(()) = readings.changed() => {
-                    self.reading = readings.borrow_and_update().clone();
-                    self.catch_up().await;
+                Some(event) = status_events.recv() => self.handle_status_event(event),
+                Some(stored_sender) = stored_requests.recv() => self.carry_out(stored_sender).await,
+                Ok(()) = fetch_results.changed() => {
+                    self.last_fetch = fetch_results.borrow_and_update().clone();
+                    self.handle_fetch().await;
                 }
                 () = sleep_until(self.retry.unwrap_or_else(Instant::now)), if self.retry.is_some() => {
-                    self.catch_up().await;
+                    self.handle_fetch().await;
                 }
             }
         }
@@ -165,33 +165,33 @@ impl Rounds {
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work).map(drop));
     }
 
-    async fn catch_up(&mut self) {
-        let problem = self.follow_reading().await;
-        if let Some(started) = self.reading.as_ref().map(|reading| reading.started) {
+    async fn handle_fetch(&mut self) {
+        let problem = self.apply_last_fetch().await;
+        if let Some(started) = self.last_fetch.as_ref().map(|last_fetch| last_fetch.started) {
             self.answer_fetches(started, problem.as_deref());
         }
         if self.reported.is_none() {
-            self.fetches.note_reported();
+            self.fetch_requests.notify_reported();
         }
     }
 
     /// Begins a round on the latest reading if that is new. On any failure, which it gives, the last good one
     /// stays in force.
-    async fn follow_reading(&mut self) -> Option<String> {
+    async fn apply_last_fetch(&mut self) -> Option<String> {
         self.retry = None;
-        let (assignment, problem) = match self.reading.clone() {
-            None => (self.repository.assignment(), None),
-            Some(Reading { assignment, snapshot: Err(error), .. }) => {
-                self.sound(|alarm| alarm.fetch_failed(&error.to_string()));
-                (assignment, Some(error.to_string()))
+        let (config, problem) = match self.last_fetch.clone() {
+            None => (self.repository.config(), None),
+            Some(FetchResult { config, snapshot: Err(error), .. }) => {
+                self.sound(|problems| problems.fetch_failed(&error.to_string()));
+                (config, Some(error.to_string()))
             }
-            Some(Reading { assignment, snapshot: Ok(snapshot), time, .. }) => {
+            Some(FetchResult { config, snapshot: Ok(snapshot), time, .. }) => {
                 let commit = snapshot.commit.id.clone();
-                match self.take_up(&assignment, snapshot, time).await {
+                match self.apply_snapshot(&config, snapshot, time).await {
                     Ok(()) => {
                         let problem =
                             self.current.as_ref().and_then(|current| current.round.problems.first().cloned());
-                        self.sound(|alarm| alarm.fetched(&commit, problem.as_deref()));
+                        self.sound(|problems| problems.fetched(&commit, problem.as_deref()));
                         self.backoff.reset();
                         return None;
                     }
@@ -199,43 +199,43 @@ impl Rounds {
                         if matches!(error, sync::Error::State(_) | sync::Error::Cluster(_)) {
                             self.retry = Some(Instant::now() + self.backoff.next());
                         } else {
-                            self.sound(|alarm| alarm.fetched(&commit, Some(&error.to_string())));
+                            self.sound(|problems| problems.fetched(&commit, Some(&error.to_string())));
                         }
-                        (assignment, Some(error.to_string()))
+                        (config, Some(error.to_string()))
                     }
                 }
             }
         };
         // New settings may narrow what the repository is allowed, so they do not wait for git.
-        if self.current.as_ref().is_none_or(|current| !Arc::ptr_eq(&current.assignment, &assignment)) {
-            self.begin_from_stored(assignment).await;
+        if self.current.as_ref().is_none_or(|current| !Arc::ptr_eq(&current.config, &config)) {
+            self.begin_from_stored(config).await;
         }
         if problem.is_some() {
             self.daemon.reporter.set_problem(&self.session.name, problem.clone());
         }
-        self.headline.send_modify(|headline| headline.failure.clone_from(&problem));
+        self.fetch_status.send_modify(|fetch_status| fetch_status.fetch_problem.clone_from(&problem));
         problem
     }
 
-    fn sound(&mut self, judge: impl FnOnce(&mut Alarm) -> Option<Sound>) {
+    fn sound(&mut self, judge: impl FnOnce(&mut ProblemTracker) -> Option<ProblemChange>) {
         let (reporter, name) = (&self.daemon.reporter, &self.session.name);
-        match judge(&mut self.alarm) {
-            Some(Sound::StateChange(news)) => reporter.notify(&news, name, None),
-            Some(Sound::Repeat(news)) => reporter.notify_forges(&news, name, None),
+        match judge(&mut self.problems) {
+            Some(ProblemChange::New(change)) => reporter.notify(&change, name, None),
+            Some(ProblemChange::Repeated(change)) => reporter.notify_forges(&change, name, None),
             None => {}
         }
     }
 
-    async fn take_up(
+    async fn apply_snapshot(
         &mut self,
-        assignment: &Arc<Assignment>,
+        config: &Arc<RepositoryConfig>,
         snapshot: Arc<Snapshot>,
         time: DateTime<Utc>,
     ) -> Result<(), sync::Error> {
         let (name, commit) = (self.session.name.clone(), snapshot.commit.clone());
         let known = self.current.as_ref().and_then(|current| current.snapshot.as_ref());
         if known.is_none_or(|known| !Arc::ptr_eq(known, &snapshot)) {
-            let round = self.begin(assignment.clone(), Some(snapshot)).await?;
+            let round = self.begin(config.clone(), Some(snapshot)).await?;
             tracing::info!(repository = %name, commit = commit.id, subject = commit.subject, "read the source");
             round.warnings.iter().for_each(|warning| tracing::warn!(repository = %name, "{warning}"));
         }
@@ -243,45 +243,45 @@ impl Rounds {
             current.fetched = time;
             self.daemon.reporter.set_problem(&name, current.round.problems.first().cloned());
         }
-        self.daemon.overview.note_fetch(&name, commit, time);
-        self.headline.send_if_modified(|headline| headline.failure.take().is_some());
+        self.daemon.overview.record_fetch(&name, commit, time);
+        self.fetch_status.send_if_modified(|fetch_status| fetch_status.fetch_problem.take().is_some());
         if self.reported.is_none() {
-            self.announce_commit();
+            self.publish_commit();
         }
         Ok(())
     }
 
-    fn announce_commit(&self) {
+    fn publish_commit(&self) {
         if let Some(Current { round, snapshot: Some(snapshot), fetched, .. }) = &self.current {
-            self.headline.send_modify(|headline| {
-                headline.fetched = Some((snapshot.commit.clone(), *fetched));
-                headline.broken = round.problems.first().cloned();
+            self.fetch_status.send_modify(|fetch_status| {
+                fetch_status.fetched = Some((snapshot.commit.clone(), *fetched));
+                fetch_status.commit_problem = round.problems.first().cloned();
             });
         }
     }
 
     /// A new round on what is in force, for a request to take effect in.
     pub async fn begin_again(&mut self) {
-        let Some(Current { assignment, snapshot, .. }) = &self.current else {
-            return self.begin_from_stored(self.repository.assignment()).await;
+        let Some(Current { config, snapshot, .. }) = &self.current else {
+            return self.begin_from_stored(self.repository.config()).await;
         };
-        let (assignment, snapshot) = (assignment.clone(), snapshot.clone());
-        if let Err(error) = self.begin(assignment.clone(), snapshot).await {
+        let (config, snapshot) = (config.clone(), snapshot.clone());
+        if let Err(error) = self.begin(config.clone(), snapshot).await {
             tracing::debug!(%error, "cannot read the commit in force again");
-            self.begin_from_stored(assignment).await;
+            self.begin_from_stored(config).await;
             self.retry = Some(Instant::now() + self.backoff.next());
         }
     }
 
-    async fn begin_from_stored(&mut self, assignment: Arc<Assignment>) {
-        if let Err(error) = self.begin(assignment, None).await {
+    async fn begin_from_stored(&mut self, config: Arc<RepositoryConfig>) {
+        if let Err(error) = self.begin(config, None).await {
             tracing::debug!(%error, "cannot work from the stored revisions");
         }
     }
 
     async fn begin(
         &mut self,
-        assignment: Arc<Assignment>,
+        config: Arc<RepositoryConfig>,
         snapshot: Option<Arc<Snapshot>>,
     ) -> Result<Arc<Round>, sync::Error> {
         let (daemon, name) = (self.daemon.clone(), &self.repository.name);
@@ -291,41 +291,48 @@ impl Rounds {
             _ => self.session.clone(),
         };
         let options = Options { stop: self.stop.clone(), ..daemon.options.clone() };
-        let round = session.begin(&assignment.policy, snapshot.as_deref().cloned(), options).await?;
+        let round = session.begin(&config.policy, snapshot.as_deref().cloned(), options).await?;
         let fetched = self.current.take().map_or_else(Utc::now, |before| {
             before.round.superseded.cancel();
             before.fetched
         });
-        self.count += 1;
-        let mut before = std::mem::take(&mut self.lanes);
+        self.round_number += 1;
+        let mut before = std::mem::take(&mut self.workers);
         for release in round.releases() {
-            let lane = before.remove(release).unwrap_or_else(|| Lane::new(release));
-            self.tasks.spawn(lane.clone().run(daemon.clone(), session.clone(), round.clone(), self.count));
-            self.lanes.insert(release.clone(), lane);
+            let worker = before.remove(release).unwrap_or_else(|| Worker::new(release));
+            self.tasks.spawn(worker.clone().run(
+                daemon.clone(),
+                session.clone(),
+                round.clone(),
+                self.round_number,
+            ));
+            self.workers.insert(release.clone(), worker);
         }
         daemon.overview.update(name, |view| {
             view.session = Some(session.clone());
-            view.round = Some((round.clone(), Arc::new(assignment.policy.clone())));
-            view.outcomes.retain(|release, _| self.lanes.contains_key(release));
+            view.round = Some((round.clone(), Arc::new(config.policy.clone())));
+            view.outcomes.retain(|release, _| self.workers.contains_key(release));
         });
         let watched = round.clone();
         self.reported = Some(Box::pin(async move { watched.reported().await }));
-        self.current = Some(Current { round: round.clone(), assignment, snapshot, fetched });
+        self.current = Some(Current { round: round.clone(), config, snapshot, fetched });
         self.session = session;
         Ok(round)
     }
 
-    fn note(&mut self, sighting: Sighting) {
-        match sighting {
-            Sighting::Repository(Some(live)) => self.take_requests(&live),
-            Sighting::Repository(None) if self.current.is_none() => {}
-            Sighting::Repository(None) => self.headline.send_modify(|headline| headline.was_deleted = true),
-            Sighting::ReleaseGone(release) => {
-                self.lanes.get(&release).into_iter().for_each(|lane| lane.restore_status(&self.session))
+    fn handle_status_event(&mut self, event: StatusEvent) {
+        match event {
+            StatusEvent::Repository(Some(live)) => self.take_requests(&live),
+            StatusEvent::Repository(None) if self.current.is_none() => {}
+            StatusEvent::Repository(None) => {
+                self.fetch_status.send_modify(|fetch_status| fetch_status.was_deleted = true)
             }
-            Sighting::Releases(listed) => {
-                let missing = self.lanes.iter().filter(|(release, _)| !listed.contains(release));
-                missing.for_each(|(_, lane)| lane.restore_status(&self.session));
+            StatusEvent::ReleaseGone(release) => {
+                self.workers.get(&release).into_iter().for_each(|worker| worker.restore_status(&self.session))
+            }
+            StatusEvent::Releases(listed) => {
+                let missing = self.workers.iter().filter(|(release, _)| !listed.contains(release));
+                missing.for_each(|(_, worker)| worker.restore_status(&self.session));
             }
         }
     }

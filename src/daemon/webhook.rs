@@ -28,12 +28,12 @@ const TOKENS: [(&str, &str); 2] = [("x-gitlab-token", ""), ("authorization", "be
 
 type Reply = (StatusCode, &'static str);
 
-const OFF: Reply = (StatusCode::NOT_FOUND, "no repository of this name has a webhook secret\n");
+const NOT_CONFIGURED: Reply = (StatusCode::NOT_FOUND, "no repository of this name has a webhook secret\n");
 const NO_SECRET: Reply =
     (StatusCode::SERVICE_UNAVAILABLE, "the webhook secret cannot be read; see the log\n");
-const UNPROVEN: Reply = (StatusCode::UNAUTHORIZED, "the signature or token is missing or wrong\n");
+const UNAUTHORIZED: Reply = (StatusCode::UNAUTHORIZED, "the signature or token is missing or wrong\n");
 const TOO_LARGE: Reply = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the limit of 25 MiB\n");
-const CUT_SHORT: Reply = (StatusCode::REQUEST_TIMEOUT, "the whole body did not arrive within 10 s\n");
+const INCOMPLETE_BODY: Reply = (StatusCode::REQUEST_TIMEOUT, "the whole body did not arrive within 10 s\n");
 
 pub async fn receive(
     State(daemon): State<Arc<Daemon>>,
@@ -41,30 +41,34 @@ pub async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Reply, Reply> {
-    let repository = name.parse().ok().and_then(|name| daemon.repository(&name)).ok_or(OFF)?;
+    let repository = name.parse().ok().and_then(|name| daemon.repository(&name)).ok_or(NOT_CONFIGURED)?;
     let shared = || {
         let is_set = std::env::var_os(SHARED_SECRET).is_some_and(|value| !value.is_empty());
         is_set.then(|| Secret::Env(SHARED_SECRET.to_owned()))
     };
-    let object_ref = repository.assignment().policy.webhook_secret.clone().or_else(shared).ok_or(OFF)?;
-    let secret = object_ref.read().map_err(|error| {
+    let secret_source =
+        repository.config().policy.webhook_secret.clone().or_else(shared).ok_or(NOT_CONFIGURED)?;
+    let secret = secret_source.read().map_err(|error| {
         tracing::warn!(repository = name, %error, "cannot check a webhook");
         NO_SECRET
     })?;
-    let signature = tokio::time::timeout(DEADLINE, sign(&secret, body)).await.or(Err(CUT_SHORT))??;
+    let signature = tokio::time::timeout(DEADLINE, sign(&secret, body)).await.or(Err(INCOMPLETE_BODY))??;
     // Digests are compared, so that not even the secret's length shows in the time taken.
     let is_secret = |token: &[u8]| Sha256::digest(token)[..].ct_eq(&Sha256::digest(&secret)[..]).into();
     let is_signature = |hex: &[u8]| hex::decode(hex).is_ok_and(|given| given.ct_eq(&signature).into());
     if !values(&headers, &TOKENS).any(is_secret) && !values(&headers, &SIGNATURES).any(is_signature) {
         tracing::debug!(repository = name, "refused a webhook");
-        return Err(UNPROVEN);
+        return Err(UNAUTHORIZED);
     }
-    repository.prompt.notify_one();
+    repository.fetch_trigger.notify_one();
     Ok((StatusCode::ACCEPTED, "fetching\n"))
 }
 
-fn values<'a>(headers: &'a HeaderMap, object_refs: &'a [(&str, &str)]) -> impl Iterator<Item = &'a [u8]> {
-    object_refs.iter().filter_map(|(name, prefix)| {
+fn values<'a>(
+    headers: &'a HeaderMap,
+    names_and_prefixes: &'a [(&str, &str)],
+) -> impl Iterator<Item = &'a [u8]> {
+    names_and_prefixes.iter().filter_map(|(name, prefix)| {
         let (start, rest) = headers.get(*name)?.as_bytes().split_at_checked(prefix.len())?;
         start.eq_ignore_ascii_case(prefix.as_bytes()).then_some(rest)
     })
@@ -77,7 +81,7 @@ async fn sign(secret: &str, body: Body) -> Result<Vec<u8>, Reply> {
     let mut mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).or(Err(NO_SECRET))?;
     let (mut chunks, mut length) = (body.into_data_stream(), 0);
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.or(Err(CUT_SHORT))?;
+        let chunk = chunk.or(Err(INCOMPLETE_BODY))?;
         length += chunk.len() as u64;
         if length > LARGEST_BODY {
             return Err(TOO_LARGE);

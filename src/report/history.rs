@@ -16,10 +16,10 @@ fn is_in_force(record: &Record, revision: &Revision) -> bool {
 pub fn text(record: &Record) -> Page {
     let row = |revision: &Revision| {
         let (style, outcome) = match revision.outcome {
-            RevisionOutcome::Pending => (style::WARY, "pending"),
+            RevisionOutcome::Pending => (style::WARNING, "pending"),
             RevisionOutcome::Deployed => (style::GOOD, "deployed"),
             RevisionOutcome::Failed => (style::BAD, "failed"),
-            RevisionOutcome::RolledBack => (style::WARY, "rolled back"),
+            RevisionOutcome::RolledBack => (style::WARNING, "rolled back"),
             RevisionOutcome::Superseded => (style::FAINT, "superseded"),
         };
         let number = match (is_in_force(record, revision), &record.pin) {
@@ -29,7 +29,7 @@ pub fn text(record: &Record) -> Page {
         };
         let commit = match short(&revision.commit.id) {
             id if revision.commit.uncommitted_edits => {
-                (style::WARY, format!("{id} (uncommitted edits)").trim_start().to_owned())
+                (style::WARNING, format!("{id} (uncommitted edits)").trim_start().to_owned())
             }
             id => cell(id),
         };

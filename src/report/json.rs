@@ -12,8 +12,8 @@ impl Report<'_> {
     }
 
     fn release(&self, outcome: &Outcome) -> Value {
-        let unhealthy_objects = match &outcome.health {
-            Health::Waiting(unhealthy_objects) | Health::Failed(unhealthy_objects) => &unhealthy_objects[..],
+        let unhealthy = match &outcome.health {
+            Health::Waiting(unhealthy) | Health::Failed(unhealthy) => &unhealthy[..],
             Health::NotChecked | Health::Ready => &[],
         };
         let mut release = json!({
@@ -25,7 +25,7 @@ impl Report<'_> {
             "gate": outcome.gate.as_ref().map(ToString::to_string),
             "waits": outcome.waits.iter().map(ToString::to_string).collect::<Value>(),
             "drift": outcome.drift,
-            "unhealthy": unhealthy_objects,
+            "unhealthy": unhealthy,
             "warnings": outcome.warnings,
             "errors": outcome.errors.iter().map(failure).collect::<Value>(),
         });

@@ -15,7 +15,7 @@ pub use answer::{answer, refusal};
 pub use page::{Page, printable, style};
 pub use status::{Overview, ReleaseView, RepositoryView, is_settled};
 pub use unified::unified;
-pub use unknown::{Obscurity, Unknown};
+pub use unknown::{Unknown, UnknownReason};
 
 use chrono::{DateTime, Utc};
 
@@ -55,9 +55,9 @@ impl Report<'_> {
         }
     }
 
-    fn worst(&self, judge: impl Fn(&Outcome) -> Severity) -> Severity {
+    fn worst(&self, severity_of: impl Fn(&Outcome) -> Severity) -> Severity {
         let own = if self.errors.is_empty() { Severity::Done } else { Severity::Error };
-        self.outcomes.iter().map(judge).fold(own, Severity::max)
+        self.outcomes.iter().map(severity_of).fold(own, Severity::max)
     }
 
     fn is_preview(&self) -> bool {

@@ -11,9 +11,9 @@ pub mod style {
     pub const STRONG: Style = Style::new().bold();
     pub const FAINT: Style = Style::new().dimmed();
     pub const GOOD: Style = AnsiColor::Green.on_default();
-    pub const WARY: Style = AnsiColor::Yellow.on_default();
+    pub const WARNING: Style = AnsiColor::Yellow.on_default();
     pub const BAD: Style = AnsiColor::Red.on_default();
-    pub const ASIDE: Style = AnsiColor::Cyan.on_default();
+    pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 }
 
 /// Escapes what would move the cursor, or reorder or hide text. The escapes are also valid in a JSON string.

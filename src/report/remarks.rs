@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
-use super::{Obscurity, Report, count, style};
+use super::{Report, UnknownReason, count, style};
 use crate::plan::{Action, Cause, Health, Outcome, Phase, Step, some_of};
 
 /// The order in which actions are totalled, each with its word before and after it is done.
@@ -21,7 +21,7 @@ const TOTALS: [(&str, &str, &str); 9] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tone {
+pub enum RemarkKind {
     Error,
     Unhealthy,
     Waiting,
@@ -29,7 +29,7 @@ pub enum Tone {
     Warning,
 }
 
-impl Tone {
+impl RemarkKind {
     pub fn word(self) -> &'static str {
         match self {
             Self::Error => "error",
@@ -41,23 +41,23 @@ impl Tone {
     }
 
     pub fn style(self) -> Style {
-        if self <= Self::Unhealthy { style::BAD.bold() } else { style::WARY.bold() }
+        if self <= Self::Unhealthy { style::BAD.bold() } else { style::WARNING.bold() }
     }
 }
 
 /// What there is to say about a release besides its steps.
-pub fn on_release(outcome: &Outcome) -> Vec<(Tone, String)> {
-    let unhealthy_objects = match &outcome.health {
-        Health::Waiting(unhealthy_objects) | Health::Failed(unhealthy_objects) => &unhealthy_objects[..],
+pub fn on_release(outcome: &Outcome) -> Vec<(RemarkKind, String)> {
+    let unhealthy = match &outcome.health {
+        Health::Waiting(unhealthy) | Health::Failed(unhealthy) => &unhealthy[..],
         Health::NotChecked | Health::Ready => &[],
     };
-    let errors = outcome.errors.iter().map(|failure| (Tone::Error, failure.to_string()));
+    let errors = outcome.errors.iter().map(|failure| (RemarkKind::Error, failure.to_string()));
     errors
-        .chain(unhealthy_objects.iter().map(|object| (Tone::Unhealthy, object.to_string())))
-        .chain(outcome.gate.iter().map(|gate| (Tone::Waiting, gate.to_string())))
-        .chain(outcome.waits.iter().map(|wait| (Tone::Waiting, wait.to_string())))
-        .chain(outcome.drift.iter().map(|drift| (Tone::Drift, format!("{drift}; it is left as it is"))))
-        .chain(outcome.warnings.iter().map(|warning| (Tone::Warning, warning.clone())))
+        .chain(unhealthy.iter().map(|object| (RemarkKind::Unhealthy, object.to_string())))
+        .chain(outcome.gate.iter().map(|gate| (RemarkKind::Waiting, gate.to_string())))
+        .chain(outcome.waits.iter().map(|wait| (RemarkKind::Waiting, wait.to_string())))
+        .chain(outcome.drift.iter().map(|drift| (RemarkKind::Drift, format!("{drift}; it is left as it is"))))
+        .chain(outcome.warnings.iter().map(|warning| (RemarkKind::Warning, warning.clone())))
         .collect()
 }
 
@@ -87,9 +87,9 @@ pub fn action_style(action: &Action) -> Style {
     match action {
         Action::Create => style::GOOD,
         Action::Delete | Action::Replace => style::BAD,
-        Action::Update | Action::Adopt | Action::Move { .. } => style::WARY,
-        Action::Hold(_) => style::WARY.bold(),
-        Action::Keep | Action::Hook(_) => style::ASIDE,
+        Action::Update | Action::Adopt | Action::Move { .. } => style::WARNING,
+        Action::Hold(_) => style::WARNING.bold(),
+        Action::Keep | Action::Hook(_) => style::ACCENT,
     }
 }
 
@@ -98,7 +98,7 @@ pub fn phase_style(phase: Phase) -> Style {
         Phase::Ready => style::GOOD,
         Phase::Failed | Phase::Degraded => style::BAD,
         Phase::Skipped | Phase::Uninstalled | Phase::Unknown => style::FAINT,
-        _ => style::WARY,
+        _ => style::WARNING,
     }
 }
 
@@ -138,11 +138,11 @@ impl<'a> Report<'a> {
         let mut totals = BTreeMap::<_, usize>::new();
         for unknown in self.unknown() {
             let words = match unknown.why {
-                Obscurity::FileAdded(_) => ("encrypted file", "added"),
-                Obscurity::FileChanged(_) => ("encrypted file", "changed"),
-                Obscurity::FileRemoved(_) => ("encrypted file", "removed"),
-                Obscurity::BaseUnrendered(_) => ("release", "with unknown deletions"),
-                Obscurity::ValuesFromChanged => ("release", "with unknown values"),
+                UnknownReason::FileAdded(_) => ("encrypted file", "added"),
+                UnknownReason::FileChanged(_) => ("encrypted file", "changed"),
+                UnknownReason::FileRemoved(_) => ("encrypted file", "removed"),
+                UnknownReason::BaseUnrendered(_) => ("release", "with unknown deletions"),
+                UnknownReason::ValuesFromChanged => ("release", "with unknown values"),
             };
             *totals.entry(words).or_default() += 1;
         }

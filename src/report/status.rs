@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Page, age, json,
     page::{Cell, cell},
-    remarks::{Tone, phase_style},
+    remarks::{RemarkKind, phase_style},
     short, style,
 };
 use crate::{
@@ -49,10 +49,11 @@ pub fn is_settled(status: &ReleaseStatus) -> bool {
 
 impl Overview {
     pub fn severity(&self) -> Severity {
-        let ails = |object: &ObjectStatus| !object.hook && !object.stale && health(object).0 == style::BAD;
+        let is_unhealthy =
+            |object: &ObjectStatus| !object.hook && !object.stale && health(object).0 == style::BAD;
         let fine = self.releases.iter().all(|release| is_settled(&release.status))
             && self.repositories.iter().all(|repository| repository.problem().is_none())
-            && !self.objects.iter().flatten().any(ails);
+            && !self.objects.iter().flatten().any(is_unhealthy);
         match (self.errors.is_empty(), fine) {
             (false, _) => Severity::Error,
             (true, false) => Severity::Unfinished,
@@ -161,17 +162,17 @@ impl RepositoryView {
         );
         if let Some(commit) = self.status.commit.as_ref().filter(|commit| !commit.id.is_empty()) {
             let when = commit.time.map(|time| format!(", {} ago", age(time, now))).unwrap_or_default();
-            page.span(style::ASIDE, &format!("  {} ", short(&commit.id)));
+            page.span(style::ACCENT, &format!("  {} ", short(&commit.id)));
             page.span(style::PLAIN, &commit.subject);
             page.line(style::FAINT, &format!(" ({}{when})", commit.author));
         }
         if let Some(outage) = &self.outage {
-            page.labelled(Tone::Error.style(), "  error:", &outage.message);
+            page.labelled(RemarkKind::Error.style(), "  error:", &outage.message);
         }
         if let Some(problem) = self.status.problem() {
-            page.labelled(Tone::Error.style(), "  error:", problem);
+            page.labelled(RemarkKind::Error.style(), "  error:", problem);
             if let Some(time) = self.status.fetch_time {
-                page.line(style::WARY, &format!("  The last good fetch was {} ago.", age(time, now)));
+                page.line(style::WARNING, &format!("  The last good fetch was {} ago.", age(time, now)));
             }
         }
     }
@@ -224,20 +225,20 @@ impl ReleaseView {
         ]
     }
 
-    /// `is_said` means that its message stands under its repository already.
-    fn explain(&self, page: &mut Page, is_said: bool, now: DateTime<Utc>) {
+    /// `is_outage_message` means that its message stands under its repository already.
+    fn explain(&self, page: &mut Page, is_outage_message: bool, now: DateTime<Utc>) {
         let Self { id, status, .. } = self;
-        let mut say = |style, label: &str, text: String| {
+        let mut add_line = |style, label: &str, text: String| {
             page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
         };
-        let wary = Tone::Waiting.style();
+        let waiting_style = RemarkKind::Waiting.style();
         // The message is the most pressing of the details, and would repeat one of the lists.
         let listed = status.waits.contains(&status.message)
             || status.unhealthy.first().is_some_and(|first| status.message.starts_with(&first.to_string()));
         match &self.suspension {
             Some(_) if status.phase == Phase::Suspended => {}
-            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed || is_said => {}
-            _ => say(
+            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed || is_outage_message => {}
+            _ => add_line(
                 phase_style(status.phase).bold(),
                 &status.phase.to_string().to_lowercase(),
                 status.message.clone(),
@@ -245,23 +246,23 @@ impl ReleaseView {
         }
         if let Some(Suspension { reason, since, .. }) = &self.suspension {
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-            say(
-                wary,
+            add_line(
+                waiting_style,
                 "suspended",
                 format!("{} ago{reason}; `moorline resume {id}` lifts that", age(*since, now)),
             );
         }
-        status.unhealthy.iter().for_each(|unhealthy_objects| {
-            say(Tone::Unhealthy.style(), "unhealthy", unhealthy_objects.to_string())
-        });
-        status.waits.iter().for_each(|wait| say(wary, "waiting", wait.clone()));
-        status.drift.iter().for_each(|drift| say(wary, "drift", drift.to_string()));
         status
-            .holds
+            .unhealthy
             .iter()
-            .for_each(|hold| say(wary, "held", format!("{}: {}", hold.object_ref, hold.reason)));
+            .for_each(|object| add_line(RemarkKind::Unhealthy.style(), "unhealthy", object.to_string()));
+        status.waits.iter().for_each(|wait| add_line(waiting_style, "waiting", wait.clone()));
+        status.drift.iter().for_each(|drift| add_line(waiting_style, "drift", drift.to_string()));
+        status.holds.iter().for_each(|hold| {
+            add_line(waiting_style, "held", format!("{}: {}", hold.object_ref, hold.reason))
+        });
         if status.held > 0 {
-            say(wary, "held", format!("{} in all; see `moorline approve {id}`", status.held));
+            add_line(waiting_style, "held", format!("{} in all; see `moorline approve {id}`", status.held));
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{
     Kind, Page, Report, Unknown, count,
     page::cell,
-    remarks::{self, Tone, action_style, phase_style},
+    remarks::{self, RemarkKind, action_style, phase_style},
     short, style, unified,
 };
 use crate::plan::{Outcome, Step};
@@ -33,7 +33,7 @@ impl Report<'_> {
     }
 
     /// The steps and remarks alone, to be shown before a question.
-    pub fn listing(&self) -> Page {
+    pub fn step_list(&self) -> Page {
         let mut page = Page::default();
         self.list(&mut page);
         page
@@ -51,32 +51,32 @@ impl Report<'_> {
         };
         page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.steps().map(row));
         for outcome in self.outcomes {
-            for (tone, remark) in remarks::on_release(outcome) {
+            for (kind, remark) in remarks::on_release(outcome) {
                 page.labelled(
-                    tone.style(),
-                    &format!("{}:", tone.word()),
+                    kind.style(),
+                    &format!("{}:", kind.word()),
                     &format!("{}: {remark}", outcome.release),
                 );
             }
         }
         for Unknown { release, why } in self.unknown() {
-            let style = if why.hides_deletions() { style::BAD } else { style::WARY };
+            let style = if why.hides_deletions() { style::BAD } else { style::WARNING };
             page.labelled(style.bold(), &format!("{}:", why.label()), &format!("{release}: {why}"));
         }
-        self.errors.iter().for_each(|error| page.labelled(Tone::Error.style(), "error:", error));
+        self.errors.iter().for_each(|error| page.labelled(RemarkKind::Error.style(), "error:", error));
     }
 
     fn approvals(&self, page: &mut Page) {
         for outcome in self.outcomes.iter().filter(|outcome| outcome.held().next().is_some()) {
             let (release, steps) = (&outcome.release, count(outcome.held().count(), "step"));
-            let way_out = match self.kind {
+            let hint = match self.kind {
                 Kind::Deploy => format!("see `moorline approve {release}`"),
                 _ => format!("after a sync, see `moorline approve {release}`"),
             };
             page.labelled(
-                Tone::Waiting.style(),
+                RemarkKind::Waiting.style(),
                 "held:",
-                &format!("{release}: {steps} for approval; {way_out}"),
+                &format!("{release}: {steps} for approval; {hint}"),
             );
         }
     }
@@ -104,12 +104,12 @@ fn diff(page: &mut Page, outcome: &Outcome, step: &Step) {
     page.span(style::STRONG, &format!(" {}", step.object_ref));
     let origin = step.origin.as_ref().map(|origin| format!(", {origin}")).unwrap_or_default();
     page.line(style::FAINT, &format!("  ({}{origin})", outcome.release));
-    remarks::on_step(step, true).iter().for_each(|remark| page.line(style::WARY, &format!("# {remark}")));
+    remarks::on_step(step, true).iter().for_each(|remark| page.line(style::WARNING, &format!("# {remark}")));
     for line in hunks.lines() {
         let style = match line.bytes().next() {
             Some(b'+') => style::GOOD,
             Some(b'-') => style::BAD,
-            Some(b'@') => style::ASIDE,
+            Some(b'@') => style::ACCENT,
             _ => style::PLAIN,
         };
         page.line(style, line);

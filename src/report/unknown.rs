@@ -7,12 +7,12 @@ use crate::config::ReleaseId;
 #[derive(Debug, PartialEq)]
 pub struct Unknown {
     pub release: ReleaseId,
-    pub why: Obscurity,
+    pub why: UnknownReason,
 }
 
 /// The files are those that are encrypted down to their objects' kinds and names.
 #[derive(Debug, PartialEq)]
-pub enum Obscurity {
+pub enum UnknownReason {
     FileAdded(Arc<str>),
     FileChanged(Arc<str>),
     FileRemoved(Arc<str>),
@@ -21,7 +21,7 @@ pub enum Obscurity {
     ValuesFromChanged,
 }
 
-impl Obscurity {
+impl UnknownReason {
     /// For scripts.
     pub(super) fn name(&self) -> &'static str {
         match self {
@@ -49,7 +49,7 @@ impl Obscurity {
     }
 }
 
-impl fmt::Display for Obscurity {
+impl fmt::Display for UnknownReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::FileAdded(file) => {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::plan::Severity;
 
 /// For each of an answer's text and JSON. All the annotations of an object share 256 KiB.
-const MOST_BYTES: usize = 40_000;
+const MAX_BYTES: usize = 40_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
@@ -23,12 +23,12 @@ impl Answer {
     /// The text keeps its end, where the errors and totals are.
     pub fn shortened(&self) -> Self {
         let mut short = self.clone();
-        if let Some(excess) = self.text.len().checked_sub(MOST_BYTES) {
+        if let Some(excess) = self.text.len().checked_sub(MAX_BYTES) {
             let tail = &self.text[self.text.ceil_char_boundary(excess)..];
             short.text =
                 format!("(earlier lines left out)\n{}", tail.split_once('\n').map_or(tail, |(_, rest)| rest));
         }
-        let is_long = |json: &Value| json.to_string().len() > MOST_BYTES;
+        let is_long = |json: &Value| json.to_string().len() > MAX_BYTES;
         if is_long(&short.json) {
             for release in short.json["releases"].as_array_mut().into_iter().flatten() {
                 release["steps"] = json!([]);

@@ -6,7 +6,7 @@ use crate::{
     plan::{Action, Cause, Outcome, Part, Phase, Record, some_of},
 };
 
-const MOST_PENDING: usize = 20;
+const MAX_PENDING: usize = 20;
 const UNINSTALLED: &str = "it is uninstalled";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,18 +16,19 @@ pub struct StateChange {
     /// The commit that it befell.
     pub commit: Option<String>,
     /// The commits whose status on a forge it sets.
-    pub judges: Vec<String>,
+    pub status_commits: Vec<String>,
 }
 
 impl StateChange {
     pub fn new(kind: NotificationEvent, message: impl Into<String>, commit: Option<&String>) -> Self {
-        let judges = commit.cloned().into_iter().collect();
-        Self { kind, message: message.into(), commit: commit.cloned(), judges }
+        let status_commits = commit.cloned().into_iter().collect();
+        Self { kind, message: message.into(), commit: commit.cloned(), status_commits }
     }
 
     /// Also decides the commits that were left waiting for an approval.
-    fn settle(&mut self, pending: &[String]) {
-        self.judges.extend(pending.iter().filter(|commit| self.commit.as_ref() != Some(commit)).cloned());
+    fn include_pending(&mut self, pending: &[String]) {
+        self.status_commits
+            .extend(pending.iter().filter(|commit| self.commit.as_ref() != Some(commit)).cloned());
     }
 }
 
@@ -38,36 +39,36 @@ pub(super) fn since(
     outcome: &Outcome,
     record: &Record,
 ) -> Vec<StateChange> {
-    let (mut verdict, mut pending) =
-        (verdict(earlier, status, outcome, record), earlier.pending_commits.clone());
+    let (mut result, mut pending) =
+        (rollout_result(earlier, status, outcome, record), earlier.pending_commits.clone());
     let held = newly_held(earlier, status, outcome);
-    if let Some(verdict) = verdict.as_mut().filter(|_| status.held == 0) {
-        verdict.settle(&std::mem::take(&mut pending));
+    if let Some(result) = result.as_mut().filter(|_| status.held == 0) {
+        result.include_pending(&std::mem::take(&mut pending));
     }
     if let Some(commit) = held.as_ref().and_then(|held| held.commit.as_ref()) {
         // A pipeline that reads the status must not see it green in between.
-        verdict
+        result
             .iter_mut()
             .filter(|it| it.kind == Deployed)
-            .for_each(|it| it.judges.retain(|own| own != commit));
-        if !pending.contains(commit) && pending.len() < MOST_PENDING {
+            .for_each(|it| it.status_commits.retain(|own| own != commit));
+        if !pending.contains(commit) && pending.len() < MAX_PENDING {
             pending.push(commit.clone());
         }
     }
     status.pending_commits = pending;
-    [verdict, held, drifted(earlier, status, outcome)].into_iter().flatten().collect()
+    [result, held, drifted(earlier, status, outcome)].into_iter().flatten().collect()
 }
 
 /// For a release that has left git, and whose status goes with it.
-pub(super) fn farewell(earlier: &ReleaseStatus, outcome: &Outcome) -> StateChange {
-    let mut news =
+pub(super) fn uninstall_change(earlier: &ReleaseStatus, outcome: &Outcome) -> StateChange {
+    let mut change =
         StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first().or(outcome.commit.as_ref()));
-    news.settle(&earlier.pending_commits);
-    news
+    change.include_pending(&earlier.pending_commits);
+    change
 }
 
 /// How a rollout ends befalls the commit that made its revision, whatever has been pushed since.
-fn verdict(
+fn rollout_result(
     earlier: &ReleaseStatus,
     status: &ReleaseStatus,
     outcome: &Outcome,
@@ -75,30 +76,30 @@ fn verdict(
 ) -> Option<StateChange> {
     let (head, of_revision) = (outcome.commit.as_ref(), status.commit.as_ref());
     let earlier_phase = earlier.phase_before.unwrap_or(earlier.phase);
-    let moved = earlier_phase != status.phase || earlier.revision != status.revision;
-    let carries_on =
+    let has_changed = earlier_phase != status.phase || earlier.revision != status.revision;
+    let is_recovery =
         matches!(earlier_phase, Phase::Degraded | Phase::Suspended) && earlier.revision == status.revision;
-    let released = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
+    let holds_ended = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
     // The wording of a passing error, such as a port number, may differ from one try to the next.
-    let fails_otherwise =
+    let has_new_error =
         earlier.message != status.message && outcome.errors.iter().any(|error| !error.transient);
     match (status.phase, status.revision) {
-        (Phase::Ready, Some(number)) if (moved && !carries_on) || released => {
+        (Phase::Ready, Some(number)) if (has_changed && !is_recovery) || holds_ended => {
             let ends_rollout = earlier.revision != status.revision || earlier.rolling;
-            let waited = earlier.pending_commits.first().filter(|_| !moved);
+            let waited = earlier.pending_commits.first().filter(|_| !has_changed);
             let commit = of_revision.filter(|_| ends_rollout).or(waited).or(head);
             Some(StateChange::new(Deployed, format!("revision {number} is deployed"), commit))
         }
-        (Phase::Failed, _) if moved || fails_otherwise => {
+        (Phase::Failed, _) if has_changed || has_new_error => {
             let in_rollout = status.rolling && outcome.errors.iter().all(|error| error.part == Part::Apply);
             Some(StateChange::new(Failed, &status.message, of_revision.filter(|_| in_rollout).or(head)))
         }
-        (Phase::RolledBack, _) if moved => {
-            let given_up =
+        (Phase::RolledBack, _) if has_changed => {
+            let rolled_back =
                 record.revisions.last().map(|newest| &newest.commit.id).filter(|id| !id.is_empty());
-            Some(StateChange::new(RolledBack, &status.message, given_up))
+            Some(StateChange::new(RolledBack, &status.message, rolled_back))
         }
-        (Phase::Uninstalled, _) if moved => {
+        (Phase::Uninstalled, _) if has_changed => {
             Some(StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first()))
         }
         _ => None,
@@ -124,9 +125,9 @@ fn drifted(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome) -
         .filter(|step| step.cause == Cause::Drift && !matches!(step.action, Action::Hold(_)));
     let found = status.drift.iter().filter(|drift| !earlier.drift.contains(drift));
     let drifted: Vec<_> = repairs.map(ToString::to_string).chain(found.map(ToString::to_string)).collect();
-    let news = || StateChange {
-        judges: Vec::new(),
+    let change = || StateChange {
+        status_commits: Vec::new(),
         ..StateChange::new(Drifted, some_of(&drifted), outcome.commit.as_ref())
     };
-    (!drifted.is_empty()).then(news)
+    (!drifted.is_empty()).then(change)
 }

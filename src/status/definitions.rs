@@ -78,8 +78,8 @@ impl<'a> Missing<'a> {
         if !has_state
             && matches!(client.get(&kinds::namespaces(), &ObjectId::of_namespace(namespace)).await, Ok(None))
         {
-            let home = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-            objects.push((kinds::namespaces(), home));
+            let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+            objects.push((kinds::namespaces(), object));
         }
         for (crd, resource) in
             definitions().into_iter().zip([super::release_resource(), super::repository_resource()])

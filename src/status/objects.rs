@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Lists and messages in a status are cut short; the stored state and the commands have them whole.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 const LONGEST_MESSAGE: usize = 4000;
 
 /// A `Release`'s spec: the settings that explain its status. Editing it changes nothing.
@@ -104,7 +104,7 @@ pub struct RepositoryStatus {
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: ConditionType,
-    pub status: Truth,
+    pub status: ConditionStatus,
     pub reason: String,
     pub message: String,
     pub last_transition_time: DateTime<Utc>,
@@ -119,7 +119,7 @@ pub enum ConditionType {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Truth {
+pub enum ConditionStatus {
     True,
     False,
     Unknown,
@@ -128,45 +128,42 @@ pub enum Truth {
 fn condition(
     earlier: &[Condition],
     r#type: ConditionType,
-    (status, reason, message): (Truth, String, String),
+    (status, reason, message): (ConditionStatus, String, String),
 ) -> Condition {
     let same = earlier.iter().find(|old| old.r#type == r#type && old.status == status);
     let last_transition_time =
         same.map_or_else(|| Utc::now().trunc_subsecs(0), |old| old.last_transition_time);
-    Condition { r#type, status, reason, message: clip(&message), last_transition_time }
+    Condition { r#type, status, reason, message: truncate(&message), last_transition_time }
 }
 
-fn clip(text: &str) -> String {
+fn truncate(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST_MESSAGE)].to_owned()
 }
 
 impl ReleaseStatus {
     pub fn new(outcome: &Outcome, record: &Record, objects: usize, earlier: &[Condition]) -> Self {
-        use Truth::{False, True, Unknown};
+        use ConditionStatus::{False, True, Unknown};
         let (phase, message) = (outcome.phase(), outcome.message());
-        let said = |truth, reason: &str, message: &str| (truth, reason.to_owned(), message.to_owned());
+        let state = |truth, reason: &str, message: &str| (truth, reason.to_owned(), message.to_owned());
         let failed = |failure: &Failure| (False, format!("{:?}Failed", failure.part), failure.to_string());
         let of_source = |failure: &&Failure| matches!(failure.part, Part::Source | Part::Render);
-        let source = outcome.errors.iter().find(of_source).map_or_else(|| said(True, "Rendered", ""), failed);
+        let source =
+            outcome.errors.iter().find(of_source).map_or_else(|| state(True, "Rendered", ""), failed);
         let applied = match outcome.errors.first() {
             Some(failure) => failed(failure),
             None if outcome.gate.is_some() || phase == Phase::Held => {
-                said(False, &phase.to_string(), &message)
+                state(False, &phase.to_string(), &message)
             }
-            None if outcome.rolling && outcome.health == Health::NotChecked => said(Unknown, "Applying", ""),
-            None => said(True, "Applied", ""),
+            None if outcome.rolling && outcome.health == Health::NotChecked => state(Unknown, "Applying", ""),
+            None => state(True, "Applied", ""),
         };
         let (healthy, unhealthy) = match &outcome.health {
-            Health::NotChecked => (said(Unknown, "NotChecked", ""), &[][..]),
-            Health::Ready => (said(True, "Healthy", ""), &[][..]),
-            Health::Waiting(unhealthy_objects) => {
-                (said(False, "Progressing", &some_of(unhealthy_objects)), &unhealthy_objects[..])
-            }
-            Health::Failed(unhealthy_objects) => {
-                (said(False, "Unhealthy", &some_of(unhealthy_objects)), &unhealthy_objects[..])
-            }
+            Health::NotChecked => (state(Unknown, "NotChecked", ""), &[][..]),
+            Health::Ready => (state(True, "Healthy", ""), &[][..]),
+            Health::Waiting(unhealthy) => (state(False, "Progressing", &some_of(unhealthy)), &unhealthy[..]),
+            Health::Failed(unhealthy) => (state(False, "Unhealthy", &some_of(unhealthy)), &unhealthy[..]),
         };
-        let ready = said(if phase == Phase::Ready { True } else { False }, &phase.to_string(), &message);
+        let ready = state(if phase == Phase::Ready { True } else { False }, &phase.to_string(), &message);
         let holds = outcome.steps.iter().filter_map(|step| match &step.action {
             Action::Hold(reason) => {
                 Some(HeldObject { object_ref: step.object_ref.clone(), reason: reason.to_string() })
@@ -174,13 +171,13 @@ impl ReleaseStatus {
             _ => None,
         });
         let revision = record.in_force();
-        let clipped = |unhealthy_objects: &Unhealthy| Unhealthy {
-            object_ref: unhealthy_objects.object_ref.clone(),
-            message: clip(&unhealthy_objects.message),
+        let truncated = |object: &Unhealthy| Unhealthy {
+            object_ref: object.object_ref.clone(),
+            message: truncate(&object.message),
         };
         Self {
             phase,
-            message: clip(&message),
+            message: truncate(&message),
             pending_commits: Vec::new(),
             phase_before: None,
             rolling: revision.is_some() && record.rollout.state != RolloutState::Done,
@@ -190,10 +187,10 @@ impl ReleaseStatus {
             source: revision.and_then(|revision| revision.source.clone()),
             objects,
             held: outcome.held().count(),
-            holds: holds.take(MOST_LISTED).collect(),
-            waits: outcome.waits.iter().take(MOST_LISTED).map(ToString::to_string).collect(),
-            drift: outcome.drift.iter().take(MOST_LISTED).cloned().collect(),
-            unhealthy: unhealthy.iter().take(MOST_LISTED).map(clipped).collect(),
+            holds: holds.take(MAX_LISTED).collect(),
+            waits: outcome.waits.iter().take(MAX_LISTED).map(ToString::to_string).collect(),
+            drift: outcome.drift.iter().take(MAX_LISTED).cloned().collect(),
+            unhealthy: unhealthy.iter().take(MAX_LISTED).map(truncated).collect(),
             conditions: vec![
                 condition(earlier, ConditionType::SourceReady, source),
                 condition(earlier, ConditionType::Applied, applied),
@@ -206,7 +203,7 @@ impl ReleaseStatus {
     /// This status, saying that it no longer speaks of the newest inputs.
     pub fn waiting_for(&self, gate: &Gate) -> Self {
         let (phase, message) = (Phase::Waiting, gate.to_string());
-        let ready = (Truth::False, phase.to_string(), message.clone());
+        let ready = (ConditionStatus::False, phase.to_string(), message.clone());
         let others = self.conditions.iter().filter(|old| old.r#type != ConditionType::Ready).cloned();
         let conditions = others.chain([condition(&self.conditions, ConditionType::Ready, ready)]).collect();
         Self {
@@ -220,29 +217,29 @@ impl ReleaseStatus {
 }
 
 impl RepositoryStatus {
-    const MOST_EARLIER: usize = 50;
+    const MAX_EARLIER: usize = 50;
 
     /// `problem` is what is wrong with the repository at that commit, or why no newer one could be had.
     pub fn next(&self, fetched: Option<(&Commit, DateTime<Utc>)>, problem: Option<&str>) -> Self {
         let verdict = match problem {
-            Some(problem) => (Truth::False, "SourceFailed".to_owned(), problem.to_owned()),
-            None => (Truth::True, "Fetched".to_owned(), String::new()),
+            Some(problem) => (ConditionStatus::False, "SourceFailed".to_owned(), problem.to_owned()),
+            None => (ConditionStatus::True, "Fetched".to_owned(), String::new()),
         };
         let mut next = Self {
             conditions: vec![condition(&self.conditions, ConditionType::Ready, verdict)],
             ..self.clone()
         };
         if let Some((commit, time)) = fetched {
-            let left = next
+            let previous = next
                 .commit
                 .replace(commit.clone())
-                .filter(|left| left.id != commit.id && !left.id.is_empty());
-            next.earlier_commits.splice(..0, left.map(|left| left.id));
+                .filter(|previous| previous.id != commit.id && !previous.id.is_empty());
+            next.earlier_commits.splice(..0, previous.map(|previous| previous.id));
             // The ref was set back, so what came after this commit is no longer deployed.
             if let Some(at) = next.earlier_commits.iter().rposition(|seen| *seen == commit.id) {
                 next.earlier_commits.drain(..=at);
             }
-            next.earlier_commits.truncate(Self::MOST_EARLIER);
+            next.earlier_commits.truncate(Self::MAX_EARLIER);
             if next != *self {
                 next.fetch_time = Some(time.trunc_subsecs(0));
             }
@@ -253,7 +250,7 @@ impl RepositoryStatus {
     pub fn problem(&self) -> Option<&str> {
         self.conditions
             .iter()
-            .find(|condition| condition.status == Truth::False)
+            .find(|condition| condition.status == ConditionStatus::False)
             .map(|condition| &*condition.message)
     }
 }

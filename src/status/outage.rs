@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{
     ReleaseStatus,
-    objects::{ConditionType, Truth},
+    objects::{ConditionStatus, ConditionType},
 };
 use crate::{
     config::RepositoryName,
@@ -52,7 +52,7 @@ impl Outage {
             return None;
         }
         let what = match since {
-            Some(since) => format!("no daemon has run {name} since {}", written(since)),
+            Some(since) => format!("no daemon has run {name} since {}", rfc3339(since)),
             None => format!("no daemon runs {name}"),
         };
         let message = match holder {
@@ -64,19 +64,20 @@ impl Outage {
 
     /// Of the cluster that holds the state.
     pub fn of_cluster(since: DateTime<Utc>) -> Self {
-        let message = format!("the cluster that holds the state has not answered since {}", written(since));
+        let message = format!("the cluster that holds the state has not answered since {}", rfc3339(since));
         Self { reason: OutageReason::ClusterUnreachable, since: Some(since.trunc_subsecs(0)), message }
     }
 
     /// Turns Ready into Unknown. Any other phase claims nothing good, and still says what to look at.
-    pub fn withdraw_ready(&self, status: &mut ReleaseStatus) {
+    pub fn mark_unknown(&self, status: &mut ReleaseStatus) {
         if status.phase != Phase::Ready {
             return;
         }
         (status.phase, status.message) = (Phase::Unknown, self.message.clone());
         for condition in &mut status.conditions {
             if matches!(condition.r#type, ConditionType::Ready | ConditionType::Healthy) {
-                (condition.status, condition.reason) = (Truth::Unknown, format!("{:?}", self.reason));
+                (condition.status, condition.reason) =
+                    (ConditionStatus::Unknown, format!("{:?}", self.reason));
                 condition.message.clone_from(&self.message);
                 condition.last_transition_time = self.since.unwrap_or(condition.last_transition_time);
             }
@@ -84,7 +85,7 @@ impl Outage {
     }
 }
 
-fn written(time: DateTime<Utc>) -> String {
+fn rfc3339(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 

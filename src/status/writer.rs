@@ -101,7 +101,7 @@ impl StatusWriter {
             Self::read_releases(&self.client, &self.namespace, Some(&self.name)),
             Self::read_repository(&self.client, &self.namespace, &self.name)
         )?;
-        *self.releases.lock() = releases.into_iter().map(|(id, listing)| (id.name, listing)).collect();
+        *self.releases.lock() = releases.into_iter().map(|(id, object)| (id.name, object)).collect();
         *self.repository.lock() = repository;
         Ok(())
     }
@@ -122,7 +122,7 @@ impl StatusWriter {
     pub fn note_deleted(&self, release: Option<&ReleaseName>) {
         match release {
             Some(release) => {
-                self.releases.lock().get_mut(release).into_iter().for_each(|listing| listing.stored = None)
+                self.releases.lock().get_mut(release).into_iter().for_each(|object| object.stored = None)
             }
             None => self.repository.lock().stored = None,
         }
@@ -139,27 +139,27 @@ impl StatusWriter {
         let name = &outcome.release.name;
         let earlier = self.releases.lock().get(name).cloned().unwrap_or_default();
         let mut status = ReleaseStatus::new(outcome, record, objects, &earlier.status.conditions);
-        let news = changes::since(&earlier.status, &mut status, outcome, record);
-        let mut listing = StatusObject { summary, status, stored: None };
-        let object = format!("{}.{name}", self.name);
-        let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
-        if let Some((uid, _)) = &listing.stored {
-            for news in &news {
-                self.announce(&object, uid, news).await;
+        let state_changes = changes::since(&earlier.status, &mut status, outcome, record);
+        let mut object = StatusObject { summary, status, stored: None };
+        let object_name = format!("{}.{name}", self.name);
+        let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
+        if let Some((uid, _)) = &object.stored {
+            for change in &state_changes {
+                self.record_event(&object_name, uid, change).await;
             }
         }
-        self.releases.lock().insert(name.clone(), listing);
-        (news, written)
+        self.releases.lock().insert(name.clone(), object);
+        (state_changes, written)
     }
 
     /// Changes only the phase and the message, and is no news.
     pub async fn publish_wait(&self, release: &ReleaseName, gate: &Gate) -> Result<(), Error> {
         let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
-        let mut listing =
+        let mut object =
             StatusObject { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
-        let object = format!("{}.{release}", self.name);
-        let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
-        self.releases.lock().insert(release.clone(), listing);
+        let object_name = format!("{}.{release}", self.name);
+        let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
+        self.releases.lock().insert(release.clone(), object);
         written
     }
 
@@ -183,19 +183,19 @@ impl StatusWriter {
             (None, None) => earlier.status.clone(),
             _ => earlier.status.next(fetched, problem),
         };
-        let mut listing =
+        let mut object =
             StatusObject { summary, status: RepositoryStatus { daemon, ..status }, stored: None };
-        let written = self.write(&repository_resource(), &self.name, &earlier, &mut listing).await;
-        *self.repository.lock() = listing;
+        let written = self.write(&repository_resource(), &self.name, &earlier, &mut object).await;
+        *self.repository.lock() = object;
         written
     }
 
     /// The news of a release's end, unless it was never published.
-    pub fn farewell(&self, outcome: &Outcome) -> Option<StateChange> {
+    pub fn uninstall_change(&self, outcome: &Outcome) -> Option<StateChange> {
         self.releases
             .lock()
             .get(&outcome.release.name)
-            .map(|earlier| changes::farewell(&earlier.status, outcome))
+            .map(|earlier| changes::uninstall_change(&earlier.status, outcome))
     }
 
     /// Removes a release's object, or with `None` the repository's.
@@ -221,16 +221,16 @@ impl StatusWriter {
         resource: &Resource,
         name: &str,
         earlier: &StatusObject<Summary, Status>,
-        listing: &mut StatusObject<Summary, Status>,
+        object: &mut StatusObject<Summary, Status>,
     ) -> Result<(), Error> {
-        let mut known = earlier.stored.clone().filter(|_| self.writes && earlier.summary == listing.summary);
-        if !self.writes || (known.is_some() && earlier.status == listing.status) {
-            listing.stored = known;
+        let mut known = earlier.stored.clone().filter(|_| self.writes && earlier.summary == object.summary);
+        if !self.writes || (known.is_some() && earlier.status == object.status) {
+            object.stored = known;
             return Ok(());
         }
         // The object may be gone, or its CRD too; a new CRD takes a moment to be served.
         for attempt in 0.. {
-            match self.write_once(resource, name, known.take(), listing).await {
+            match self.write_once(resource, name, known.take(), object).await {
                 Err(error) if error.has_code(404) && attempt < 8 => {
                     if attempt == 2 {
                         prepare_cluster(&self.client, &self.namespace).await?;
@@ -238,7 +238,7 @@ impl StatusWriter {
                     tokio::time::sleep(Duration::from_millis(50) * attempt).await;
                 }
                 other => {
-                    listing.stored = Some(other?);
+                    object.stored = Some(other?);
                     break;
                 }
             }
@@ -251,7 +251,7 @@ impl StatusWriter {
         resource: &Resource,
         name: &str,
         known: Option<(String, u64)>,
-        listing: &StatusObject<Summary, Status>,
+        object: &StatusObject<Summary, Status>,
     ) -> Result<(String, u64), cluster::Error> {
         let id = resource.id(&self.namespace, name);
         let mut body = json!({"apiVersion": resource.api_version, "kind": resource.kind.kind, "metadata": {"name": name}});
@@ -260,34 +260,35 @@ impl StatusWriter {
             None => {
                 let mut whole = body.clone();
                 whole["metadata"]["labels"] = json!({labels::REPOSITORY: self.name});
-                whole["spec"] = json!(listing.summary);
+                whole["spec"] = json!(object.summary);
                 identity(&self.client.apply(resource, &id, &whole).await?.live)
             }
         };
-        body["status"] = json!(listing.status);
+        body["status"] = json!(object.status);
         body["status"]["observedGeneration"] = generation.into();
         Ok(identity(&self.client.apply_status(resource, &id, &body).await?))
     }
 
-    async fn announce(&self, object: &str, uid: &str, news: &StateChange) {
+    async fn record_event(&self, object_name: &str, uid: &str, change: &StateChange) {
         let events = kinds::events();
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
         let body = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": format!("{object}.{:016x}", fastrand::u64(..))},
+            "metadata": {"name": format!("{object_name}.{:016x}", fastrand::u64(..))},
             "involvedObject": {
-                "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object, "uid": uid,
+                "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object_name, "uid": uid,
             },
-            "type": if news.kind == NotificationEvent::Deployed { "Normal" } else { "Warning" },
-            "reason": format!("{:?}", news.kind),
-            "message": news.message[..news.message.floor_char_boundary(1024)],
+            "type": if change.kind == NotificationEvent::Deployed { "Normal" } else { "Warning" },
+            "reason": format!("{:?}", change.kind),
+            "message": change.message[..change.message.floor_char_boundary(1024)],
             "source": {"component": "moorline"},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         });
-        if let Err(error) = self.client.create(&events, &events.id(&self.namespace, object), &body).await {
+        if let Err(error) = self.client.create(&events, &events.id(&self.namespace, object_name), &body).await
+        {
             tracing::debug!(%error, "cannot record an Event");
         }
     }

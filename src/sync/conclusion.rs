@@ -107,7 +107,7 @@ impl Pass<'_> {
             news.iter().for_each(|news| self.tell(Progress::StateChange(news, &self.outcome)));
             written
         } else if self.outcome.removed {
-            let news = status_writer.farewell(&self.outcome);
+            let news = status_writer.uninstall_change(&self.outcome);
             let withdrawn = status_writer.withdraw(Some(self.name())).await;
             news.iter()
                 .filter(|_| withdrawn.is_ok())

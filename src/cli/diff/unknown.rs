@@ -1,7 +1,7 @@
 //! Changes whose steps no render without keys and cluster can show.
 
 use crate::{
-    report::Obscurity,
+    report::UnknownReason,
     sync::{Offline, OfflineRelease},
 };
 
@@ -9,13 +9,13 @@ pub fn unknowns(
     old: Option<&OfflineRelease>,
     new: Option<&OfflineRelease>,
     head: &Offline,
-) -> Vec<Obscurity> {
+) -> Vec<UnknownReason> {
     // That is an error of its own.
     if new.is_some_and(|new| new.rendered.is_err()) {
         return Vec::new();
     }
     if let Some(Err(error)) = old.map(|old| &old.rendered) {
-        return vec![Obscurity::BaseUnrendered(error.to_string())];
+        return vec![UnknownReason::BaseUnrendered(error.to_string())];
     }
     let mut found = Vec::new();
     if let Some(old) = old {
@@ -25,22 +25,22 @@ pub fn unknowns(
         found.extend(written_files(old, new));
     }
     if old.zip(new).is_some_and(|(old, new)| old.spec.values_from() != new.spec.values_from()) {
-        found.push(Obscurity::ValuesFromChanged);
+        found.push(UnknownReason::ValuesFromChanged);
     }
     found
 }
 
 /// A file that is only renamed, or passes to another release, deletes nothing.
-fn removed_files(old: &OfflineRelease, new: Option<&OfflineRelease>, head: &Offline) -> Vec<Obscurity> {
+fn removed_files(old: &OfflineRelease, new: Option<&OfflineRelease>, head: &Offline) -> Vec<UnknownReason> {
     let alike = || head.releases.iter().filter(|release| release.target == old.target);
     let removed = old.left_out.iter().filter(|(file, digest)| {
         !new.is_some_and(|new| new.left_out.contains_key(*file))
             && !alike().flat_map(|release| release.left_out.values()).any(|other| other == *digest)
     });
-    removed.map(|(file, _)| Obscurity::FileRemoved(file.clone())).collect()
+    removed.map(|(file, _)| UnknownReason::FileRemoved(file.clone())).collect()
 }
 
-fn written_files(old: Option<&OfflineRelease>, new: &OfflineRelease) -> Vec<Obscurity> {
+fn written_files(old: Option<&OfflineRelease>, new: &OfflineRelease) -> Vec<UnknownReason> {
     let alike = old.filter(|old| (&old.target, &old.spec.patches) == (&new.target, &new.spec.patches));
     let written = new.left_out.iter().filter_map(|(file, digest)| {
         let earlier = old.and_then(|old| old.left_out.get(file));
@@ -48,7 +48,7 @@ fn written_files(old: Option<&OfflineRelease>, new: &OfflineRelease) -> Vec<Obsc
             Some(earlier) => earlier == digest,
             None => old.left_out.values().any(|renamed| renamed == digest),
         });
-        let change = if earlier.is_some() { Obscurity::FileChanged } else { Obscurity::FileAdded };
+        let change = if earlier.is_some() { UnknownReason::FileChanged } else { UnknownReason::FileAdded };
         (!is_same).then(|| change(file.clone()))
     });
     written.collect()

@@ -13,9 +13,9 @@ const CONFIG_FOLDER: &str = "/etc/moorline";
 const CACHE_FOLDER: &str = "/var/cache/moorline";
 
 /// What every use of moorline needs, with or without a daemon.
-pub fn foundation(namespace: &Namespace) -> Vec<Value> {
-    let home = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-    [home].into_iter().chain(definitions()).map(marked).collect()
+pub fn namespace_and_crds(namespace: &Namespace) -> Vec<Value> {
+    let namespace_object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+    [namespace_object].into_iter().chain(definitions()).map(with_metadata).collect()
 }
 
 /// In an order that `kubectl apply` can follow.
@@ -49,7 +49,7 @@ pub fn all(namespace: &Namespace, image: &str, config: &Value) -> Vec<Value> {
             },
         }),
     ];
-    foundation(namespace).into_iter().chain(daemon.map(marked)).collect()
+    namespace_and_crds(namespace).into_iter().chain(daemon.map(with_metadata)).collect()
 }
 
 fn labels() -> Value {
@@ -57,7 +57,7 @@ fn labels() -> Value {
 }
 
 /// A daemon that deploys these manifests must not delete itself, or its rights, when they leave git.
-fn marked(mut object: Value) -> Value {
+fn with_metadata(mut object: Value) -> Value {
     object["metadata"]["labels"] = labels();
     object["metadata"]["annotations"] = json!({"moorline.dev/prune": "never"});
     object

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::survey::Repositories;
+use super::overview::Repositories;
 use crate::{
     config::{Repository, RepositoryName},
     source::{Containment, Sources, identify},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// For the origin, when the daemon's memory has an answer to fall back on.
-const SECOND_OPINION: Duration = Duration::from_secs(10);
+const ORIGIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Ancestry<'a> {
     sources: &'a Sources,
@@ -32,28 +32,28 @@ impl<'a> Ancestry<'a> {
         Self { sources, commit, checkout, answers: BTreeMap::new(), failure: None }
     }
 
-    pub async fn arrived(&mut self, all: &Repositories) -> BTreeSet<RepositoryName> {
+    pub async fn with_commit(&mut self, all: &Repositories) -> BTreeSet<RepositoryName> {
         self.failure = None;
         // Looking for another repository's head costs a whole clone. With no match, any may be a mirror.
         let own = identify(&self.checkout).ok().map(|identity| identity.origin);
         let own = own.filter(|own| all.values().any(|it| it.summary.origin == *own));
-        let mut arrived = BTreeSet::new();
+        let mut with_commit = BTreeSet::new();
         for (name, repository) in all {
             let may_be_ours = own.as_ref().is_none_or(|own| *own == repository.summary.origin);
-            if self.has_arrived(repository, may_be_ours).await {
-                arrived.insert(name.clone());
+            if self.has_commit(repository, may_be_ours).await {
+                with_commit.insert(name.clone());
             }
         }
-        arrived
+        with_commit
     }
 
     /// A clause to add if the commit may be there after all.
-    pub fn doubt(&self) -> String {
-        let told = |why| format!("; the checkout's origin could not say if that contains it: {why}");
-        self.failure.as_ref().map(told).unwrap_or_default()
+    pub fn failure_note(&self) -> String {
+        let note = |why| format!("; the checkout's origin could not say if that contains it: {why}");
+        self.failure.as_ref().map(note).unwrap_or_default()
     }
 
-    async fn has_arrived(
+    async fn has_commit(
         &mut self,
         StatusObject { summary, status, .. }: &StatusObject<RepositorySummary, RepositoryStatus>,
         asks_origin: bool,
@@ -71,7 +71,7 @@ impl<'a> Ancestry<'a> {
             let reference = summary.reference.as_ref().and_then(|text| text.parse().ok());
             let asked = self.sources.origin_contains(&self.checkout, reference, head, self.commit);
             let result = if was_seen {
-                tokio::time::timeout(SECOND_OPINION, asked).await.ok()
+                tokio::time::timeout(ORIGIN_TIMEOUT, asked).await.ok()
             } else {
                 Some(asked.await)
             };

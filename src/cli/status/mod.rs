@@ -1,10 +1,10 @@
 //! `moorline status`
 
 mod ancestry;
-mod arrival;
-mod obstacle;
+mod blocker;
+mod commit;
 mod outages;
-mod survey;
+mod overview;
 mod wait;
 mod watch;
 
@@ -13,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 use clap::builder::BoolishValueParser;
 
-pub(super) use self::survey::repositories;
+pub(super) use self::overview::repositories;
 use super::{Error, Format, Global, names, output};
 use crate::{
     plan::Severity,
@@ -67,14 +67,14 @@ impl Args {
     }
 
     async fn show(&self, global: &Global, services: &Arc<Services>) -> Result<Severity, Error> {
-        let goal = wait::Goal { release: self.release.as_deref(), commit: self.commit.as_deref() };
-        let end = if self.wait { Some(goal.wait(services, self.timeout).await?) } else { None };
-        let mut overview = survey::survey(&services.home, &services.instance).await?;
-        if let Some(repositories) = end.as_ref().and_then(|end| end.repositories.as_ref()) {
+        let target = wait::WaitTarget { release: self.release.as_deref(), commit: self.commit.as_deref() };
+        let waited = if self.wait { Some(target.wait(services, self.timeout).await?) } else { None };
+        let mut overview = overview::read(&services.home, &services.instance).await?;
+        if let Some(repositories) = waited.as_ref().and_then(|waited| waited.repositories.as_ref()) {
             overview.repositories.retain(|repository| repositories.contains(&repository.name));
             overview.releases.retain(|release| repositories.contains(&release.id.repository));
         }
-        let shortfall = end.as_ref().and_then(|end| end.shortfall.as_ref());
+        let unmet = waited.as_ref().and_then(|waited| waited.unmet.as_ref());
         if let Some(typed) = &self.release {
             let known = overview.releases.iter().map(|release| release.id.clone()).collect();
             match names::pick(&known, typed, &services.instance) {
@@ -93,17 +93,17 @@ impl Args {
                     }
                 }
                 // The commit that was to bring it has not come.
-                Err(_) if shortfall.is_some() => {}
+                Err(_) if unmet.is_some() => {}
                 Err(error) => return Err(error),
             }
         }
-        overview.errors.extend(shortfall.cloned());
+        overview.errors.extend(unmet.cloned());
         match global.output {
             Format::Json => output::json(&overview.json(Utc::now()))?,
             _ => output::page(&overview.text(Utc::now()))?,
         }
         overview.errors.iter().for_each(|error| output::error(error));
-        Ok(match (&end, shortfall) {
+        Ok(match (&waited, unmet) {
             (None, _) => overview.severity(),
             (Some(_), None) => Severity::Done,
             (Some(_), Some(_)) => Severity::Unfinished,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::Utc;
 
-use super::survey::Repositories;
+use super::overview::Repositories;
 use crate::{
     cluster::Client,
     config::{Namespace, RepositoryName},
@@ -15,16 +15,16 @@ use crate::{
 /// `None` if the user may not list the Leases, which alone tell.
 pub async fn outages(
     client: &Client,
-    instance: &Namespace,
+    state_namespace: &Namespace,
     repositories: &Repositories,
 ) -> Result<Option<BTreeMap<RepositoryName, Outage>>, Error> {
-    let leases = match LeaseView::list(client, instance).await {
+    let leases = match LeaseView::list(client, state_namespace).await {
         Err(error) if error.is_forbidden() => return Ok(None),
         leases => leases?,
     };
-    let judge = |name: &RepositoryName| {
+    let outage_of = |name: &RepositoryName| {
         let is_expected = repositories.get(name).is_some_and(|it| it.status.daemon);
         Some((name.clone(), Outage::of_daemon(name, is_expected, leases.get(name), Utc::now())?))
     };
-    Ok(Some(repositories.keys().chain(leases.keys()).filter_map(judge).collect()))
+    Ok(Some(repositories.keys().chain(leases.keys()).filter_map(outage_of).collect()))
 }

@@ -11,14 +11,14 @@ use crate::{
     sync::Services,
 };
 
-/// Ends once `judge` has a result. The objects' CRD may be yet to come.
+/// Ends once `outage_of` has a result. The objects' CRD may be yet to come.
 /// A verdict also rests on what this watch does not report, so it is asked for again after `second_look`.
 pub async fn until<K: Ord + Clone, V: Clone, T>(
     services: &Services,
     resource: &Arc<Resource>,
     second_look: Duration,
     read: impl Fn(Live) -> Option<(K, V)>,
-    mut judge: impl AsyncFnMut(&BTreeMap<K, V>) -> Option<T>,
+    mut outage_of: impl AsyncFnMut(&BTreeMap<K, V>) -> Option<T>,
 ) -> Result<T, Error> {
     let (updates, mut seen) = watch::channel(BTreeMap::new());
     let sink = |change: Change<Option<(K, V)>>| {
@@ -36,7 +36,7 @@ pub async fn until<K: Ord + Clone, V: Clone, T>(
         seen.changed().await.ok()?;
         loop {
             let all = seen.borrow_and_update().clone();
-            if let Some(result) = judge(&all).await {
+            if let Some(result) = outage_of(&all).await {
                 return Some(result);
             }
             tokio::time::timeout(second_look, seen.changed()).await.unwrap_or(Ok(())).ok()?;

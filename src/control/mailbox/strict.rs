@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 /// A field of the input that the parsed value does not write back.
-struct Absent {
+struct UnwrittenField {
     pointer: String,
     path: String,
 }
@@ -14,9 +14,9 @@ struct Absent {
 /// The error names the field.
 pub fn parse<T: Serialize + DeserializeOwned>(input: &Value) -> Result<T, String> {
     let parsed: T = serde_path_to_error::deserialize(input).map_err(|error| error.to_string())?;
-    let (written, mut absent, mut tried) = (json!(parsed), Vec::new(), BTreeSet::new());
-    find_absent(input, &written, "", "", &mut absent);
-    for Absent { pointer, path } in absent {
+    let (written, mut unwritten, mut tried) = (json!(parsed), Vec::new(), BTreeSet::new());
+    find_unwritten(input, &written, "", "", &mut unwritten);
+    for UnwrittenField { pointer, path } in unwritten {
         // One try stands for the same field in every item of a list.
         if !tried.insert(path.replace(|c: char| c.is_ascii_digit(), "")) {
             continue;
@@ -31,18 +31,24 @@ pub fn parse<T: Serialize + DeserializeOwned>(input: &Value) -> Result<T, String
     Ok(parsed)
 }
 
-fn find_absent(input: &Value, written: &Value, pointer: &str, path: &str, absent: &mut Vec<Absent>) {
+fn find_unwritten(
+    input: &Value,
+    written: &Value,
+    pointer: &str,
+    path: &str,
+    unwritten: &mut Vec<UnwrittenField>,
+) {
     for (key, value) in input.as_object().into_iter().flatten() {
         let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
         let path = format!("{path}.{key}");
         match written.get(key) {
-            Some(written) => find_absent(value, written, &pointer, &path, absent),
-            None => absent.push(Absent { pointer, path }),
+            Some(written) => find_unwritten(value, written, &pointer, &path, unwritten),
+            None => unwritten.push(UnwrittenField { pointer, path }),
         }
     }
     for (index, value) in input.as_array().into_iter().flatten().enumerate() {
         let (pointer, path) = (format!("{pointer}/{index}"), format!("{path}[{index}]"));
-        find_absent(value, &written[index], &pointer, &path, absent);
+        find_unwritten(value, &written[index], &pointer, &path, unwritten);
     }
 }
 

@@ -1,11 +1,11 @@
 //! A read-only page, and the JSON behind it.
 
+mod access;
 mod assets;
-mod guard;
-mod listing;
+mod list;
 mod preview;
-mod published;
 mod release;
+mod status_cache;
 
 use std::{fmt, net::SocketAddr, sync::Arc};
 
@@ -19,7 +19,7 @@ use axum::{
 use http::{HeaderName, HeaderValue, StatusCode, header};
 use serde_json::json;
 
-use self::{guard::Guard, preview::Previews, published::Published};
+use self::{access::Access, preview::Previews, status_cache::StatusCache};
 use super::Daemon;
 use crate::{
     config::{Config, Secret},
@@ -43,18 +43,18 @@ const UNKNOWN_ROUTE: &str =
     "there is no such route; try /api/v1/releases or /api/v1/releases/REPOSITORY/NAME";
 
 pub struct Dashboard {
-    guard: Guard,
-    published: Published,
+    access: Access,
+    status_cache: StatusCache,
     pub(super) previews: Previews,
 }
 
 impl Dashboard {
     pub fn new(engine: &sync::Settings, listen: SocketAddr, token: Option<Secret>) -> Self {
-        let guard = Guard::new(listen, token);
-        if matches!(guard, Guard::Closed) {
+        let access = Access::new(listen, token);
+        if matches!(access, Access::Closed) {
             tracing::info!("the dashboard is closed: beyond loopback it needs MOORLINE_DASHBOARD_TOKEN");
         }
-        Self { guard, published: Published::default(), previews: Previews::new(engine) }
+        Self { access, status_cache: StatusCache::default(), previews: Previews::new(engine) }
     }
 
     pub fn reconfigure(&self, config: &Config) {
@@ -64,19 +64,19 @@ impl Dashboard {
 
 pub(super) fn routes(daemon: &Arc<Daemon>) -> Router {
     Router::new()
-        .route("/api/v1/releases", get(listing::serve))
+        .route("/api/v1/releases", get(list::serve))
         .route("/api/v1/releases/{repository}/{name}", get(release::serve))
         .route("/api/v1/releases/{repository}/{name}/diff", get(preview::serve))
-        .route("/api/{*unknown}", get(async || Refusal::new(StatusCode::NOT_FOUND, UNKNOWN_ROUTE)))
+        .route("/api/{*unknown}", get(async || ApiError::new(StatusCode::NOT_FOUND, UNKNOWN_ROUTE)))
         .with_state(daemon.clone())
         .merge(assets::routes())
-        .route_layer(middleware::from_fn_with_state(daemon.clone(), protect))
+        .route_layer(middleware::from_fn_with_state(daemon.clone(), check_access))
 }
 
-async fn protect(State(daemon): State<Arc<Daemon>>, request: Request, next: Next) -> Response {
-    let mut response = match daemon.dashboard.guard.admit(request.uri().path(), request.headers()) {
+async fn check_access(State(daemon): State<Arc<Daemon>>, request: Request, next: Next) -> Response {
+    let mut response = match daemon.dashboard.access.check(request.uri().path(), request.headers()) {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
+        Err(error) => error.into_response(),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(HeaderName::from_static(name), HeaderValue::from_static(value));
@@ -85,12 +85,12 @@ async fn protect(State(daemon): State<Arc<Daemon>>, request: Request, next: Next
 }
 
 /// Why a request gets no data, in the form that the commands give their errors.
-struct Refusal {
+struct ApiError {
     status: StatusCode,
     message: String,
 }
 
-impl Refusal {
+impl ApiError {
     fn new(status: StatusCode, message: impl fmt::Display) -> Self {
         Self { status, message: message.to_string() }
     }
@@ -100,7 +100,7 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED)
             .then_some([(header::WWW_AUTHENTICATE, r#"Basic realm="moorline", charset="UTF-8""#)]);

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Daemon, Refusal, listing::Survey};
+use super::{ApiError, Daemon, list::Statuses};
 use crate::{
     cluster::Address,
     config::Config,
@@ -67,24 +67,24 @@ impl Previews {
 pub(super) async fn serve(
     State(daemon): State<Arc<Daemon>>,
     Path(route): Path<(String, String)>,
-) -> Result<Json<Value>, Refusal> {
-    let id = Survey::of(&daemon).await.find(&route)?;
+) -> Result<Json<Value>, ApiError> {
+    let id = Statuses::of(&daemon).await.find(&route)?;
     let Some(repository) = daemon.repository(&id.repository) else {
         let message =
             format!("this daemon does not read {}; use `moorline diff` on its source", id.repository);
-        return Err(Refusal::new(StatusCode::NOT_FOUND, message));
+        return Err(ApiError::new(StatusCode::NOT_FOUND, message));
     };
     let stop = daemon.options.stop.child_token();
     let _stop_when_abandoned = stop.clone().drop_guard();
     let options = Options { preview: true, only: vec![id.name.clone()], stop, ..daemon.options.clone() };
     let previews = &daemon.dashboard.previews;
     let preview = async {
-        let ((services, _turn), assignment) = (previews.turn(&daemon).await, repository.assignment());
-        Box::pin(sync::once(&services, &assignment.policy, &sync::Naming::Configured, options)).await
+        let ((services, _turn), config) = (previews.turn(&daemon).await, repository.config());
+        Box::pin(sync::once(&services, &config.policy, &sync::Naming::Configured, options)).await
     };
     let outcomes = timeout(DEADLINE, preview)
         .await
-        .map_err(|_| Refusal::unavailable("the preview took too long; use `moorline diff`"))?
-        .map_err(Refusal::unavailable)?;
+        .map_err(|_| ApiError::unavailable("the preview took too long; use `moorline diff`"))?
+        .map_err(ApiError::unavailable)?;
     Ok(Json(Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.json()))
 }

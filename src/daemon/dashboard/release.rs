@@ -10,7 +10,7 @@ use chrono::{SubsecRound, Utc};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Daemon, Refusal, listing::Survey};
+use super::{ApiError, Daemon, list::Statuses};
 use crate::{
     config::ReleaseId,
     plan::{Drift, Record},
@@ -24,27 +24,27 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub(super) async fn serve(
     State(daemon): State<Arc<Daemon>>,
     Path(route): Path<(String, String)>,
-) -> Result<Json<Value>, Refusal> {
-    let survey = Survey::of(&daemon).await;
-    let id = survey.find(&route)?;
-    if let Some(outage) = daemon.contact.cluster_outage() {
-        return Err(Refusal::unavailable(outage.message));
+) -> Result<Json<Value>, ApiError> {
+    let statuses = Statuses::of(&daemon).await;
+    let id = statuses.find(&route)?;
+    if let Some(outage) = daemon.connectivity.cluster_outage() {
+        return Err(ApiError::unavailable(outage.message));
     }
-    let (listing, record) = &survey.releases[&id];
+    let (object, record) = &statuses.releases[&id];
     let both = async {
         tokio::join!(self::record(&daemon, &id, record.clone()), sync::inspect(&daemon.services, &id))
     };
     let (record, objects) = timeout(DEADLINE, both)
         .await
-        .map_err(|_| Refusal::unavailable("the cluster did not answer in time"))?;
-    let record = record.map_err(Refusal::unavailable)?;
+        .map_err(|_| ApiError::unavailable("the cluster did not answer in time"))?;
+    let record = record.map_err(ApiError::unavailable)?;
     let errors: Value =
         objects.as_ref().err().iter().map(|error| json!({"message": error.to_string()})).collect();
 
     let view = report::ReleaseView {
         id: id.clone(),
-        summary: listing.summary.clone(),
-        status: listing.status.clone(),
+        summary: object.summary.clone(),
+        status: object.status.clone(),
         suspension: None,
         pin: None,
     };
@@ -53,11 +53,11 @@ pub(super) async fn serve(
         objects: Some(objects.unwrap_or_default()),
         ..Default::default()
     };
-    let mut body = json!(survey.entry(&id, listing, Some(&record)));
+    let mut body = json!(statuses.entry(&id, object, Some(&record)));
     body["inventory"] = status.json(Utc::now())["releases"][0]["inventory"].take();
-    body["holds"] = json!(listing.status.holds);
-    body["waits"] = json!(listing.status.waits);
-    body["drift"] = json!(listing.status.drift);
+    body["holds"] = json!(object.status.holds);
+    body["waits"] = json!(object.status.waits);
+    body["drift"] = json!(object.status.drift);
     body["repairs"] = repairs(&daemon, &id);
     body["revisions"] = report::history::json(&id, &record)["releases"][0]["revisions"].take();
     body["errors"] = errors;

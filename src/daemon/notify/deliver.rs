@@ -8,7 +8,7 @@ use reqwest::{Client, Response, redirect};
 use tokio::time::sleep;
 
 use super::{
-    Parcel,
+    QueuedNotice,
     message::{ComposeError, Request, compose},
 };
 use crate::{
@@ -22,13 +22,13 @@ pub struct Timing {
     pub first_wait: Duration,
     pub longest_wait: Duration,
     /// From the time of queueing, so that a backlog behind a dead target is not retried notice by notice.
-    pub patience: Duration,
+    pub retry_for: Duration,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        let [call, first_wait, longest_wait, patience] = [10, 1, 60, 15 * 60].map(Duration::from_secs);
-        Self { call, first_wait, longest_wait, patience }
+        let [call, first_wait, longest_wait, retry_for] = [10, 1, 60, 15 * 60].map(Duration::from_secs);
+        Self { call, first_wait, longest_wait, retry_for }
     }
 }
 
@@ -48,29 +48,29 @@ enum Failure {
     Refused(StatusCode),
 }
 
-pub struct Courier {
+pub struct Sender {
     target: Notification,
     timing: Timing,
     /// Made on first use: that loads the system's certificates, and may fail.
     client: Option<Client>,
 }
 
-impl Courier {
+impl Sender {
     pub fn new(target: Notification, timing: Timing) -> Self {
         Self { target, timing, client: None }
     }
 
-    pub async fn deliver(&mut self, parcel: &Parcel) {
-        let Timing { first_wait: mut backoff, longest_wait, patience, .. } = self.timing;
-        let (release, event) = (parcel.notice.subject(), parcel.notice.event);
-        while let Err(failure) = self.attempt(parcel).await {
+    pub async fn deliver(&mut self, queued_notice: &QueuedNotice) {
+        let Timing { first_wait: mut backoff, longest_wait, retry_for, .. } = self.timing;
+        let (release, event) = (queued_notice.notice.subject(), queued_notice.notice.event);
+        while let Err(failure) = self.attempt(queued_notice).await {
             let asked = match failure {
-                Failure::Busy { retry_after, .. } => Some(retry_after.min(patience)),
+                Failure::Busy { retry_after, .. } => Some(retry_after.min(retry_for)),
                 Failure::Unreachable(_) => Some(Duration::ZERO),
                 _ => None,
             };
             let wait = asked.map(|asked| asked.max(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)));
-            let Some(wait) = wait.filter(|_| parcel.queued.elapsed() < patience) else {
+            let Some(wait) = wait.filter(|_| queued_notice.queued.elapsed() < retry_for) else {
                 tracing::warn!(to = %self, %release, ?event, "a notification was not delivered: {failure}");
                 // The server's wish holds for the next notice too.
                 return sleep(asked.unwrap_or_default()).await;
@@ -81,22 +81,22 @@ impl Courier {
         }
     }
 
-    async fn attempt(&mut self, parcel: &Parcel) -> Result<(), Failure> {
-        let Some(Request { url, headers, body }) = compose(&self.target, parcel)? else {
-            tracing::debug!(to = %self, release = parcel.notice.subject(), "no commit status applies");
+    async fn attempt(&mut self, queued_notice: &QueuedNotice) -> Result<(), Failure> {
+        let Some(Request { url, headers, body }) = compose(&self.target, queued_notice)? else {
+            tracing::debug!(to = %self, release = queued_notice.notice.subject(), "no commit status applies");
             return Ok(());
         };
         let host = url.host_str().unwrap_or_default().to_owned();
         let request = self.client()?.post(url).header("content-type", "application/json").body(body);
         let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         match request.send().await {
-            Ok(response) => self.judge(response).await,
+            Ok(response) => self.check_response(response).await,
             Err(error) if error.is_builder() => Err(Failure::Setup(root_cause(error))),
             Err(error) => Err(Failure::Unreachable(root_cause(error).replace(&host, "the host"))),
         }
     }
 
-    async fn judge(&self, mut response: Response) -> Result<(), Failure> {
+    async fn check_response(&self, mut response: Response) -> Result<(), Failure> {
         let (status, retry_after) = (response.status(), retry_after(response.headers(), Utc::now()));
         let busy = Failure::Busy { status, retry_after: retry_after.unwrap_or_default() };
         let is_gitlab =
@@ -136,7 +136,7 @@ impl Courier {
 }
 
 /// Names the target by where its secret is kept, which tells two of a type apart and gives nothing away.
-impl fmt::Display for Courier {
+impl fmt::Display for Sender {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.target.destination {
             Destination::Slack { url } => write!(f, "Slack (URL in {url})"),

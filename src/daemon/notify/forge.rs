@@ -5,7 +5,7 @@ use url::Url;
 
 use super::{
     Notice,
-    message::{ComposeError, Request, clip, headline},
+    message::{ComposeError, Request, title, truncate},
 };
 use crate::config::{CommitStatus, Forge, NotificationEvent};
 
@@ -29,7 +29,7 @@ pub fn compose(
         (None, Forge::Gitea) => None,
     }
     .ok_or(ComposeError::UnknownProject)?;
-    if !is_named && !serves(&url, authority) {
+    if !is_named && !is_api_of(&url, authority) {
         return Ok(None);
     }
 
@@ -60,7 +60,8 @@ pub fn compose(
         Forge::Gitea => (vec![("authorization", format!("token {token}"))], "context", 255),
     };
     let name = format!("{}/{}", status.context, notice.subject());
-    let body = json!({"state": state, name_field: name, "description": clip(&description(notice), limit)});
+    let body =
+        json!({"state": state, name_field: name, "description": truncate(&description(notice), limit)});
     Ok(Some(Request { url, headers, body: body.to_string() }))
 }
 
@@ -87,7 +88,7 @@ fn api_of(forge: Forge, host: &str) -> Option<Url> {
     url.parse().ok()
 }
 
-fn serves(api: &Url, authority: &str) -> bool {
+fn is_api_of(api: &Url, authority: &str) -> bool {
     let host = authority.rsplit_once(':').map_or(authority, |(host, _)| host).to_ascii_lowercase();
     api.host_str().is_some_and(|api| api == host || api.strip_prefix("api.") == Some(&host))
 }
@@ -103,7 +104,7 @@ fn project_in<'a>(path: &'a str, api: &Url) -> &'a str {
 fn description(notice: &Notice) -> String {
     let words = notice.message.split(|c: char| c.is_whitespace() || c.is_control() || c > '\u{ffff}');
     match words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").as_str() {
-        "" => headline(notice),
-        message => format!("{}: {message}", headline(notice)),
+        "" => title(notice),
+        message => format!("{}: {message}", title(notice)),
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use url::Url;
 
-use super::{Notice, Parcel, forge};
+use super::{Notice, QueuedNotice, forge};
 use crate::config::{Destination, Notification, NotificationEvent, Secret, SecretError};
 
 /// A POST of JSON. It has no `Debug`, as its URL and headers hold secrets.
@@ -28,15 +28,15 @@ pub enum ComposeError {
 }
 
 /// `None` if the notice means nothing to this target. Secrets are read now, so a rotated one is used.
-pub fn compose(target: &Notification, parcel: &Parcel) -> Result<Option<Request>, ComposeError> {
-    let notice = &parcel.notice;
+pub fn compose(target: &Notification, queued_notice: &QueuedNotice) -> Result<Option<Request>, ComposeError> {
+    let notice = &queued_notice.notice;
     match &target.destination {
         Destination::Slack { url } => {
             Ok(Some(Request { url: read_url(url)?, headers: Vec::new(), body: slack(notice).to_string() }))
         }
         Destination::Webhook { url, secret } => {
-            let body = webhook(parcel).to_string();
-            let mut headers = vec![("x-moorline-delivery", parcel.id.clone())];
+            let body = webhook(queued_notice).to_string();
+            let mut headers = vec![("x-moorline-delivery", queued_notice.id.clone())];
             if let Some(secret) = secret {
                 headers.push(("x-moorline-signature", signature(&secret.read()?, &body)?));
             }
@@ -51,7 +51,7 @@ fn read_url(secret: &Secret) -> Result<Url, ComposeError> {
     url.ok_or_else(|| ComposeError::Url(secret.clone()))
 }
 
-fn webhook(Parcel { notice, id, .. }: &Parcel) -> Value {
+fn webhook(QueuedNotice { notice, id, .. }: &QueuedNotice) -> Value {
     json!({
         "id": id,
         "time": notice.time,
@@ -73,7 +73,7 @@ pub fn signature(secret: &str, body: &str) -> Result<String, ComposeError> {
 /// The message goes in a code block, which is the one way to switch off markup and mentions that
 /// Slack's imitators share. Slack reads `<...>` even there.
 fn slack(notice: &Notice) -> Value {
-    let mut text = format!("{}: *{}*", headline(notice), notice.subject());
+    let mut text = format!("{}: *{}*", title(notice), notice.subject());
     if let Some(commit) = notice.commit_hash() {
         text += &format!(" at `{commit:.8}`");
     }
@@ -85,7 +85,7 @@ fn slack(notice: &Notice) -> Value {
     json!({"text": text, "unfurl_links": false, "unfurl_media": false})
 }
 
-pub fn headline(notice: &Notice) -> String {
+pub fn title(notice: &Notice) -> String {
     let event = match notice.event {
         NotificationEvent::Deployed => "Deployed",
         NotificationEvent::Failed => "Failed",
@@ -97,7 +97,7 @@ pub fn headline(notice: &Notice) -> String {
 }
 
 /// At most `limit` characters, of which the last marks a cut.
-pub fn clip(text: &str, limit: usize) -> String {
+pub fn truncate(text: &str, limit: usize) -> String {
     match text.chars().nth(limit) {
         Some(_) => text.chars().take(limit - 1).chain(['…']).collect(),
         None => text.to_owned(),

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::deliver::{Courier, Timing};
+use self::deliver::{Sender, Timing};
 use crate::config::{Destination, Notification, NotificationEvent, ReleaseName, RepositoryName};
 
 /// Room for one commit that changes a few thousand releases.
@@ -56,7 +56,7 @@ impl Notice {
 }
 
 /// A notice on its way.
-struct Parcel {
+struct QueuedNotice {
     notice: Notice,
     /// The same on every attempt, so that a receiver can tell a repeat.
     id: String,
@@ -65,7 +65,7 @@ struct Parcel {
 
 #[derive(Default)]
 struct Queue {
-    waiting: VecDeque<Arc<Parcel>>,
+    waiting: VecDeque<Arc<QueuedNotice>>,
     sending: bool,
     dropped: usize,
 }
@@ -110,23 +110,24 @@ impl Notifier {
 
     fn open(&self, settings: Notification) -> Target {
         let queue = watch::Sender::default();
-        let task = self.runtime.spawn(drain(queue.clone(), Courier::new(settings.clone(), self.timing)));
+        let task =
+            self.runtime.spawn(deliver_queue(queue.clone(), Sender::new(settings.clone(), self.timing)));
         Target { settings, queue, _task: AbortOnDropHandle::new(task) }
     }
 
     /// Never waits. A full queue loses its oldest notice, since the newest says how things stand.
     pub fn send(&self, mut notice: Notice) {
-        notice.message = message::clip(&notice.message, MAX_MESSAGE_CHARS);
+        notice.message = message::truncate(&notice.message, MAX_MESSAGE_CHARS);
         let id = format!("{:032x}", fastrand::u128(..));
-        let parcel = Arc::new(Parcel { notice, id, queued: Instant::now() });
+        let queued_notice = Arc::new(QueuedNotice { notice, id, queued: Instant::now() });
 
-        for target in self.targets.lock().iter().filter(|it| parcel.notice.is_for(&it.settings)) {
+        for target in self.targets.lock().iter().filter(|it| queued_notice.notice.is_for(&it.settings)) {
             target.queue.send_modify(|queue| {
                 if queue.waiting.len() == QUEUE_LENGTH {
                     queue.waiting.pop_front();
                     queue.dropped += 1;
                 }
-                queue.waiting.push_back(parcel.clone());
+                queue.waiting.push_back(queued_notice.clone());
             });
         }
     }
@@ -146,19 +147,19 @@ impl Notifier {
     }
 }
 
-async fn drain(queue: watch::Sender<Queue>, mut courier: Courier) {
+async fn deliver_queue(queue: watch::Sender<Queue>, mut sender: Sender) {
     let mut changes = queue.subscribe();
     while changes.wait_for(|queue| !queue.waiting.is_empty()).await.is_ok() {
-        let (mut parcel, mut dropped) = (None, 0);
+        let (mut queued_notice, mut dropped) = (None, 0);
         queue.send_modify(|queue| {
-            (parcel, dropped) = (queue.waiting.pop_front(), std::mem::take(&mut queue.dropped));
+            (queued_notice, dropped) = (queue.waiting.pop_front(), std::mem::take(&mut queue.dropped));
             queue.sending = true;
         });
         if dropped > 0 {
-            tracing::warn!(to = %courier, dropped, "notifications were dropped because the queue was full");
+            tracing::warn!(to = %sender, dropped, "notifications were dropped because the queue was full");
         }
-        if let Some(parcel) = parcel {
-            courier.deliver(&parcel).await;
+        if let Some(queued_notice) = queued_notice {
+            sender.deliver(&queued_notice).await;
         }
         queue.send_modify(|queue| queue.sending = false);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Entry, SHARE,
+    Entry, SECTION_BYTES,
     quote::{LONGEST_SPAN, clipped, code, fence, html},
 };
 use crate::report::{count, printable, remarks, unified};
@@ -24,7 +24,7 @@ pub fn folded((outcome, step): Entry) -> String {
     let [removed, added] = ['-', '+']
         .map(|sign| hunks.lines().filter_map(|line| line.strip_prefix(sign)).collect::<BTreeSet<_>>());
     let mut lines = hunks.lines().peekable();
-    while let Some(line) = lines.next_if(|_| shown.len() < SHARE) {
+    while let Some(line) = lines.next_if(|_| shown.len() < SECTION_BYTES) {
         let line = match line.split_at_checked(1) {
             Some(("-", content)) => format!("-{}", around_change(content, &added)),
             Some(("+", content)) => format!("+{}", around_change(content, &removed)),

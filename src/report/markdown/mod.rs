@@ -10,15 +10,15 @@ use std::collections::BTreeSet;
 use self::{folded::folded, quote::code, removals::Removals};
 use super::{
     Kind, Report, Unknown, count,
-    remarks::{self, Tone},
+    remarks::{self, RemarkKind},
     short,
 };
 use crate::plan::{Action, Cause, Outcome, Step, some_of};
 
 /// GitHub takes 65,536 characters. The rest is for headings, and for what a pipeline puts around it.
-const MOST_BYTES: usize = 60_000;
+const MAX_BYTES: usize = 60_000;
 /// What one list, or one object's diff, may take from the others.
-const SHARE: usize = 6_000;
+const SECTION_BYTES: usize = 6_000;
 
 type Entry<'a> = (&'a Outcome, &'a Step);
 
@@ -30,30 +30,30 @@ impl Report<'_> {
         let (mut errors, mut notes): (Vec<_>, _) =
             (self.errors.iter().map(|it| format!("- {}\n", code(it))).collect(), Vec::new());
         for outcome in self.outcomes {
-            for (tone, remark) in remarks::on_release(outcome) {
-                let list = if tone == Tone::Error { &mut errors } else { &mut notes };
+            for (kind, remark) in remarks::on_release(outcome) {
+                let list = if kind == RemarkKind::Error { &mut errors } else { &mut notes };
                 list.push(format!(
                     "- {} in {}: {}\n",
-                    tone.word(),
+                    kind.word(),
                     code(&outcome.release.to_string()),
                     code(&remark)
                 ));
             }
         }
-        comment.section("Errors", errors, SHARE);
-        comment.section("Deletions that cannot be listed", self.unknown_items(true), SHARE);
+        comment.section("Errors", errors, SECTION_BYTES);
+        comment.section("Deletions that cannot be listed", self.unknown_items(true), SECTION_BYTES);
         let removals =
             Removals::within(comment.room(), self.steps().filter(|(_, step)| removes(step)).collect());
         comment.add("Deletions, holds and replacements", &removals.text);
-        comment.section("Other changes that cannot be listed", self.unknown_items(false), SHARE);
+        comment.section("Other changes that cannot be listed", self.unknown_items(false), SECTION_BYTES);
         let restarts = self.steps().filter(|(_, step)| step.restarts && !removes(step));
         comment.section(
             "Workloads that will restart",
             restarts.map(|entry| format!("- {}\n", named(entry))),
-            SHARE,
+            SECTION_BYTES,
         );
-        comment.section("Notes", notes, SHARE);
-        let for_diffs = if removals.names_all { MOST_BYTES } else { 0 };
+        comment.section("Notes", notes, SECTION_BYTES);
+        let for_diffs = if removals.names_all { MAX_BYTES } else { 0 };
         for (title, cause) in
             [("Changes", Cause::Commit), ("Drift that was already there, and will be undone", Cause::Drift)]
         {
@@ -103,7 +103,7 @@ fn removes(step: &Step) -> bool {
 
 impl Comment {
     fn room(&self) -> usize {
-        MOST_BYTES.saturating_sub(self.0.len())
+        MAX_BYTES.saturating_sub(self.0.len())
     }
 
     /// As many items as fit, and the number of the others.

@@ -14,7 +14,7 @@ async fn only_the_chosen_events_and_repositories_are_sent() {
 }
 
 #[tokio::test]
-async fn passing_failures_are_retried_in_order_under_one_id() {
+async fn transient_failures_are_retried_in_order_under_one_id() {
     let receiver = Receiver::start(&[Status(503), Header(429, "retry-after", "1")]).await;
     let calls = receiver.deliver(WEBHOOK, [failed("first"), failed("second")]).await;
     assert_eq!(receiver.messages(), ["first", "first", "first", "second"]);
@@ -63,7 +63,7 @@ async fn a_call_that_hangs_is_ended_and_tried_again() {
 async fn a_notice_past_its_time_gets_one_attempt() {
     let receiver = Receiver::start(&[Status(500); 9]).await;
     let notifier =
-        Notifier::with_timing(vec![receiver.target(WEBHOOK)], Timing { patience: Duration::ZERO, ..QUICK });
+        Notifier::with_timing(vec![receiver.target(WEBHOOK)], Timing { retry_for: Duration::ZERO, ..QUICK });
     ["a", "b"].map(failed).into_iter().for_each(|notice| notifier.send(notice));
     notifier.flush(PATIENCE).await;
     assert_eq!(receiver.messages(), ["a", "b"]);
@@ -117,7 +117,7 @@ async fn logs_say_why_without_urls_or_tokens() {
     std::fs::write(receiver.secrets.path().join("url"), format!("https://{}/s3cr3t", receiver.address))
         .unwrap();
     let notifier =
-        Notifier::with_timing(vec![receiver.target(WEBHOOK)], Timing { patience: Duration::ZERO, ..QUICK });
+        Notifier::with_timing(vec![receiver.target(WEBHOOK)], Timing { retry_for: Duration::ZERO, ..QUICK });
     notifier.send(failed(""));
     notifier.flush(PATIENCE).await;
 
@@ -126,7 +126,7 @@ async fn logs_say_why_without_urls_or_tokens() {
     for cause in ["401 Unauthorized", "does not hold an http(s) URL", "no answer"] {
         assert!(log.contains(cause), "{log}");
     }
-    for absent in ["s3cr3t", "127.0.0.1", "400 Bad Request"] {
-        assert!(!log.contains(absent), "{log}");
+    for unwritten in ["s3cr3t", "127.0.0.1", "400 Bad Request"] {
+        assert!(!log.contains(unwritten), "{log}");
     }
 }

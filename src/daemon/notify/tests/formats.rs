@@ -107,9 +107,11 @@ async fn a_token_goes_only_to_a_server_that_the_config_chose() {
     ] {
         let fields: String = fields;
         let notice = Notice { origin: origin.into(), ..failed("") };
-        let parcel = Parcel { notice, id: String::new(), queued: Instant::now() };
-        let found = match message::compose(&receiver.target(&format!("token: KEY, type: {fields}")), &parcel)
-        {
+        let queued_notice = QueuedNotice { notice, id: String::new(), queued: Instant::now() };
+        let found = match message::compose(
+            &receiver.target(&format!("token: KEY, type: {fields}")),
+            &queued_notice,
+        ) {
             Ok(Some(request)) => request.url.as_str().replace(&format!("/statuses/{COMMIT}"), ""),
             Ok(None) => "nowhere".into(),
             Err(_) => "refused".into(),

@@ -16,7 +16,7 @@ const QUICK: Timing = Timing {
     call: PATIENCE,
     first_wait: Duration::from_millis(2),
     longest_wait: Duration::from_millis(20),
-    patience: PATIENCE,
+    retry_for: PATIENCE,
 };
 
 #[derive(Clone)]

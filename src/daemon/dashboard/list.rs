@@ -15,8 +15,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Daemon, Refusal,
-    published::{ReleaseListing, RepositoryListing},
+    ApiError, Daemon,
+    status_cache::{ReleaseObject, RepositoryObject},
 };
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, RepositoryName},
@@ -28,10 +28,10 @@ use crate::{
     status::Outage,
 };
 
-pub struct Survey {
-    pub repositories: BTreeMap<RepositoryName, RepositoryListing>,
+pub struct Statuses {
+    pub repositories: BTreeMap<RepositoryName, RepositoryObject>,
     /// The record is at hand only for what this replica runs.
-    pub releases: BTreeMap<ReleaseId, (ReleaseListing, Option<Arc<Record>>)>,
+    pub releases: BTreeMap<ReleaseId, (ReleaseObject, Option<Arc<Record>>)>,
     pub problem: Option<String>,
     outages: BTreeMap<RepositoryName, Outage>,
 }
@@ -68,17 +68,17 @@ struct Body<'a> {
 pub(super) async fn serve(
     State(daemon): State<Arc<Daemon>>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
-    let survey = Survey::of(&daemon).await;
+) -> Result<Response, ApiError> {
+    let statuses = Statuses::of(&daemon).await;
     let entries =
-        survey.releases.iter().map(|(id, (listing, record))| survey.entry(id, listing, record.as_deref()));
+        statuses.releases.iter().map(|(id, (object, record))| statuses.entry(id, object, record.as_deref()));
     let body = Body {
-        repositories: survey.repositories_json(),
+        repositories: statuses.repositories_json(),
         releases: entries.collect(),
         dry_run: daemon.options.preview,
-        errors: survey.problem.iter().map(|message| json!({"message": message})).collect(),
+        errors: statuses.problem.iter().map(|message| json!({"message": message})).collect(),
     };
-    let body = serde_json::to_string(&body).map_err(Refusal::unavailable)?;
+    let body = serde_json::to_string(&body).map_err(ApiError::unavailable)?;
     let tag = format!("\"{}\"", Digest::of(&body));
     // A proxy that compresses marks the tag as weak.
     let is_known =
@@ -90,36 +90,36 @@ pub(super) async fn serve(
     })
 }
 
-impl Survey {
+impl Statuses {
     pub async fn of(daemon: &Daemon) -> Self {
-        let tables = daemon.dashboard.published.tables(&daemon.services).await;
+        let tables = daemon.dashboard.status_cache.tables(&daemon.services).await;
         let own = daemon.overview.read(|views| {
             let copy =
                 |view: &RepositoryView| (view.identity.clone(), view.session.clone(), view.problem.clone());
             views.values().map(copy).collect::<Vec<_>>()
         });
         let (repositories, releases) = (tables.repositories.borrow(), tables.releases.borrow());
-        let is_held = |name: &RepositoryName| {
+        let runs_here = |name: &RepositoryName| {
             own.iter().any(|(identity, session, _)| identity.name == *name && session.is_some())
         };
         // A dry run knows nothing of health, so what the real daemon has published comes first.
         let others =
-            releases.rows.iter().filter(|(id, _)| daemon.options.preview || !is_held(&id.repository));
+            releases.rows.iter().filter(|(id, _)| daemon.options.preview || !runs_here(&id.repository));
         let problem = releases.problem.as_ref().or(repositories.problem.as_ref());
-        let mut survey = Self {
+        let mut statuses = Self {
             repositories: repositories.rows.clone(),
-            releases: others.map(|(id, listing)| (id.clone(), (listing.clone(), None))).collect(),
+            releases: others.map(|(id, object)| (id.clone(), (object.clone(), None))).collect(),
             problem: problem.map(|problem| format!("what other replicas run may be out of date: {problem}")),
             outages: BTreeMap::new(),
         };
         for (identity, session, problem) in own {
-            let repository = survey.repositories.entry(identity.name.clone()).or_default();
+            let repository = statuses.repositories.entry(identity.name.clone()).or_default();
             if let Some(session) = session {
                 *repository = session.status_writer.repository();
-                for (name, listing) in session.status_writer.releases() {
+                for (name, object) in session.status_writer.releases() {
                     let record = session.record(&name);
                     let id = ReleaseId { repository: identity.name.clone(), name };
-                    survey.releases.entry(id).or_insert((listing, record));
+                    statuses.releases.entry(id).or_insert((object, record));
                 }
             }
             if repository.summary.origin.is_empty() {
@@ -129,44 +129,45 @@ impl Survey {
                 repository.status = repository.status.next(None, problem.as_deref());
             }
         }
-        survey.note_outages(daemon);
-        survey
+        statuses.apply_outages(daemon);
+        statuses
     }
 
-    fn note_outages(&mut self, daemon: &Daemon) {
-        self.problem = daemon.contact.cluster_outage().map(|outage| outage.message).or(self.problem.take());
+    fn apply_outages(&mut self, daemon: &Daemon) {
+        self.problem =
+            daemon.connectivity.cluster_outage().map(|outage| outage.message).or(self.problem.take());
         // A release's `Repository` object may have been deleted, and no daemon be there to restore it.
         let names: BTreeSet<_> =
             self.repositories.keys().chain(self.releases.keys().map(|id| &id.repository)).collect();
-        let judge = |name: &RepositoryName| {
+        let outage_of = |name: &RepositoryName| {
             let is_expected = self.repositories.get(name).is_some_and(|it| it.status.daemon);
-            Some((name.clone(), daemon.contact.outage(name, is_expected)?))
+            Some((name.clone(), daemon.connectivity.outage(name, is_expected)?))
         };
-        self.outages = names.into_iter().filter_map(judge).collect();
-        for (id, (listing, _)) in &mut self.releases {
+        self.outages = names.into_iter().filter_map(outage_of).collect();
+        for (id, (object, _)) in &mut self.releases {
             if let Some(outage) = self.outages.get(&id.repository) {
-                outage.withdraw_ready(&mut listing.status);
+                outage.mark_unknown(&mut object.status);
             }
         }
     }
 
     /// A release, from the two parts of a route.
-    pub fn find(&self, (repository, name): &(String, String)) -> Result<ReleaseId, Refusal> {
+    pub fn find(&self, (repository, name): &(String, String)) -> Result<ReleaseId, ApiError> {
         let text = format!("{repository}/{name}");
         match (text.parse().ok().filter(|id| self.releases.contains_key(id)), &self.problem) {
             (Some(id), _) => Ok(id),
-            (None, Some(problem)) => Err(Refusal::unavailable(problem)),
-            (None, None) => Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no release {text}"))),
+            (None, Some(problem)) => Err(ApiError::unavailable(problem)),
+            (None, None) => Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no release {text}"))),
         }
     }
 
     pub fn entry<'a>(
         &'a self,
         id: &'a ReleaseId,
-        listing: &'a ReleaseListing,
+        object: &'a ReleaseObject,
         record: Option<&'a Record>,
     ) -> Entry<'a> {
-        let (summary, status) = (&listing.summary, &listing.status);
+        let (summary, status) = (&object.summary, &object.status);
         let newest = self.repositories.get(&id.repository).and_then(|it| it.status.commit.as_ref());
         let recorded = record.and_then(Record::in_force).map(|revision| &revision.commit);
         let commit = recorded.into_iter().chain(newest).find(|it| Some(&it.id) == status.commit.as_ref());
@@ -189,7 +190,7 @@ impl Survey {
     }
 
     fn repositories_json(&self) -> Value {
-        let view = |(name, it): (&RepositoryName, &RepositoryListing)| report::RepositoryView {
+        let view = |(name, it): (&RepositoryName, &RepositoryObject)| report::RepositoryView {
             name: name.clone(),
             summary: it.summary.clone(),
             status: it.status.clone(),

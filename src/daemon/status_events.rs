@@ -23,7 +23,7 @@ use crate::{
 /// A new value asks the replica that holds the Lease to fetch.
 const PROMPT: &str = "moorline.dev/fetch";
 
-pub enum Sighting {
+pub enum StatusEvent {
     /// Its metadata, or `None` if it is not there.
     Repository(Option<Live>),
     ReleaseGone(ReleaseName),
@@ -32,32 +32,32 @@ pub enum Sighting {
 }
 
 #[derive(Default)]
-pub struct Sightings(Mutex<Seen>);
+pub struct StatusEvents(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
     repositories: BTreeMap<RepositoryName, Live>,
-    listeners: BTreeMap<RepositoryName, mpsc::UnboundedSender<Sighting>>,
+    listeners: BTreeMap<RepositoryName, mpsc::UnboundedSender<StatusEvent>>,
 }
 
-impl Sightings {
+impl StatusEvents {
     /// Starts with the `Repository` object as last seen, which may hold a request already.
-    pub fn subscribe(&self, name: &RepositoryName) -> mpsc::UnboundedReceiver<Sighting> {
+    pub fn subscribe(&self, name: &RepositoryName) -> mpsc::UnboundedReceiver<StatusEvent> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let mut seen = self.0.lock();
         seen.listeners.retain(|_, listener| !listener.is_closed());
         seen.listeners.insert(name.clone(), sender);
         if let Some(live) = seen.repositories.get(name) {
-            seen.tell(name, Sighting::Repository(Some(live.clone())));
+            seen.tell(name, StatusEvent::Repository(Some(live.clone())));
         }
         receiver
     }
 }
 
 impl Seen {
-    fn tell(&self, name: &RepositoryName, sighting: Sighting) {
+    fn tell(&self, name: &RepositoryName, event: StatusEvent) {
         if let Some(listener) = self.listeners.get(name) {
-            listener.send(sighting).ok();
+            listener.send(event).ok();
         }
     }
 
@@ -67,29 +67,29 @@ impl Seen {
         let is_prompted = before.is_some_and(|before| before.annotation(PROMPT) != live.annotation(PROMPT));
         let is_ours = self.listeners.get(&name).is_some_and(|listener| !listener.is_closed());
         if let Some(repository) = daemon.repository(&name).filter(|_| is_prompted && is_ours) {
-            repository.prompt.notify_one();
+            repository.fetch_trigger.notify_one();
         }
-        self.tell(&name, Sighting::Repository(Some(live)));
+        self.tell(&name, StatusEvent::Repository(Some(live)));
     }
 
     fn keep_repositories(&mut self, exists: impl Fn(&RepositoryName) -> bool) {
         self.repositories.retain(|name, _| exists(name));
         for name in self.listeners.keys().filter(|name| !exists(name)) {
-            self.tell(name, Sighting::Repository(None));
+            self.tell(name, StatusEvent::Repository(None));
         }
     }
 
     fn list_releases(&self, listed: &[Option<ReleaseId>]) {
         for name in self.listeners.keys() {
             let own = listed.iter().flatten().filter(|id| id.repository == *name);
-            self.tell(name, Sighting::Releases(own.map(|id| id.name.clone()).collect()));
+            self.tell(name, StatusEvent::Releases(own.map(|id| id.name.clone()).collect()));
         }
     }
 }
 
 /// Never ends.
 pub async fn follow(daemon: &Daemon) {
-    let (home, seen, unserved) = (&daemon.services.home, &daemon.sightings.0, Notify::new());
+    let (home, seen, unserved) = (&daemon.services.home, &daemon.status_events.0, Notify::new());
     let query = |resource| Query::new(&resource, Some(&daemon.services.instance)).metadata_only();
     let (repositories, releases) = (query(repository_resource()), query(release_resource()));
     let failed = |error: cluster::Error| match error.refusal().map(|refusal| refusal.code) {
@@ -113,7 +113,7 @@ pub async fn follow(daemon: &Daemon) {
     let on_release = |change: Change<Option<ReleaseId>>| {
         match change {
             Change::Listed(listed, _) => seen.lock().list_releases(&listed),
-            Change::Gone(Some(id)) => seen.lock().tell(&id.repository, Sighting::ReleaseGone(id.name)),
+            Change::Gone(Some(id)) => seen.lock().tell(&id.repository, StatusEvent::ReleaseGone(id.name)),
             Change::Put(_) | Change::Gone(None) => {}
             Change::Failed(error) => failed(error),
         }
@@ -134,7 +134,7 @@ pub async fn follow(daemon: &Daemon) {
     }
 }
 
-pub async fn relay_prompt(daemon: &Daemon, name: &RepositoryName) -> Result<(), cluster::Error> {
+pub async fn forward_fetch_trigger(daemon: &Daemon, name: &RepositoryName) -> Result<(), cluster::Error> {
     let (resource, client) = (repository_resource(), daemon.services.home.unfenced());
     let patch = json!({"metadata": {"annotations": {PROMPT: format!("{:016x}", fastrand::u64(..))}}});
     let id = resource.id(&daemon.services.instance, name);

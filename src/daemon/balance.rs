@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Long enough for the Leases of a replica that starts or stops to settle.
-const REVIEW: Duration = Duration::from_secs(1);
+const REBALANCE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// For each repository that a daemon holds, that daemon's process.
 type Holders = BTreeMap<RepositoryName, String>;
@@ -25,7 +25,7 @@ pub async fn follow(daemon: &Daemon) {
     let query = Query::new(&leases, Some(&daemon.services.instance));
     let holders = Mutex::new(Holders::new());
     let sink = |change: Change<Option<(RepositoryName, Option<String>, LeaseView)>>| {
-        let (mut holders, mut views) = (holders.lock(), daemon.contact.leases.lock());
+        let (mut holders, mut views) = (holders.lock(), daemon.connectivity.leases.lock());
         let (put, gone) = match change {
             Change::Listed(listed, _) => {
                 (*holders, *views) = (Holders::new(), Some(BTreeMap::new()));
@@ -36,7 +36,7 @@ pub async fn follow(daemon: &Daemon) {
             Change::Failed(error) => {
                 tracing::debug!(%error, "cannot watch the Leases");
                 // A dry run needs no right to Leases.
-                daemon.contact.note(daemon.options.preview && error.has_code(403));
+                daemon.connectivity.note(daemon.options.preview && error.has_code(403));
                 return ControlFlow::<()>::Continue(());
             }
         };
@@ -50,28 +50,28 @@ pub async fn follow(daemon: &Daemon) {
             holders.remove(&name);
             views.remove(&name);
         }
-        daemon.contact.note(true);
+        daemon.connectivity.note(true);
         ControlFlow::Continue(())
     };
-    let review = async {
+    let rebalance = async {
         let own = format!("{}/{}", gethostname::gethostname().to_string_lossy(), std::process::id());
         let mut asked = Holders::new();
         loop {
-            tokio::time::sleep(REVIEW).await;
+            tokio::time::sleep(REBALANCE_INTERVAL).await;
             let (holders, repositories) = (holders.lock().clone(), daemon.repositories.lock().clone());
             asked.retain(|name, holder| holders.get(name) == Some(holder) && repositories.contains_key(name));
             if asked.is_empty() {
                 asked = choose(&holders, &own, |name| repositories.contains_key(name));
             }
             for (name, repository) in repositories {
-                let covets = asked.contains_key(&name);
-                repository.is_coveted.send_if_modified(|was| std::mem::replace(was, covets) != covets);
+                let is_wanted = asked.contains_key(&name);
+                repository.wants_lease.send_if_modified(|was| std::mem::replace(was, is_wanted) != is_wanted);
             }
         }
     };
     tokio::select! {
         () = daemon.services.home.follow(&query, None, holder_of, sink) => {}
-        () = review => {}
+        () = rebalance => {}
     }
 }
 
@@ -89,8 +89,8 @@ fn choose(holders: &Holders, own: &String, can_run: impl Fn(&RepositoryName) -> 
     holders.iter().for_each(|(name, holder)| shares.entry(holder).or_default().push(name));
     let ours = shares.remove(own).map_or(0, |share| share.len());
     let replicas = shares.len() + 1;
-    let within_reach = shares.into_iter().filter(|(_, share)| share.iter().any(|name| can_run(name)));
-    let Some((holder, mut share)) = within_reach.max_by_key(|(_, share)| share.len()) else {
+    let candidates = shares.into_iter().filter(|(_, share)| share.iter().any(|name| can_run(name)));
+    let Some((holder, mut share)) = candidates.max_by_key(|(_, share)| share.len()) else {
         return Holders::new();
     };
     let count = match share.len().saturating_sub(ours) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use chrono::Utc;
 
-use super::survey::Releases;
+use super::overview::Releases;
 use crate::{
     config::{ReleaseId, Window},
     plan::Phase,
@@ -14,31 +14,31 @@ use crate::{
 type Release = StatusObject<ReleaseSummary, ReleaseStatus>;
 
 /// The release and what stops it, in words.
-pub fn obstacle(all: &Releases, id: &ReleaseId) -> Option<String> {
+pub fn blocker(all: &Releases, id: &ReleaseId) -> Option<String> {
     let release = all.get(id)?;
     // A rollout under way may yet want again what an earlier commit left held.
     let is_rolling = matches!(release.status.phase, Phase::Installing | Phase::Upgrading);
-    if is_stopped(release) || (release.status.held > 0 && !is_rolling) {
+    if is_blocked(release) || (release.status.held > 0 && !is_rolling) {
         return Some(format!("{id} ({})", release.status.message));
     }
-    let (mut ahead, mut seen) = (vec![release], BTreeSet::from([id]));
-    while let Some(waiting) = ahead.pop() {
+    let (mut queue, mut seen) = (vec![release], BTreeSet::from([id]));
+    while let Some(waiting) = queue.pop() {
         if waiting.status.phase != Phase::Waiting {
             continue;
         }
         let dependencies = waiting.summary.depends_on.iter().filter_map(|other| all.get_key_value(other));
         for (other, dependency) in dependencies.filter(|(other, _)| seen.insert(other)) {
-            if is_stopped(dependency) {
+            if is_blocked(dependency) {
                 return Some(format!("{id}, which waits for {other} ({})", dependency.status.message));
             }
-            ahead.push(dependency);
+            queue.push(dependency);
         }
     }
     None
 }
 
 /// Held deletes do not count, as they leave a release Ready for its dependants.
-fn is_stopped(StatusObject { summary, status, .. }: &Release) -> bool {
+fn is_blocked(StatusObject { summary, status, .. }: &Release) -> bool {
     let is_outage =
         || status.conditions.iter().any(|it| matches!(&*it.reason, "ClusterFailed" | "StateFailed"));
     match status.phase {

@@ -22,22 +22,22 @@ use crate::{
 };
 
 /// A release rests for as long as its pass took, up to this, so that a storm of events cannot take a whole CPU.
-const LONGEST_REST: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Lane {
+pub struct Worker {
     release: ReleaseName,
     /// A pass that is still waiting for this when its round is superseded never runs.
-    turn: tokio::sync::Mutex<()>,
+    running: tokio::sync::Mutex<()>,
     status_was_deleted: AtomicBool,
     /// Who waits for an outcome, and from which round on.
     waiters: Mutex<Vec<(u64, oneshot::Sender<Outcome>)>>,
 }
 
-impl Lane {
+impl Worker {
     pub fn new(release: &ReleaseName) -> Arc<Self> {
         Arc::new(Self {
             release: release.clone(),
-            turn: ().into(),
+            running: ().into(),
             status_was_deleted: false.into(),
             waiters: Mutex::default(),
         })
@@ -49,9 +49,9 @@ impl Lane {
         daemon: Arc<Daemon>,
         session: Arc<Session>,
         round: Arc<Round>,
-        count: u64,
+        round_number: u64,
     ) {
-        let Some(_turn) = round.superseded.run_until_cancelled(self.turn.lock()).await else { return };
+        let Some(_running) = round.superseded.run_until_cancelled(self.running.lock()).await else { return };
         while !round.superseded.is_cancelled() {
             if self.status_was_deleted.swap(false, Ordering::Relaxed) {
                 session.status_writer.note_deleted(Some(&self.release));
@@ -60,20 +60,20 @@ impl Lane {
             let passed = session.pass(&round, &self.release).await;
             let took = started.elapsed();
             if let Some(outcome) = passed.outcome {
-                for (_, waiter) in self.waiters.lock().extract_if(.., |(from, _)| *from <= count) {
+                for (_, waiter) in self.waiters.lock().extract_if(.., |(from, _)| *from <= round_number) {
                     waiter.send(outcome.clone()).ok();
                 }
                 daemon.reporter.finish(outcome, took);
             }
-            let next = async { tokio::join!(passed.wake, sleep(took.min(LONGEST_REST))) };
+            let next = async { tokio::join!(passed.wake, sleep(took.min(LONGEST_PAUSE))) };
             round.superseded.run_until_cancelled(next).await;
         }
     }
 
-    /// The first outcome of round number `count` or a later one.
-    pub fn outcome_from(&self, count: u64) -> oneshot::Receiver<Outcome> {
+    /// The first outcome of round number `round_number` or a later one.
+    pub fn outcome_from(&self, round_number: u64) -> oneshot::Receiver<Outcome> {
         let (sender, receiver) = oneshot::channel();
-        self.waiters.lock().push((count, sender));
+        self.waiters.lock().push((round_number, sender));
         receiver
     }
 

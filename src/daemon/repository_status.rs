@@ -9,33 +9,37 @@ use super::{Repository, backoff::Backoff};
 use crate::{release::Commit, sync::Session};
 
 #[derive(Clone, Default)]
-pub struct Headline {
+pub struct FetchStatus {
     /// The newest commit that every release has reported on, and when a fetch last gave it.
     pub fetched: Option<(Commit, DateTime<Utc>)>,
     /// What is wrong with that commit.
-    pub broken: Option<String>,
+    pub commit_problem: Option<String>,
     /// Why no newer one can be had.
-    pub failure: Option<String>,
+    pub fetch_problem: Option<String>,
     pub was_deleted: bool,
 }
 
 /// Never ends. A headline that says nothing new costs no request.
-pub async fn publish(session: Arc<Session>, repository: Arc<Repository>, headline: watch::Sender<Headline>) {
-    let (mut changes, mut backoff) = (headline.subscribe(), Backoff::default());
+pub async fn publish(
+    session: Arc<Session>,
+    repository: Arc<Repository>,
+    fetch_status: watch::Sender<FetchStatus>,
+) {
+    let (mut changes, mut backoff) = (fetch_status.subscribe(), Backoff::default());
     changes.changed().await.ok();
     loop {
         changes.mark_unchanged();
-        let mut now = Headline::default();
-        headline.send_if_modified(|headline| {
-            now = headline.clone();
-            headline.was_deleted = false;
+        let mut now = FetchStatus::default();
+        fetch_status.send_if_modified(|fetch_status| {
+            now = fetch_status.clone();
+            fetch_status.was_deleted = false;
             false
         });
         if now.was_deleted {
             session.status_writer.note_deleted(None);
         }
-        let (assignment, problem) = (repository.assignment(), now.failure.or(now.broken));
-        let (identity, reference) = (&assignment.identity, assignment.policy.reference.as_ref());
+        let (config, problem) = (repository.config(), now.fetch_problem.or(now.commit_problem));
+        let (identity, reference) = (&config.identity, config.policy.reference.as_ref());
         let fetched = now.fetched.as_ref().map(|(commit, time)| (commit, *time));
         match session
             .status_writer

@@ -10,25 +10,25 @@ use tokio::{
 };
 
 use super::{requests::deliver, rounds::Rounds};
-use crate::{control::mailbox::Ticket, report, status::Answer};
+use crate::{control::mailbox::RequestId, report, status::Answer};
 
 /// A release of this repository may itself be waiting for the sender, with its status not yet written.
-const STATUS_PATIENCE: Duration = Duration::from_secs(30);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct Fetches {
+pub struct FetchRequests {
     /// With when each was received.
-    unfetched: Vec<(Ticket, Instant)>,
+    unfetched: Vec<(RequestId, Instant)>,
     unreported: Vec<oneshot::Sender<()>>,
 }
 
-impl Fetches {
-    pub fn receive(&mut self, ticket: Ticket) {
-        self.unfetched.push((ticket, Instant::now()));
+impl FetchRequests {
+    pub fn receive(&mut self, request_id: RequestId) {
+        self.unfetched.push((request_id, Instant::now()));
     }
 
     /// Every release's status speaks of the round in force.
-    pub fn note_reported(&mut self) {
+    pub fn notify_reported(&mut self) {
         for waiter in self.unreported.drain(..) {
             waiter.send(()).ok();
         }
@@ -39,22 +39,22 @@ impl Rounds {
     /// The fetch that began at `started` has been taken up, unless there is a `problem`.
     pub fn answer_fetches(&mut self, started: Instant, problem: Option<&str>) {
         let served: Vec<_> =
-            self.fetches.unfetched.extract_if(.., |(_, received)| *received < started).collect();
-        for (ticket, _) in served {
+            self.fetch_requests.unfetched.extract_if(.., |(_, received)| *received < started).collect();
+        for (request_id, _) in served {
             let (sender, reported) = oneshot::channel();
-            self.fetches.unreported.push(sender);
+            self.fetch_requests.unreported.push(sender);
             let (mailbox, problem) = (self.mailbox(), problem.map(str::to_owned));
             self.spawn_until_stop(async move {
                 let answer = match problem {
                     Some(problem) => report::refusal(&problem),
-                    None if matches!(timeout(STATUS_PATIENCE, reported).await, Ok(Ok(()))) => {
+                    None if matches!(timeout(STATUS_TIMEOUT, reported).await, Ok(Ok(()))) => {
                         Answer::done(String::new(), serde_json::json!({"releases": [], "errors": []}))
                     }
                     None => report::refusal(
                         "it was fetched, but not every release has reported on that commit yet",
                     ),
                 };
-                deliver(&mailbox, &ticket, &answer).await;
+                deliver(&mailbox, &request_id, &answer).await;
             });
         }
     }

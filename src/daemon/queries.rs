@@ -44,7 +44,7 @@ pub async fn preview(
                 (step.before, step.after) = (None, None);
             }
             let report = Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] };
-            Answer::done(report.listing().plain(), report.json())
+            Answer::done(report.step_list().plain(), report.json())
         }
         Err(error) => report::refusal(&error.to_string()),
     }

@@ -6,17 +6,17 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, StatusCode, header, uri::Authority};
 use subtle::ConstantTimeEq;
 
-use super::Refusal;
+use super::ApiError;
 use crate::{config::Secret, manifest::Digest};
 
-pub enum Guard {
+pub enum Access {
     /// Whoever reaches the port is on this machine.
     Local,
     Token(Secret),
     Closed,
 }
 
-impl Guard {
+impl Access {
     pub fn new(listen: SocketAddr, token: Option<Secret>) -> Self {
         match token {
             Some(token) => Self::Token(token),
@@ -25,9 +25,9 @@ impl Guard {
         }
     }
 
-    pub fn admit(&self, path: &str, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn check(&self, path: &str, headers: &HeaderMap) -> Result<(), ApiError> {
         let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let forbidden = |message: &str| Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        let forbidden = |message: &str| Err(ApiError::new(StatusCode::FORBIDDEN, message));
         // Another site could not read the answer, but it could keep the daemon busy with previews.
         if path.starts_with("/api/") && matches!(text("sec-fetch-site"), "cross-site" | "same-site") {
             return forbidden("the API does not answer to other sites' pages");
@@ -44,8 +44,8 @@ impl Guard {
                  or --dashboard-token-file",
             ),
             Self::Token(token) => match token.read() {
-                Ok(token) if presents(text(header::AUTHORIZATION.as_str()), &token) => Ok(()),
-                Ok(_) => Err(Refusal::new(
+                Ok(token) if has_token(text(header::AUTHORIZATION.as_str()), &token) => Ok(()),
+                Ok(_) => Err(ApiError::new(
                     StatusCode::UNAUTHORIZED,
                     "send the dashboard's token, as a bearer token or as the password of any user name",
                 )),
@@ -63,7 +63,7 @@ fn is_local(host: &str) -> bool {
     })
 }
 
-fn presents(authorization: &str, token: &str) -> bool {
+fn has_token(authorization: &str, token: &str) -> bool {
     let (scheme, value) = authorization.split_once(' ').unwrap_or_default();
     let offered = match scheme.to_ascii_lowercase().as_str() {
         "bearer" => Some(value.trim().as_bytes().to_vec()),
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn without_a_token_only_loopback_is_open() {
-        let is_open = |listen: &str| matches!(Guard::new(listen.parse().unwrap(), None), Guard::Local);
+        let is_open = |listen: &str| matches!(Access::new(listen.parse().unwrap(), None), Access::Local);
         assert!(is_open("127.0.0.1:1") && is_open("[::1]:1"));
         assert!(!is_open("0.0.0.0:1") && !is_open("[::]:1") && !is_open("192.0.2.1:1"));
     }
@@ -104,12 +104,12 @@ mod tests {
     fn only_the_whole_token_passes() {
         let basic = |login: &str| format!("Basic {}", BASE64_STANDARD.encode(login));
         for right in ["Bearer a:b".to_owned(), "bearer  a:b".to_owned(), basic(":a:b"), basic("me:a:b")] {
-            assert!(presents(&right, "a:b"), "{right}");
+            assert!(has_token(&right, "a:b"), "{right}");
         }
         for wrong in
             ["", "a:b", "Bearer ", "Bearer a:", "Bearer a:bc", "Basic a:b", "Digest a:b", &basic("a:b")]
         {
-            assert!(!presents(wrong, "a:b"), "{wrong}");
+            assert!(!has_token(wrong, "a:b"), "{wrong}");
         }
     }
 }

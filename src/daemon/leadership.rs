@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Daemon, Repository, backoff::Backoff, rounds, sightings};
+use super::{Daemon, Repository, backoff::Backoff, rounds, status_events};
 use crate::{
     cluster::Fence,
     state::{self, Held, Holder, Lease, Patience},
@@ -13,11 +13,11 @@ use crate::{
 };
 
 /// How long requests under way may take to finish. It leaves room within a Pod's default 30 s.
-const WINDING_DOWN: Duration = Duration::from_secs(15);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 /// A tenure that lasted this long did not fail for the reason the one before did.
-const STEADY: Duration = Duration::from_secs(30);
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// A free Lease is taken well within this.
-const STANDING_BY: Duration = Duration::from_secs(1);
+const STANDBY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,50 +30,50 @@ pub enum Error {
     #[error("a bug in moorline ended a task, so the repository starts afresh: {0}")]
     Panic(#[from] tokio::task::JoinError),
     #[error("requests under way did not finish in time, so the Lease is left to run out")]
-    Stuck,
+    ShutdownTimeout,
 }
 
 pub async fn run(daemon: Arc<Daemon>, repository: Arc<Repository>) {
     let (home, instance, name) = (&daemon.services.home, &daemon.services.instance, &repository.name);
     // One identity throughout, so that a Lease that is handed over late still finds us.
     let lease = Lease::new(home, instance, name, Holder::Daemon);
-    let (mut backoff, mut doubted) = (Backoff::default(), None);
+    let (mut backoff, mut recheck_after) = (Backoff::default(), None);
     while !repository.stop.is_cancelled() {
         let started = Instant::now();
-        let tenure = serve(daemon.clone(), repository.clone(), lease.clone(), doubted);
-        let ended = tokio::spawn(tenure).await.unwrap_or_else(|panic| Err(panic.into()));
-        if started.elapsed() > STEADY {
+        let attempt = acquire_and_run(daemon.clone(), repository.clone(), lease.clone(), recheck_after);
+        let ended = tokio::spawn(attempt).await.unwrap_or_else(|panic| Err(panic.into()));
+        if started.elapsed() > STABLE_AFTER {
             backoff.reset();
         }
         if let Err(error) = ended {
             daemon.reporter.set_problem(name, Some(error.to_string()));
-            doubted = Some(Instant::now());
+            recheck_after = Some(Instant::now());
             repository.stop.run_until_cancelled(sleep(backoff.next())).await;
         }
     }
 }
 
-async fn serve(
+async fn acquire_and_run(
     daemon: Arc<Daemon>,
     repository: Arc<Repository>,
     lease: Arc<Lease>,
-    doubted: Option<Instant>,
+    recheck_after: Option<Instant>,
 ) -> Result<(), Error> {
     let (name, stop) = (&repository.name, repository.stop.child_token());
     if daemon.options.preview {
-        return work(&daemon, &repository, None, &stop).await;
+        return run_rounds(&daemon, &repository, None, &stop).await;
     }
-    let contend = async {
-        daemon.prepare(doubted).await?;
+    let acquire = async {
+        daemon.prepare(recheck_after).await?;
         Ok::<_, Error>(tokio::select! {
             held = lease.acquire(Patience::Endless) => held,
-            held = borrow_when_coveted(&lease, &repository) => Ok(held),
+            held = borrow_when_wanted(&lease, &repository) => Ok(held),
             never = stand_by(&daemon, &repository, &lease) => never,
         }?)
     };
-    let Some(held) = stop.run_until_cancelled(contend).await.transpose()? else { return Ok(()) };
+    let Some(held) = stop.run_until_cancelled(acquire).await.transpose()? else { return Ok(()) };
     tracing::info!(repository = %name, "took the Lease");
-    let yield_on_demand = async {
+    let stop_when_lease_ends = async {
         tokio::select! {
             () = held.lost.cancelled() => tracing::warn!(repository = %name, "lost the Lease"),
             () = held.wanted.cancelled() => tracing::info!(repository = %name, "handing the Lease over"),
@@ -82,25 +82,25 @@ async fn serve(
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = work(&daemon, &repository, Some(held.fence.clone()), &stop) => ended,
-        never = yield_on_demand => never,
+        ended = run_rounds(&daemon, &repository, Some(held.fence.clone()), &stop) => ended,
+        never = stop_when_lease_ends => never,
     };
-    if !matches!(ended, Err(Error::Stuck)) {
+    if !matches!(ended, Err(Error::ShutdownTimeout)) {
         held.release().await;
     }
     ended
 }
 
 /// Runs beside the plain wait for the Lease, whose count towards a dead holder's expiry it must not reset.
-async fn borrow_when_coveted(lease: &Arc<Lease>, repository: &Repository) -> Held {
-    let mut coveted = repository.is_coveted.subscribe();
+async fn borrow_when_wanted(lease: &Arc<Lease>, repository: &Repository) -> Held {
+    let mut wants_lease = repository.wants_lease.subscribe();
     loop {
-        drop(coveted.wait_for(|coveted| *coveted).await);
-        let withdrawn = async { drop(coveted.wait_for(|coveted| !*coveted).await) };
+        drop(wants_lease.wait_for(|wants_lease| *wants_lease).await);
+        let withdrawn = async { drop(wants_lease.wait_for(|wants_lease| !*wants_lease).await) };
         tokio::select! {
             borrowed = lease.acquire(Patience::Borrow) => match borrowed {
                 Ok(held) => return held,
-                Err(_) => sleep(STEADY).await,
+                Err(_) => sleep(STABLE_AFTER).await,
             },
             () = withdrawn => {}
         }
@@ -109,16 +109,16 @@ async fn borrow_when_coveted(lease: &Arc<Lease>, repository: &Repository) -> Hel
 
 /// A webhook can land on any replica, so this passes it on to the one that holds the Lease.
 async fn stand_by<Never>(daemon: &Daemon, repository: &Repository, lease: &Lease) -> Never {
-    sleep(STANDING_BY).await;
+    sleep(STANDBY_DELAY).await;
     // A cluster that is slow to answer is not a Lease that is taken.
     while !lease.has_daemon().await.unwrap_or(false) {
-        sleep(5 * STANDING_BY).await;
+        sleep(5 * STANDBY_DELAY).await;
     }
     daemon.reporter.set_problem(&repository.name, None);
     tracing::info!(repository = %repository.name, "standing by for the Lease");
     loop {
-        repository.prompt.notified().await;
-        if let Err(error) = sightings::relay_prompt(daemon, &repository.name).await {
+        repository.fetch_trigger.notified().await;
+        if let Err(error) = status_events::forward_fetch_trigger(daemon, &repository.name).await {
             tracing::warn!(repository = %repository.name, %error, "cannot pass a webhook on");
         }
         sleep(Duration::from_millis(250)).await;
@@ -126,7 +126,7 @@ async fn stand_by<Never>(daemon: &Daemon, repository: &Repository, lease: &Lease
 }
 
 /// In a task of its own, so that the Lease is freed after a panic too.
-async fn work(
+async fn run_rounds(
     daemon: &Arc<Daemon>,
     repository: &Arc<Repository>,
     fence: Option<Fence>,
@@ -136,13 +136,13 @@ async fn work(
     let rounds = AbortOnDropHandle::new(tokio::spawn(rounds));
     let overdue = async {
         stop.cancelled().await;
-        sleep(WINDING_DOWN).await;
+        sleep(SHUTDOWN_TIMEOUT).await;
     };
     let ended = tokio::select! {
         ended = rounds => ended.unwrap_or_else(|panic| Err(panic.into())),
-        () = overdue => Err(Error::Stuck),
+        () = overdue => Err(Error::ShutdownTimeout),
     };
     stop.cancel();
-    daemon.overview.vacate(&repository.name);
+    daemon.overview.clear_session(&repository.name);
     ended
 }

@@ -11,7 +11,7 @@ use crate::config::ReleaseName;
 const LONGEST_REASON: usize = 500;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Letter<R> {
+pub(super) struct RequestAnnotation<R> {
     pub expires: DateTime<Utc>,
     pub request: R,
 }
@@ -52,9 +52,9 @@ impl<R: Serialize + DeserializeOwned> Incoming<R> {
     fn parse(text: &str) -> Result<Self, String> {
         let json: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON ({error})"))?;
         if ["fetch", "describe", "preview"].iter().any(|verb| json["request"].get(verb).is_some()) {
-            strict::parse(&json).map(|letter: Letter<_>| Self::Internal(letter.request))
+            strict::parse(&json).map(|annotation: RequestAnnotation<_>| Self::Internal(annotation.request))
         } else {
-            strict::parse(&json).map(|letter: Letter<_>| Self::Request(letter.request))
+            strict::parse(&json).map(|annotation: RequestAnnotation<_>| Self::Request(annotation.request))
         }
     }
 }

@@ -10,10 +10,10 @@ use tokio::{
 };
 
 use super::{
-    Assignment, Daemon, Repository,
+    Daemon, Repository, RepositoryConfig,
     backoff::{Backoff, jittered},
-    files::{FileWatch, burst},
-    folder::Traced,
+    file_watch::{FileWatch, debounce},
+    tracked_folder::TrackedFolder,
 };
 use crate::{
     manifest::Tree,
@@ -23,45 +23,49 @@ use crate::{
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// A ref moves in one step, so there is little to wait for.
-const REF_BURST: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(100));
+const REF_DEBOUNCE: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(100));
 /// A save or a checkout takes many steps, and a file may be missing between two of them.
-const FOLDER_BURST: (Duration, Duration) = (Duration::from_millis(60), Duration::from_secs(2));
+const FOLDER_DEBOUNCE: (Duration, Duration) = (Duration::from_millis(60), Duration::from_secs(2));
 
 #[derive(Clone)]
-pub struct Reading {
-    pub assignment: Arc<Assignment>,
+pub struct FetchResult {
+    pub config: Arc<RepositoryConfig>,
     /// The same `Arc` for as long as neither the source nor the assignment changes.
     pub snapshot: Result<Arc<Snapshot>, source::Error>,
     pub started: Instant,
     pub time: DateTime<Utc>,
 }
 
-struct Feed<'a> {
+struct Poller<'a> {
     daemon: &'a Daemon,
-    assignment: Arc<Assignment>,
+    config: Arc<RepositoryConfig>,
     watch: Option<Arc<FileWatch>>,
-    last: Option<(Arc<Snapshot>, Option<Arc<Traced>>)>,
+    last: Option<(Arc<Snapshot>, Option<Arc<TrackedFolder>>)>,
 }
 
 /// Never ends. Only the newest reading is kept, so pushes that come faster than rounds collapse.
-pub async fn run(daemon: &Daemon, repository: &Repository, readings: watch::Sender<Option<Reading>>) {
-    let mut assignments = repository.assignment.subscribe();
+pub async fn run(
+    daemon: &Daemon,
+    repository: &Repository,
+    fetch_results: watch::Sender<Option<FetchResult>>,
+) {
+    let mut configs = repository.config.subscribe();
     loop {
-        let assignment = assignments.borrow_and_update().clone();
+        let config = configs.borrow_and_update().clone();
         let watch =
-            assignment.identity.local.as_ref().map(|_| FileWatch::new(repository.prompt.clone()).into());
+            config.identity.local.as_ref().map(|_| FileWatch::new(repository.fetch_trigger.clone()).into());
         tokio::select! {
-            () = Feed { daemon, assignment, watch, last: None }.follow(repository, &readings) => {}
-            _ = assignments.changed() => {}
+            () = Poller { daemon, config, watch, last: None }.follow(repository, &fetch_results) => {}
+            _ = configs.changed() => {}
         }
     }
 }
 
-impl Feed<'_> {
-    async fn follow(mut self, repository: &Repository, readings: &watch::Sender<Option<Reading>>) {
-        let poll = self.assignment.policy.poll.unwrap_or(self.daemon.poll);
+impl Poller<'_> {
+    async fn follow(mut self, repository: &Repository, fetch_results: &watch::Sender<Option<FetchResult>>) {
+        let poll = self.config.policy.poll.unwrap_or(self.daemon.poll);
         let mut backoff = Backoff::new(poll.min(FIRST_RETRY), LONGEST_RETRY);
-        let (quiet, longest) = if self.assignment.identity.is_folder { FOLDER_BURST } else { REF_BURST };
+        let (quiet, longest) = if self.config.identity.is_folder { FOLDER_DEBOUNCE } else { REF_DEBOUNCE };
         loop {
             let started = Instant::now();
             let snapshot = self.read().await;
@@ -72,44 +76,44 @@ impl Feed<'_> {
             } else {
                 backoff.next()
             };
-            let assignment = self.assignment.clone();
-            readings.send_replace(Some(Reading { assignment, snapshot, started, time: Utc::now() }));
+            let config = self.config.clone();
+            fetch_results.send_replace(Some(FetchResult { config, snapshot, started, time: Utc::now() }));
             // A poll counts as a prompt, so that it too waits for the end of a burst.
             let tick = async {
                 sleep(pause).await;
-                repository.prompt.notify_one();
+                repository.fetch_trigger.notify_one();
                 std::future::pending().await
             };
             tokio::select! {
-                () = burst(&repository.prompt, quiet, longest) => {}
+                () = debounce(&repository.fetch_trigger, quiet, longest) => {}
                 () = tick => {}
             }
         }
     }
 
     async fn read(&mut self) -> Result<Arc<Snapshot>, source::Error> {
-        let Assignment { policy, identity } = &*self.assignment;
+        let RepositoryConfig { policy, identity } = &*self.config;
         if let (Some(watch), Some(git), false) = (&self.watch, &identity.local, identity.is_folder) {
             watch.add(git, RecursiveMode::NonRecursive);
             watch.add(&git.join("refs"), RecursiveMode::Recursive);
         }
         let mut fresh = self.daemon.services.sources.fetch(policy, None).await?;
-        if let Some((last, traced)) = &self.last
+        if let Some((last, tracked)) = &self.last
             && (&last.commit, &last.resolved) == (&fresh.commit, &fresh.resolved)
-            && !is_edited(traced, &fresh.tree).await
+            && !is_edited(tracked, &fresh.tree).await
         {
             return Ok(last.clone());
         }
-        let mut traced = None;
+        let mut tracked = None;
         if let Some(watch) = self.watch.clone().filter(|_| identity.is_folder) {
-            let tree = traced.insert(Arc::new(Traced::new(fresh.tree, &self.assignment, watch)?));
+            let tree = tracked.insert(Arc::new(TrackedFolder::new(fresh.tree, &self.config, watch)?));
             fresh.tree = Tree::new(tree.clone());
         }
-        Ok(self.last.insert((Arc::new(fresh), traced)).0.clone())
+        Ok(self.last.insert((Arc::new(fresh), tracked)).0.clone())
     }
 }
 
-async fn is_edited(traced: &Option<Arc<Traced>>, fresh: &Tree) -> bool {
-    let (Some(traced), fresh) = (traced.clone(), fresh.clone()) else { return false };
-    tokio::task::spawn_blocking(move || traced.differs_from(&fresh)).await.unwrap_or(true)
+async fn is_edited(tracked: &Option<Arc<TrackedFolder>>, fresh: &Tree) -> bool {
+    let (Some(tracked), fresh) = (tracked.clone(), fresh.clone()) else { return false };
+    tokio::task::spawn_blocking(move || tracked.differs_from(&fresh)).await.unwrap_or(true)
 }

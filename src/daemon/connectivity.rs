@@ -13,7 +13,7 @@ use crate::{cluster::kinds, config::RepositoryName, state::LeaseView, status::Ou
 const QUIET: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(8);
 
-pub struct Contact {
+pub struct Connectivity {
     /// Whether it answers now, and when it last did. Before the first answer that is the daemon's start.
     answers: Mutex<(bool, DateTime<Utc>)>,
     noted: Notify,
@@ -21,7 +21,7 @@ pub struct Contact {
     pub leases: Mutex<Option<BTreeMap<RepositoryName, LeaseView>>>,
 }
 
-impl Contact {
+impl Connectivity {
     pub fn new() -> Self {
         Self { answers: Mutex::new((false, Utc::now())), noted: Notify::new(), leases: Mutex::default() }
     }
@@ -46,18 +46,18 @@ impl Contact {
 }
 
 /// Never ends. While any daemon renews a Lease, the watch shows that the cluster answers, and this asks nothing.
-pub async fn probe_when_quiet(daemon: &Daemon) {
+pub async fn probe_when_idle(daemon: &Daemon) {
     let (client, leases) = (daemon.services.home.unfenced(), kinds::leases());
     let id = leases.id(&daemon.services.instance, "moorline");
     loop {
-        if timeout(QUIET, daemon.contact.noted.notified()).await.is_err() {
+        if timeout(QUIET, daemon.connectivity.noted.notified()).await.is_err() {
             // That there is no such Lease is an answer too.
             let answer = timeout(DEADLINE, client.get(&leases, &id)).await;
             let answered = answer.is_ok_and(|answer| answer.err().is_none_or(|error| error.has_code(403)));
-            if !answered && daemon.contact.cluster_outage().is_none() {
+            if !answered && daemon.connectivity.cluster_outage().is_none() {
                 tracing::warn!("the cluster that holds the state does not answer");
             }
-            daemon.contact.note(answered);
+            daemon.connectivity.note(answered);
         }
     }
 }

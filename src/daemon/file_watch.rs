@@ -58,7 +58,7 @@ fn warn_once(error: &::notify::Error) {
 }
 
 /// Waits for a signal, and then until there has been none for `quiet`, but for no longer than `longest`.
-pub async fn burst(signal: &Notify, quiet: Duration, longest: Duration) {
+pub async fn debounce(signal: &Notify, quiet: Duration, longest: Duration) {
     signal.notified().await;
     let settled = async { while timeout(quiet, signal.notified()).await.is_ok() {} };
     timeout(longest, settled).await.ok();
@@ -81,7 +81,7 @@ mod tests {
                 }
             };
             let wait = async {
-                burst(&signal, Duration::from_millis(50), Duration::from_millis(990)).await;
+                debounce(&signal, Duration::from_millis(50), Duration::from_millis(990)).await;
                 started.elapsed().as_millis()
             };
             assert_eq!(tokio::join!(wait, send).0, took);

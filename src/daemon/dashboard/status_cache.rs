@@ -25,11 +25,11 @@ const LINGER: Duration = Duration::from_secs(30);
 const FIRST_LIST: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(3);
 
-pub type ReleaseListing = StatusObject<ReleaseSummary, ReleaseStatus>;
-pub type RepositoryListing = StatusObject<RepositorySummary, RepositoryStatus>;
+pub type ReleaseObject = StatusObject<ReleaseSummary, ReleaseStatus>;
+pub type RepositoryObject = StatusObject<RepositorySummary, RepositoryStatus>;
 
 #[derive(Default)]
-pub struct Published {
+pub struct StatusCache {
     watched: Arc<Mutex<Option<Watched>>>,
 }
 
@@ -37,8 +37,8 @@ pub struct Published {
 type Watched = (Arc<Tables>, Instant);
 
 pub struct Tables {
-    pub releases: watch::Sender<Table<ReleaseId, ReleaseListing>>,
-    pub repositories: watch::Sender<Table<RepositoryName, RepositoryListing>>,
+    pub releases: watch::Sender<Table<ReleaseId, ReleaseObject>>,
+    pub repositories: watch::Sender<Table<RepositoryName, RepositoryObject>>,
 }
 
 pub struct Table<Name, Row> {
@@ -55,7 +55,7 @@ impl<Name, Row> Table<Name, Row> {
     }
 }
 
-impl Published {
+impl StatusCache {
     pub async fn tables(&self, services: &Services) -> Arc<Tables> {
         let tables = {
             let mut watched = self.watched.lock();

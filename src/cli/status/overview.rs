@@ -22,8 +22,8 @@ pub type Repositories = BTreeMap<RepositoryName, StatusObject<RepositorySummary,
 pub type Releases = BTreeMap<ReleaseId, StatusObject<ReleaseSummary, ReleaseStatus>>;
 
 /// A cluster without the CRD has none.
-pub async fn repositories(client: &Client, instance: &Namespace) -> Result<Repositories, Error> {
-    let query = crate::cluster::Query::new(&repository_resource(), Some(instance));
+pub async fn repositories(client: &Client, state_namespace: &Namespace) -> Result<Repositories, Error> {
+    let query = crate::cluster::Query::new(&repository_resource(), Some(state_namespace));
     match client
         .list_reduced(&query, |live| Some((live.name().parse().ok()?, StatusObject::read(&live))))
         .await
@@ -33,14 +33,14 @@ pub async fn repositories(client: &Client, instance: &Namespace) -> Result<Repos
     }
 }
 
-pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, Error> {
+pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overview, Error> {
     let (mut repositories, mut releases, stored) = tokio::try_join!(
-        repositories(client, instance),
-        async { Ok(StatusWriter::read_releases(client, instance, None).await?) },
-        stored_names(client, instance)
+        repositories(client, state_namespace),
+        async { Ok(StatusWriter::read_releases(client, state_namespace, None).await?) },
+        stored_names(client, state_namespace)
     )?;
     let load = |name: RepositoryName| async {
-        let state = Store::new(client.clone(), instance.clone(), name.clone()).load().await;
+        let state = Store::new(client.clone(), state_namespace.clone(), name.clone()).load().await;
         (name, state)
     };
     let (mut records, mut errors) = (BTreeMap::new(), Vec::new());
@@ -56,9 +56,9 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
         }
         for (release, state) in states.into_iter().filter(|(_, state)| state.exists()) {
             let id = ReleaseId { repository: name.clone(), name: release };
-            let listing = releases.entry(id.clone()).or_default();
-            if listing.status.conditions.is_empty() {
-                (listing.summary, listing.status) = recalled(&id, &state);
+            let object = releases.entry(id.clone()).or_default();
+            if object.status.conditions.is_empty() {
+                (object.summary, object.status) = status_from_state(&id, &state);
             }
             records.insert(id, state.record);
         }
@@ -66,21 +66,21 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
     for id in releases.keys() {
         repositories.entry(id.repository.clone()).or_default();
     }
-    let outages = outages(client, instance, &repositories).await?.unwrap_or_else(|| {
+    let outages = outages(client, state_namespace, &repositories).await?.unwrap_or_else(|| {
         if repositories.values().any(|repository| repository.status.daemon) {
             output::warning(&format!(
-                "cannot tell whether a daemon keeps this up to date: that takes the right to list Leases in {instance}"
+                "cannot tell whether a daemon keeps this up to date: that takes the right to list Leases in {state_namespace}"
             ));
         }
         BTreeMap::new()
     });
-    let release = |(id, mut listing): (ReleaseId, StatusObject<_, _>)| {
+    let release = |(id, mut object): (ReleaseId, StatusObject<_, _>)| {
         if let Some(outage) = outages.get(&id.repository) {
-            outage.withdraw_ready(&mut listing.status);
+            outage.mark_unknown(&mut object.status);
         }
         let (suspension, pin) =
             records.remove(&id).map(|record| (record.suspension, record.pin)).unwrap_or_default();
-        ReleaseView { id, summary: listing.summary, status: listing.status, suspension, pin }
+        ReleaseView { id, summary: object.summary, status: object.status, suspension, pin }
     };
     let repository = |(name, it): (_, StatusObject<_, _>)| RepositoryView {
         outage: outages.get(&name).cloned(),
@@ -97,15 +97,18 @@ pub async fn survey(client: &Client, instance: &Namespace) -> Result<Overview, E
 }
 
 /// The state is in Secrets, which someone who may only look has no right to read.
-async fn stored_names(client: &Client, instance: &Namespace) -> Result<BTreeSet<RepositoryName>, Error> {
-    match Store::names(client, instance).await {
+async fn stored_names(
+    client: &Client,
+    state_namespace: &Namespace,
+) -> Result<BTreeSet<RepositoryName>, Error> {
+    match Store::names(client, state_namespace).await {
         Err(error) if error.is_forbidden() => Ok(BTreeSet::new()),
         names => Ok(names?.into_keys().collect()),
     }
 }
 
 /// How the last pass ended, as far as the stored state tells.
-fn recalled(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseStatus) {
+fn status_from_state(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseStatus) {
     let record = &state.record;
     let held = |(object_ref, hold): (&ObjectRef, &Hold)| {
         Step::new(Action::Hold(hold.reason.clone()), object_ref.clone(), hold.api_version.clone())

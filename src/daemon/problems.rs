@@ -1,0 +1,55 @@
+//! Telling people when a whole repository cannot be deployed, and when it can again.
+
+use crate::{
+    config::NotificationEvent::{Deployed, Failed},
+    status::StateChange,
+};
+
+/// Fetches that must fail in a row. With the default pauses between them that is half a minute.
+const FAILURES_BEFORE_NOTIFYING: u32 = 4;
+
+pub struct ProblemTracker {
+    failed_fetches: u32,
+    /// The problem that was last told.
+    notified: Option<String>,
+    commit: Option<String>,
+}
+
+pub enum ProblemChange {
+    New(StateChange),
+    /// People know already, but the commit is another.
+    Repeated(StateChange),
+}
+
+impl ProblemTracker {
+    /// `published_problem` is the problem that the repository's status names, and so was told before a restart.
+    pub fn new(published_problem: Option<&str>) -> Self {
+        Self { failed_fetches: 0, notified: published_problem.map(str::to_owned), commit: None }
+    }
+
+    pub fn fetch_failed(&mut self, problem: &str) -> Option<ProblemChange> {
+        self.failed_fetches = self.failed_fetches.saturating_add(1);
+        let is_new = self.failed_fetches == FAILURES_BEFORE_NOTIFYING
+            && self.notified.replace(problem.to_owned()).as_deref() != Some(problem);
+        is_new.then(|| ProblemChange::New(StateChange::new(Failed, problem, None)))
+    }
+
+    /// `problem` is what is wrong with that commit as a whole.
+    pub fn fetched(&mut self, commit: &String, problem: Option<&str>) -> Option<ProblemChange> {
+        let notified = std::mem::replace(&mut self.notified, problem.map(str::to_owned));
+        let is_new_commit = self.commit.replace(commit.clone()).is_some_and(|before| before != *commit);
+        let commit = Some(commit).filter(|id| !id.is_empty());
+        self.failed_fetches = 0;
+        match problem {
+            Some(problem) if notified.as_deref() != Some(problem) => {
+                Some(ProblemChange::New(StateChange::new(Failed, problem, commit)))
+            }
+            Some(problem) => {
+                is_new_commit.then(|| ProblemChange::Repeated(StateChange::new(Failed, problem, commit)))
+            }
+            None => notified.map(|_| {
+                ProblemChange::New(StateChange::new(Deployed, "the repository can be read again", commit))
+            }),
+        }
+    }
+}
