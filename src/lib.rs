@@ -18,5 +18,6 @@ mod source;
 mod state;
 mod status;
 mod sync;
+mod web;
 
 pub use cli::main;

@@ -1,6 +1,9 @@
 //! `moorline approve`
 
-use super::{Error, Global, request::Requester};
+use super::{
+    Error, Global,
+    request::{Confirmation, Requester},
+};
 use crate::{
     control::{DescribedHold, Description},
     plan::{Action, ObjectRef, Outcome, Severity, Step, some_of},
@@ -72,7 +75,7 @@ impl Args {
                 (false, deletes, writes) => format!("Delete {deletes} of these, and apply {writes}?"),
             };
             let listed = Report { kind: Kind::Preview, outcomes: &[listed], errors: &[] };
-            if let Some(severity) = requester.refusal(listed.into(), &question)? {
+            if let Confirmation::No(severity) = requester.confirm(listed.into(), &question)? {
                 return Ok(severity);
             }
         }

@@ -1,6 +1,8 @@
+//! Why a command failed.
+
 use std::io;
 
-use crate::{cluster, config, daemon, source, state, sync};
+use crate::{cluster, config, control::mailbox, source, state, sync, web};
 
 /// Each of these ends a command with exit code 2.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +28,9 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]
-    Daemon(#[from] daemon::Error),
+    Mailbox(#[from] mailbox::Error),
+    #[error(transparent)]
+    Web(#[from] web::Error),
     #[error(transparent)]
     Source(#[from] source::Error),
     #[error(transparent)]

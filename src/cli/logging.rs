@@ -8,8 +8,9 @@ use tracing_subscriber::{EnvFilter, Layer, filter::filter_fn, fmt, layer::Subscr
 use super::{Error, global::LogFormat, progress::BARS};
 use crate::report::printable;
 
-pub fn start(format: LogFormat, is_daemon: bool) -> Result<(), Error> {
-    let level = if is_daemon || format == LogFormat::Json { LevelFilter::INFO } else { LevelFilter::WARN };
+/// Logs from `level` up, unless `MOORLINE_LOG` names another. JSON logs also carry progress, which is `INFO`.
+pub fn start(format: LogFormat, level: LevelFilter) -> Result<(), Error> {
+    let level = if format == LogFormat::Json { LevelFilter::INFO } else { level };
     let wanted = EnvFilter::builder().with_default_directive(level.into());
     let wanted = wanted
         .parse(std::env::var("MOORLINE_LOG").unwrap_or_default())

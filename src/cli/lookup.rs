@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Error, names, request::Requester, status::repositories};
+use super::{Error, names, request::Requester};
 use crate::{
     config::{ReleaseId, RepositoryName},
     control::{
         Description,
-        mailbox::{Internal, Reply},
+        mailbox::{self, Internal, Reply},
     },
     plan::Severity,
     report::{Kind, Page, Report, style},
     state::Store,
-    status::{Answer, StatusWriter},
+    status::{Answer, list_releases, list_repositories},
     sync::{self, Options, Request, Services},
 };
 
@@ -44,7 +44,7 @@ impl Requester<'_> {
             }
             Err(Error::State(error)) if error.is_forbidden() => {
                 self.may_read_state.set(false);
-                let known = StatusWriter::read_releases(home, instance, None).await?.into_keys().collect();
+                let known = list_releases(home, instance, None).await?.into_keys().collect();
                 Ok((names::pick(&known, typed, instance)?, None))
             }
             Err(error) => Err(error),
@@ -57,7 +57,7 @@ impl Requester<'_> {
         let names: Vec<_> = match Store::names(home, instance).await {
             Err(error) if error.is_forbidden() => {
                 self.may_read_state.set(false);
-                repositories(home, instance).await?.into_keys().collect()
+                list_repositories(home, instance).await?.into_keys().collect()
             }
             names => names?.into_keys().collect(),
         };
@@ -72,7 +72,7 @@ impl Requester<'_> {
     pub async fn describe(&self, release: &ReleaseId, skip: usize) -> Result<Description, Error> {
         let question = Internal::Describe { release: release.name.clone(), skip };
         let answer = self.query_daemon(&release.repository, &question).await?;
-        Description::deserialize(&answer.json).map_err(|_| crate::state::Error::UnreadableAnswer.into())
+        Description::deserialize(&answer.json).map_err(|_| mailbox::Error::UnreadableAnswer.into())
     }
 
     /// The daemon's description, with every hold.

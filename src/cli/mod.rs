@@ -26,6 +26,7 @@ mod uninstall;
 use std::{process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
 
 use self::{
     error::Error,
@@ -90,7 +91,7 @@ pub fn main() -> ExitCode {
 }
 
 fn start(command: Command, global: &Global) -> Result<Severity, Error> {
-    logging::start(global.log_format, command.is_daemon())?;
+    logging::start(global.log_format, command.log_level())?;
     if global.output == Format::Markdown && !matches!(command, Command::Diff(_)) {
         return Err(Error::usage("only `diff` writes Markdown; use `-o text` or `-o json`"));
     }
@@ -103,8 +104,11 @@ fn start(command: Command, global: &Global) -> Result<Severity, Error> {
 }
 
 impl Command {
-    fn is_daemon(&self) -> bool {
-        matches!(self, Self::Run(_))
+    fn log_level(&self) -> LevelFilter {
+        match self {
+            Self::Run(_) => LevelFilter::INFO,
+            _ => LevelFilter::WARN,
+        }
     }
 
     async fn run(self, global: &Global) -> Result<Severity, Error> {

@@ -8,7 +8,7 @@ use crate::{
     config::{Namespace, ReleaseId},
     plan::some_of,
     state::{ReleaseState, Store},
-    status::StatusWriter,
+    status::list_releases,
 };
 
 /// Whether `typed` is the release's full name or its bare one.
@@ -52,9 +52,7 @@ pub async fn stored(
         known.extend(names.into_iter().map(|name| ReleaseId { repository: repository.clone(), name }));
     }
     if !known.iter().any(|release| matches_name(release, typed)) {
-        known.extend(
-            StatusWriter::read_releases(client, state_namespace, None).await.unwrap_or_default().into_keys(),
-        );
+        known.extend(list_releases(client, state_namespace, None).await.unwrap_or_default().into_keys());
     }
     let release = pick(&known, typed, state_namespace)?;
     let store = Store::new(client.clone(), state_namespace.clone(), release.repository.clone());

@@ -26,6 +26,13 @@ use crate::{
 /// Far beyond a rollout, so that only a daemon that is stuck meets it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+pub enum Confirmation {
+    Yes,
+    /// The command ends with this exit code. The reason has been printed.
+    No(Severity),
+}
+
+/// Makes a request for a command, and prints the answer.
 pub struct Requester<'a> {
     pub(super) global: &'a Global,
     pub(super) config: Config,
@@ -43,11 +50,11 @@ impl<'a> Requester<'a> {
     }
 
     /// Lists the steps and asks. Gives the exit code if the answer is anything but yes.
-    pub fn refusal(
+    pub fn confirm(
         &self,
         StepList { mut page, mut json }: StepList,
         question: &str,
-    ) -> Result<Option<Severity>, Error> {
+    ) -> Result<Confirmation, Error> {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             let error = "nothing was done: there is no terminal to ask on; pass --yes to go ahead";
             if let Some(json) = json.as_object_mut() {
@@ -58,7 +65,7 @@ impl<'a> Requester<'a> {
                 _ => output::page(&page)?,
             }
             output::error(error);
-            return Ok(Some(Severity::Error));
+            return Ok(Confirmation::No(Severity::Error));
         }
         page.gap();
         page.span(style::STRONG, &format!("{question} [y/N] "));
@@ -66,11 +73,11 @@ impl<'a> Requester<'a> {
         let mut typed = String::new();
         io::stdin().read_line(&mut typed).map_err(Error::Stream)?;
         if matches!(typed.trim().to_lowercase().as_str(), "y" | "yes") {
-            return Ok(None);
+            return Ok(Confirmation::Yes);
         }
         let json = Report { kind: Kind::Preview, outcomes: &[], errors: &[] }.json();
         self.print(&[Answer { severity: Severity::Unfinished, text: "Nothing was done.".to_owned(), json }])
-            .map(Some)
+            .map(Confirmation::No)
     }
 
     /// Has it done in each repository, and prints the result.

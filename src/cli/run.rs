@@ -10,10 +10,11 @@ use super::{
 };
 use crate::{
     config::{Config, Schedule, Secret},
-    daemon::{self, Loader, Selector, Setup},
+    daemon::{self, Daemon, Loader, Selector, Setup},
     plan::Severity,
     release::DriftMode,
     sync::Options,
+    web::Server,
 };
 
 const EXAMPLES: &str = "\
@@ -90,16 +91,19 @@ impl Args {
         };
         let choose =
             move |config: &Config| self.source.repositories(config).map_err(|error| error.to_string());
+        let loader = global.config.clone().map(|file| Loader { file, choose: Box::new(choose) });
         let settings = daemon::Settings {
             engine,
             options,
             poll: self.poll,
-            listen: self.listen,
-            dashboard_token: dashboard_token(self.dashboard_token_file)?,
             selector: self.selector.unwrap_or_default(),
-            loader: global.config.clone().map(|file| Loader { file, choose: Box::new(choose) }),
         };
-        daemon::run(settings, setup).await?;
+
+        let server = Server::bind(self.listen, dashboard_token(self.dashboard_token_file)?).await?;
+        let daemon = Daemon::start(settings, &setup)?;
+        let (address, dry_run) = (server.address(), self.dry_run);
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, dry_run, "started");
+        tokio::join!(server.serve(daemon.clone()), daemon.run(loader, setup));
         Ok(Severity::Done)
     }
 }

@@ -2,7 +2,10 @@
 
 use clap::ArgGroup;
 
-use super::{Error, Global, request::Requester};
+use super::{
+    Error, Global,
+    request::{Confirmation, Requester},
+};
 use crate::{
     config::RepositoryName,
     plan::{Severity, some_of},
@@ -58,7 +61,7 @@ impl Args {
         let request = Request::Uninstall { release, keep: self.keep, approve: self.approve };
         if !self.yes {
             let steps = requester.preview(&repository, &request).await?;
-            if let Some(severity) = requester.refusal(steps, &format!("Uninstall {what}?"))? {
+            if let Confirmation::No(severity) = requester.confirm(steps, &format!("Uninstall {what}?"))? {
                 return Ok(severity);
             }
         }

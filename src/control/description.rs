@@ -28,6 +28,8 @@ pub struct Description {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DescribedHold {
+    /// Commands and daemons of other versions know this field as `place`.
+    #[serde(rename = "place")]
     pub object_ref: ObjectRef,
     pub api_version: Arc<str>,
     pub reason: HoldReason,
@@ -53,5 +55,16 @@ impl Description {
             is_first || bytes <= PAGE_BYTES
         };
         Self { holds: self.holds.into_iter().skip(skip).take_while(fits).collect(), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hold_s_object_is_read_from_the_field_place() {
+        let error = serde_json::from_value::<DescribedHold>(json!({})).unwrap_err();
+        assert_eq!(error.to_string(), "missing field `place`");
     }
 }

@@ -1,6 +1,7 @@
 //! How a command asks the daemon that holds the Lease: by annotations on the `Repository` object.
 
 mod annotation;
+mod error;
 mod strict;
 
 use std::time::Duration;
@@ -10,26 +11,29 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
-pub use self::annotation::{Incoming, Internal};
 use self::annotation::{RequestAnnotation, expiry};
+pub use self::{
+    annotation::{Incoming, Internal},
+    error::Error,
+};
 use crate::{
     cluster::{self, Client, OrAbsent},
     config::{Namespace, RepositoryName},
     manifest::{Live, ObjectId},
-    state::{Error, Lease},
-    status::Answer,
-    status::repository_resource,
+    state::Lease,
+    status::{Answer, Watcher, repository_resource},
 };
 
 const REQUEST: &str = "request.moorline.dev/";
 const ANSWER: &str = "answer.moorline.dev/";
 /// The sender renews a request while it waits. This leaves room for clocks that differ.
 const LIFETIME: Duration = Duration::from_secs(90);
-const CHECK: Duration = Duration::from_secs(2);
+const LEASE_CHECK: Duration = Duration::from_secs(2);
 /// For a user who may not watch the `Repository` object.
 const POLL: Duration = Duration::from_millis(250);
 const CHECKS_PER_RENEWAL: u32 = 5;
 const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// Tells one request from another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(String);
@@ -43,6 +47,8 @@ pub enum Reply {
 
 pub struct Mailbox {
     client: Client,
+    namespace: Namespace,
+    repository: RepositoryName,
     id: ObjectId,
 }
 
@@ -79,7 +85,12 @@ impl RequestId {
 
 impl Mailbox {
     pub fn new(client: &Client, namespace: &Namespace, repository: &RepositoryName) -> Self {
-        Self { client: client.unfenced(), id: repository_resource().id(namespace, repository) }
+        Self {
+            client: client.unfenced(),
+            namespace: namespace.clone(),
+            repository: repository.clone(),
+            id: repository_resource().id(namespace, repository),
+        }
     }
 
     /// Whether the sender still waits. A watch that lags shows requests that were withdrawn since.
@@ -133,7 +144,6 @@ impl Mailbox {
 
     /// Has the repository's daemon start a fetch, and take up what it gives. The answer is `Done` once every
     /// release's status speaks of that commit, and otherwise `Error`, with the reason in the JSON's `errors`.
-
     pub async fn ask_to_fetch(
         &self,
         lease: &Lease,
@@ -143,20 +153,25 @@ impl Mailbox {
     }
 
     async fn await_answer(&self, request_id: &RequestId) -> Result<Answer, Error> {
-        let (resource, key) = (repository_resource(), request_id.key(ANSWER));
-        let answered = |live: Option<&Live>| {
-            Some(serde_json::from_str(live?.annotation(&key)?).map_err(|_| Error::UnreadableAnswer))
+        let key = request_id.key(ANSWER);
+        let watcher = Watcher::repositories(&self.client, &self.namespace);
+        let text = match watcher.wait_for_annotation(&self.repository, &key).await {
+            Err(error) if error.has_code(403) => self.poll_for_annotation(&key).await?,
+            watched => watched?,
         };
-        match self.client.wait_for(&resource, &self.id, answered).await {
-            Err(error) if error.has_code(403) => {}
-            answer => return answer?,
-        }
+        serde_json::from_str(&text).map_err(|_| Error::UnreadableAnswer)
+    }
+
+    async fn poll_for_annotation(&self, key: &str) -> Result<String, cluster::Error> {
         loop {
-            match self.client.get(&resource, &self.id).await.map(|live| answered(live.as_ref())) {
-                Ok(Some(answer)) => return answer,
-                Err(error) if !error.is_transient() => return Err(error.into()),
-                Ok(None) | Err(_) => sleep(POLL).await,
+            let live = match self.client.get(&repository_resource(), &self.id).await {
+                Err(error) if error.is_transient() => None,
+                read => read?,
+            };
+            if let Some(value) = live.as_ref().and_then(|live| live.annotation(key)) {
+                return Ok(value.to_owned());
             }
+            sleep(POLL).await;
         }
     }
 
@@ -168,14 +183,14 @@ impl Mailbox {
         lease: &Lease,
     ) -> Result<(), Error> {
         for check in 1u32.. {
-            sleep(CHECK).await;
-            let round = async {
+            sleep(LEASE_CHECK).await;
+            let renewal = async {
                 if check.is_multiple_of(CHECKS_PER_RENEWAL) {
                     self.post(request_id, request).await?;
                 }
-                lease.has_daemon().await
+                Ok::<_, Error>(lease.has_daemon().await?)
             };
-            match round.await {
+            match renewal.await {
                 Ok(false) => break,
                 Err(error) if !error.is_transient() => return Err(error),
                 Ok(true) | Err(_) => {}
@@ -203,7 +218,7 @@ mod tests {
     #[test]
     fn only_requests_that_someone_still_waits_for_are_offered() {
         let annotation = |request: &str, expires| json!(RequestAnnotation { expires, request }).to_string();
-        let (past, future) = (Utc::now() - CHECK, Utc::now() + LIFETIME);
+        let (past, future) = (Utc::now() - LEASE_CHECK, Utc::now() + LIFETIME);
         let repository = Live(json!({"metadata": {"annotations": {
             "request.moorline.dev/1": annotation("open", future),
             "request.moorline.dev/2": annotation("expired", past),

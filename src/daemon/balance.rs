@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::Daemon;
+use super::{Daemon, connectivity::Contact};
 use crate::{
     cluster::{Change, Query, kinds},
     config::RepositoryName,
@@ -36,7 +36,8 @@ pub async fn follow(daemon: &Daemon) {
             Change::Failed(error) => {
                 tracing::debug!(%error, "cannot watch the Leases");
                 // A dry run needs no right to Leases.
-                daemon.connectivity.note(daemon.options.preview && error.has_code(403));
+                let is_expected = daemon.options.preview && error.has_code(403);
+                daemon.connectivity.record(if is_expected { Contact::Answered } else { Contact::Failed });
                 return ControlFlow::<()>::Continue(());
             }
         };
@@ -50,28 +51,31 @@ pub async fn follow(daemon: &Daemon) {
             holders.remove(&name);
             views.remove(&name);
         }
-        daemon.connectivity.note(true);
+        daemon.connectivity.record(Contact::Answered);
         ControlFlow::Continue(())
     };
-    let rebalance = async {
-        let own = format!("{}/{}", gethostname::gethostname().to_string_lossy(), std::process::id());
-        let mut asked = Holders::new();
-        loop {
-            tokio::time::sleep(REBALANCE_INTERVAL).await;
-            let (holders, repositories) = (holders.lock().clone(), daemon.repositories.lock().clone());
-            asked.retain(|name, holder| holders.get(name) == Some(holder) && repositories.contains_key(name));
-            if asked.is_empty() {
-                asked = choose(&holders, &own, |name| repositories.contains_key(name));
-            }
-            for (name, repository) in repositories {
-                let is_wanted = asked.contains_key(&name);
-                repository.wants_lease.send_if_modified(|was| std::mem::replace(was, is_wanted) != is_wanted);
-            }
-        }
-    };
+
     tokio::select! {
         () = daemon.services.home.follow(&query, None, holder_of, sink) => {}
-        () = rebalance => {}
+        () = rebalance(daemon, &holders) => {}
+    }
+}
+
+/// Marks the repositories whose Leases this replica should ask for. Never returns.
+async fn rebalance(daemon: &Daemon, holders: &Mutex<Holders>) {
+    let own = format!("{}/{}", gethostname::gethostname().to_string_lossy(), std::process::id());
+    let mut asked = Holders::new();
+    loop {
+        tokio::time::sleep(REBALANCE_INTERVAL).await;
+        let (holders, repositories) = (holders.lock().clone(), daemon.repositories.lock().clone());
+        asked.retain(|name, holder| holders.get(name) == Some(holder) && repositories.contains_key(name));
+        if asked.is_empty() {
+            asked = choose(&holders, &own, |name| repositories.contains_key(name));
+        }
+        for (name, repository) in repositories {
+            let is_wanted = asked.contains_key(&name);
+            repository.wants_lease.send_if_modified(|was| std::mem::replace(was, is_wanted) != is_wanted);
+        }
     }
 }
 

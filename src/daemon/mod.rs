@@ -6,15 +6,16 @@
 mod backoff;
 mod balance;
 mod connectivity;
-mod dashboard;
+
 mod fetch_requests;
 mod file_watch;
-mod http;
 mod leadership;
 mod metrics;
 mod notify;
+mod outage;
 mod overview;
 mod poller;
+mod previews;
 mod problems;
 mod queries;
 mod reload;
@@ -23,28 +24,28 @@ mod repository_status;
 mod requests;
 mod rounds;
 mod selector;
-mod server;
+
 mod status_events;
 mod tracked_folder;
-mod webhook;
+
 mod worker;
 
-use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    net::TcpListener,
     sync::{Notify, watch},
     time::Instant,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    connectivity::Connectivity, dashboard::Dashboard, notify::Notifier, reporter::Reporter,
+    connectivity::Connectivity, notify::Notifier, previews::Previews, reporter::Reporter,
     status_events::StatusEvents,
 };
 pub use self::{
-    overview::Overview,
+    outage::daemon_outage,
+    overview::{Overview, RepositoryView},
     reload::{Loader, Setup},
     selector::Selector,
 };
@@ -65,38 +66,28 @@ pub struct Settings {
     pub options: Options,
     /// For repositories that name none.
     pub poll: Duration,
-    pub listen: SocketAddr,
-    pub dashboard_token: Option<config::Secret>,
+
     pub selector: Selector,
-    pub loader: Option<Loader>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot listen on {address}: {cause}; pass another address with --listen")]
-    Listen { address: SocketAddr, cause: io::Error },
-    #[error(transparent)]
-    Source(#[from] source::Error),
-}
-
-struct Daemon {
-    services: Arc<Services>,
-    options: Options,
+pub struct Daemon {
+    pub services: Arc<Services>,
+    pub options: Options,
+    pub overview: Arc<Overview>,
+    pub connectivity: Connectivity,
+    pub previews: Previews,
     poll: Duration,
     selector: Selector,
-    overview: Arc<Overview>,
-    dashboard: Dashboard,
     reporter: Arc<Reporter>,
     status_events: StatusEvents,
     repositories: Mutex<BTreeMap<RepositoryName, Arc<Repository>>>,
     repository_tasks: TaskTracker,
     /// When the state namespace and the CRDs were last known to exist.
     prepared: tokio::sync::Mutex<Option<Instant>>,
-    connectivity: Connectivity,
 }
 
 /// One configured repository, whichever replica holds it.
-struct Repository {
+pub struct Repository {
     name: RepositoryName,
     config: watch::Sender<Arc<RepositoryConfig>>,
     /// Asks for a fetch. However many ask during one, a single one follows it.
@@ -107,59 +98,59 @@ struct Repository {
 }
 
 /// A repository's settings. A new `Arc` of it means that everything is rendered again.
-struct RepositoryConfig {
-    policy: config::Repository,
+pub struct RepositoryConfig {
+    pub policy: config::Repository,
     identity: Identity,
 }
 
-/// Runs until `settings.options.stop` is cancelled.
-pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
-    let Settings { engine, options, poll, listen, dashboard_token, selector, loader } = settings;
-    let listener =
-        TcpListener::bind(listen).await.map_err(|cause| Error::Listen { address: listen, cause })?;
-    let overview = Arc::new(Overview::default());
-    let reporter = Arc::new(Reporter::new(overview.clone(), Notifier::start(Vec::new()), options.preview));
-    let observer = reporter.clone();
-    let engine = sync::Settings {
-        daemon: true,
-        progress: Arc::new(move |release, progress| observer.observe(release, progress)),
-        ..engine
-    };
-    let daemon = Arc::new(Daemon {
-        dashboard: Dashboard::new(&engine, listen, dashboard_token),
-        services: Services::new(engine, &setup.config),
-        options,
-        poll,
-        selector,
-        overview,
-        reporter,
-        status_events: StatusEvents::default(),
-        repositories: Mutex::default(),
-        repository_tasks: TaskTracker::new(),
-        prepared: None.into(),
-        connectivity: Connectivity::new(),
-    });
-    daemon.configure(&setup, &Config::default())?;
-    let (address, dry_run) = (listener.local_addr().unwrap_or(listen), daemon.options.preview);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, dry_run, "started");
-
-    let background = async {
-        tokio::join!(
-            http::serve(&daemon, listener),
-            reload::follow(&daemon, loader, setup),
-            daemon.follow_cluster(),
-            daemon.trim_memory()
-        )
-    };
-    daemon.options.stop.run_until_cancelled(background).await;
-    daemon.repository_tasks.close();
-    daemon.repository_tasks.wait().await;
-    daemon.reporter.notifier.flush(FLUSH_TIMEOUT).await;
-    tracing::info!("stopped");
-    Ok(())
-}
-
 impl Daemon {
+    /// Starts a task for each repository. [`Self::run`] must follow.
+    pub fn start(settings: Settings, setup: &Setup) -> Result<Arc<Self>, source::Error> {
+        let Settings { engine, options, poll, selector } = settings;
+        let overview = Arc::new(Overview::default());
+        let reporter =
+            Arc::new(Reporter::new(overview.clone(), Notifier::start(Vec::new()), options.preview));
+        let observer = reporter.clone();
+        let engine = sync::Settings {
+            daemon: true,
+            progress: Arc::new(move |release, progress| observer.observe(release, progress)),
+            ..engine
+        };
+        let daemon = Arc::new(Self {
+            previews: Previews::new(&engine),
+            services: Services::new(engine, &setup.config),
+            options,
+            poll,
+            selector,
+            overview,
+            reporter,
+            status_events: StatusEvents::default(),
+            repositories: Mutex::default(),
+            repository_tasks: TaskTracker::new(),
+            prepared: None.into(),
+            connectivity: Connectivity::new(),
+        });
+        daemon.configure(setup, &Config::default())?;
+        Ok(daemon)
+    }
+
+    /// Runs until `options.stop` is cancelled and every repository has stopped.
+    pub async fn run(self: Arc<Self>, loader: Option<Loader>, setup: Setup) {
+        let background = async {
+            tokio::join!(reload::follow(&self, loader, setup), self.follow_cluster(), self.trim_memory())
+        };
+        self.options.stop.run_until_cancelled(background).await;
+        self.repository_tasks.close();
+        self.repository_tasks.wait().await;
+        self.reporter.notifier.flush(FLUSH_TIMEOUT).await;
+        tracing::info!("stopped");
+    }
+
+    /// The metrics in the OpenMetrics text format.
+    pub fn metrics_page(&self) -> Result<String, fmt::Error> {
+        self.reporter.metrics.page(self)
+    }
+
     /// Starts, changes and stops repositories to match `setup`. On an error nothing has changed.
     fn configure(self: &Arc<Self>, setup: &Setup, before: &Config) -> Result<(), source::Error> {
         let mut wanted = BTreeMap::new();
@@ -175,7 +166,7 @@ impl Daemon {
         }
         let config = &setup.config;
         self.services.reconfigure(config);
-        self.dashboard.reconfigure(config);
+        self.previews.reconfigure(config);
         if !self.options.preview {
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
@@ -190,14 +181,18 @@ impl Daemon {
             self.overview.add(&config.identity);
             match running.get(&name) {
                 Some(known) if !affects_all && known.config().policy == config.policy => {}
-                Some(known) => drop(known.config.send_replace(config)),
-                None => drop(running.insert(name, self.start(config))),
+                Some(known) => {
+                    known.config.send_replace(config);
+                }
+                None => {
+                    running.insert(name, self.start_repository(config));
+                }
             }
         }
         Ok(())
     }
 
-    fn start(self: &Arc<Self>, config: Arc<RepositoryConfig>) -> Arc<Repository> {
+    fn start_repository(self: &Arc<Self>, config: Arc<RepositoryConfig>) -> Arc<Repository> {
         let repository = Arc::new(Repository {
             name: config.identity.name.clone(),
             config: watch::Sender::new(config),
@@ -209,7 +204,7 @@ impl Daemon {
         repository
     }
 
-    fn repository(&self, name: &RepositoryName) -> Option<Arc<Repository>> {
+    pub fn repository(&self, name: &RepositoryName) -> Option<Arc<Repository>> {
         self.repositories.lock().get(name).cloned()
     }
 
@@ -249,7 +244,11 @@ impl Daemon {
 }
 
 impl Repository {
-    fn config(&self) -> Arc<RepositoryConfig> {
+    pub fn trigger_fetch(&self) {
+        self.fetch_trigger.notify_one();
+    }
+
+    pub fn config(&self) -> Arc<RepositoryConfig> {
         self.config.borrow().clone()
     }
 }

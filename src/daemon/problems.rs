@@ -29,9 +29,11 @@ impl ProblemTracker {
 
     pub fn fetch_failed(&mut self, problem: &str) -> Option<ProblemChange> {
         self.failed_fetches = self.failed_fetches.saturating_add(1);
-        let is_new = self.failed_fetches == FAILURES_BEFORE_NOTIFYING
-            && self.notified.replace(problem.to_owned()).as_deref() != Some(problem);
-        is_new.then(|| ProblemChange::New(StateChange::new(Failed, problem, None)))
+        if self.failed_fetches != FAILURES_BEFORE_NOTIFYING || self.notified.as_deref() == Some(problem) {
+            return None;
+        }
+        self.notified = Some(problem.to_owned());
+        Some(ProblemChange::New(StateChange::new(Failed, problem, None)))
     }
 
     /// `problem` is what is wrong with that commit as a whole.

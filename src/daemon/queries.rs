@@ -35,7 +35,7 @@ pub async fn preview(
     policy: &config::Repository,
     request: &Request,
 ) -> Answer {
-    let (services, _turn) = daemon.dashboard.previews.turn(daemon).await;
+    let (services, _running) = daemon.previews.acquire().await;
     let options = Options { preview: true, stop: daemon.options.stop.child_token(), ..Options::default() };
     match Box::pin(sync::carry_out(&services, repository, Some(policy), request, options)).await {
         Ok(mut outcomes) => {

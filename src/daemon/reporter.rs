@@ -104,14 +104,18 @@ impl Reporter {
     pub fn finish(&self, mut outcome: Outcome, took: Duration) {
         self.metrics.count_pass(&outcome, took);
         let is_done = |step: &&mut Step| !self.is_dry_run && !matches!(step.action, Action::Hold(_));
-        outcome.steps.iter_mut().filter(is_done).for_each(|step| (step.before, step.after) = (None, None));
+        for step in outcome.steps.iter_mut().filter(is_done) {
+            (step.before, step.after) = (None, None);
+        }
         let outcome = Arc::new(outcome);
         let id = &outcome.release;
         let earlier = self
             .overview
             .update(&id.repository, |view| view.outcomes.insert(id.name.clone(), outcome.clone()));
         let earlier = earlier.flatten();
-        earlier.iter().for_each(|earlier| self.fail_new_commit(earlier, &outcome));
+        if let Some(earlier) = &earlier {
+            self.fail_new_commit(earlier, &outcome);
+        }
         let is_known = |warning: &&String| earlier.as_ref().is_some_and(|it| it.warnings.contains(warning));
         for warning in outcome.warnings.iter().filter(|warning| !is_known(warning)) {
             tracing::warn!(release = %id, "{warning}");

@@ -44,7 +44,7 @@ impl Rounds {
                 Incoming::Request(request) => self.take(request_id, request),
                 Incoming::Internal(Internal::Fetch {}) => {
                     self.fetch_requests.receive(request_id);
-                    self.repository.fetch_trigger.notify_one();
+                    self.repository.trigger_fetch();
                 }
                 Incoming::Internal(Internal::Describe { release, skip }) => self.answer(
                     request_id,

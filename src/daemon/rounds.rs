@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Daemon, Repository, RepositoryConfig,
     backoff::Backoff,
+    connectivity::Contact,
     fetch_requests::FetchRequests,
     leadership::Error,
     poller::{self, FetchResult},
@@ -79,7 +80,7 @@ pub async fn run(
     let status_events = daemon.status_events.subscribe(&repository.name);
     let opening = Session::open(&daemon.services, &repository.name, fence.as_ref());
     let Some(session) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
-    daemon.connectivity.note(true);
+    daemon.connectivity.record(Contact::Answered);
     daemon.overview.update(&repository.name, |view| {
         (view.fence, view.session) = (fence.clone().unwrap_or_default(), Some(session.clone()))
     });
@@ -141,12 +142,7 @@ impl Rounds {
                     self.publish_commit();
                     self.fetch_requests.notify_reported();
                 }
-                // A release on a cluster that has gone silent gets no event that would start a pass.
-                Ok(()) = outages.changed() => {
-                    let releases = self.session.status_writer.releases();
-                    let on_other_clusters = releases.iter().filter(|(_, object)| object.summary.cluster.is_some());
-                    on_other_clusters.for_each(|(release, _)| self.session.nudge(release));
-                }
+                Ok(()) = outages.changed() => self.wake_releases_on_other_clusters(),
                 Some(event) = status_events.recv() => self.handle_status_event(event),
                 Some(stored_sender) = stored_requests.recv() => self.carry_out(stored_sender).await,
                 Ok(()) = fetch_results.changed() => {
@@ -182,7 +178,8 @@ impl Rounds {
         let (config, problem) = match self.last_fetch.clone() {
             None => (self.repository.config(), None),
             Some(FetchResult { config, snapshot: Err(error), .. }) => {
-                self.sound(|problems| problems.fetch_failed(&error.to_string()));
+                let change = self.problems.fetch_failed(&error.to_string());
+                self.notify(change);
                 (config, Some(error.to_string()))
             }
             Some(FetchResult { config, snapshot: Ok(snapshot), time, .. }) => {
@@ -191,7 +188,8 @@ impl Rounds {
                     Ok(()) => {
                         let problem =
                             self.current.as_ref().and_then(|current| current.round.problems.first().cloned());
-                        self.sound(|problems| problems.fetched(&commit, problem.as_deref()));
+                        let change = self.problems.fetched(&commit, problem.as_deref());
+                        self.notify(change);
                         self.backoff.reset();
                         return None;
                     }
@@ -199,7 +197,8 @@ impl Rounds {
                         if matches!(error, sync::Error::State(_) | sync::Error::Cluster(_)) {
                             self.retry = Some(Instant::now() + self.backoff.next());
                         } else {
-                            self.sound(|problems| problems.fetched(&commit, Some(&error.to_string())));
+                            let change = self.problems.fetched(&commit, Some(&error.to_string()));
+                            self.notify(change);
                         }
                         (config, Some(error.to_string()))
                     }
@@ -217,9 +216,9 @@ impl Rounds {
         problem
     }
 
-    fn sound(&mut self, judge: impl FnOnce(&mut ProblemTracker) -> Option<ProblemChange>) {
+    fn notify(&self, change: Option<ProblemChange>) {
         let (reporter, name) = (&self.daemon.reporter, &self.session.name);
-        match judge(&mut self.problems) {
+        match change {
             Some(ProblemChange::New(change)) => reporter.notify(&change, name, None),
             Some(ProblemChange::Repeated(change)) => reporter.notify_forges(&change, name, None),
             None => {}
@@ -322,17 +321,29 @@ impl Rounds {
 
     fn handle_status_event(&mut self, event: StatusEvent) {
         match event {
-            StatusEvent::Repository(Some(live)) => self.take_requests(&live),
-            StatusEvent::Repository(None) if self.current.is_none() => {}
-            StatusEvent::Repository(None) => {
-                self.fetch_status.send_modify(|fetch_status| fetch_status.was_deleted = true)
+            StatusEvent::RepositoryChanged(live) => self.take_requests(&live),
+            StatusEvent::RepositoryMissing if self.current.is_none() => {}
+            StatusEvent::RepositoryMissing => {
+                self.fetch_status.send_modify(|status| status.was_deleted = true)
             }
-            StatusEvent::ReleaseGone(release) => {
-                self.workers.get(&release).into_iter().for_each(|worker| worker.restore_status(&self.session))
+            StatusEvent::ReleaseDeleted(release) => {
+                if let Some(worker) = self.workers.get(&release) {
+                    worker.restore_status(&self.session);
+                }
             }
-            StatusEvent::Releases(listed) => {
-                let missing = self.workers.iter().filter(|(release, _)| !listed.contains(release));
-                missing.for_each(|(_, worker)| worker.restore_status(&self.session));
+            StatusEvent::ReleasesListed(listed) => {
+                for (_, worker) in self.workers.iter().filter(|(release, _)| !listed.contains(release)) {
+                    worker.restore_status(&self.session);
+                }
+            }
+        }
+    }
+
+    /// A release on an unreachable cluster gets no watch event that would start a pass, so this starts one.
+    fn wake_releases_on_other_clusters(&self) {
+        for (release, object) in self.session.status_writer.releases() {
+            if object.summary.cluster.is_some() {
+                self.session.nudge(&release);
             }
         }
     }

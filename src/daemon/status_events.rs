@@ -1,9 +1,6 @@
-//! One watch on all `Repository` objects and one on all `Release` objects, for requests and deletions.
+//! Passing changes of the status objects to the repository that they concern: requests, and deletions.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::ControlFlow,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -14,129 +11,137 @@ use tokio::{
 
 use super::Daemon;
 use crate::{
-    cluster::{self, Change, OrAbsent, Query},
+    cluster::{self, OrAbsent},
     config::{ReleaseId, ReleaseName, RepositoryName},
     manifest::Live,
-    status::{release_resource, repository_resource},
+    status::{WatchEvent, Watcher, repository_resource},
 };
 
-/// A new value asks the replica that holds the Lease to fetch.
-const PROMPT: &str = "moorline.dev/fetch";
+/// A new value of this annotation asks the replica that holds the Lease to fetch.
+const FETCH_ANNOTATION: &str = "moorline.dev/fetch";
 
 pub enum StatusEvent {
-    /// Its metadata, or `None` if it is not there.
-    Repository(Option<Live>),
-    ReleaseGone(ReleaseName),
-    /// All of the repository's that are there.
-    Releases(BTreeSet<ReleaseName>),
+    /// With the object's metadata, whose annotations hold the requests.
+    RepositoryChanged(Live),
+    RepositoryMissing,
+    ReleaseDeleted(ReleaseName),
+    /// The repository's releases that have a `Release` object.
+    ReleasesListed(BTreeSet<ReleaseName>),
 }
 
 #[derive(Default)]
-pub struct StatusEvents(Mutex<Seen>);
+pub struct StatusEvents(Mutex<Dispatcher>);
 
 #[derive(Default)]
-struct Seen {
+struct Dispatcher {
+    /// The last observed metadata of each `Repository` object.
     repositories: BTreeMap<RepositoryName, Live>,
-    listeners: BTreeMap<RepositoryName, mpsc::UnboundedSender<StatusEvent>>,
+    subscribers: BTreeMap<RepositoryName, mpsc::UnboundedSender<StatusEvent>>,
 }
 
 impl StatusEvents {
-    /// Starts with the `Repository` object as last seen, which may hold a request already.
+    /// The first event is the `Repository` object as last observed, which may hold a request already.
     pub fn subscribe(&self, name: &RepositoryName) -> mpsc::UnboundedReceiver<StatusEvent> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let mut seen = self.0.lock();
-        seen.listeners.retain(|_, listener| !listener.is_closed());
-        seen.listeners.insert(name.clone(), sender);
-        if let Some(live) = seen.repositories.get(name) {
-            seen.tell(name, StatusEvent::Repository(Some(live.clone())));
+        let mut dispatcher = self.0.lock();
+        dispatcher.subscribers.retain(|_, subscriber| !subscriber.is_closed());
+        dispatcher.subscribers.insert(name.clone(), sender);
+        if let Some(live) = dispatcher.repositories.get(name) {
+            dispatcher.send(name, StatusEvent::RepositoryChanged(live.clone()));
         }
         receiver
     }
 }
 
-impl Seen {
-    fn tell(&self, name: &RepositoryName, event: StatusEvent) {
-        if let Some(listener) = self.listeners.get(name) {
-            listener.send(event).ok();
+impl Dispatcher {
+    fn send(&self, name: &RepositoryName, event: StatusEvent) {
+        if let Some(subscriber) = self.subscribers.get(name) {
+            subscriber.send(event).ok();
         }
     }
 
-    fn put_repository(&mut self, daemon: &Daemon, live: Live) {
-        let Ok(name) = live.name().parse() else { return };
-        let before = self.repositories.insert(RepositoryName::clone(&name), live.clone());
-        let is_prompted = before.is_some_and(|before| before.annotation(PROMPT) != live.annotation(PROMPT));
-        let is_ours = self.listeners.get(&name).is_some_and(|listener| !listener.is_closed());
-        if let Some(repository) = daemon.repository(&name).filter(|_| is_prompted && is_ours) {
-            repository.fetch_trigger.notify_one();
+    fn repository_changed(&mut self, daemon: &Daemon, name: RepositoryName, live: Live) {
+        let before = self.repositories.insert(name.clone(), live.clone());
+        let asks_to_fetch = before
+            .is_some_and(|before| before.annotation(FETCH_ANNOTATION) != live.annotation(FETCH_ANNOTATION));
+        let runs_here = self.subscribers.get(&name).is_some_and(|subscriber| !subscriber.is_closed());
+        if asks_to_fetch
+            && runs_here
+            && let Some(repository) = daemon.repository(&name)
+        {
+            repository.trigger_fetch();
         }
-        self.tell(&name, StatusEvent::Repository(Some(live)));
+        self.send(&name, StatusEvent::RepositoryChanged(live));
     }
 
-    fn keep_repositories(&mut self, exists: impl Fn(&RepositoryName) -> bool) {
+    fn retain_repositories(&mut self, exists: impl Fn(&RepositoryName) -> bool) {
         self.repositories.retain(|name, _| exists(name));
-        for name in self.listeners.keys().filter(|name| !exists(name)) {
-            self.tell(name, StatusEvent::Repository(None));
+        for name in self.subscribers.keys().filter(|name| !exists(name)) {
+            self.send(name, StatusEvent::RepositoryMissing);
         }
     }
 
-    fn list_releases(&self, listed: &[Option<ReleaseId>]) {
-        for name in self.listeners.keys() {
-            let own = listed.iter().flatten().filter(|id| id.repository == *name);
-            self.tell(name, StatusEvent::Releases(own.map(|id| id.name.clone()).collect()));
+    fn releases_listed(&self, listed: &BTreeMap<ReleaseId, ()>) {
+        for name in self.subscribers.keys() {
+            let own = listed.keys().filter(|id| id.repository == *name);
+            self.send(name, StatusEvent::ReleasesListed(own.map(|id| id.name.clone()).collect()));
         }
     }
 }
 
-/// Never ends.
+/// Runs one watch on all `Repository` objects and one on all `Release` objects. Never returns.
 pub async fn follow(daemon: &Daemon) {
-    let (home, seen, unserved) = (&daemon.services.home, &daemon.status_events.0, Notify::new());
-    let query = |resource| Query::new(&resource, Some(&daemon.services.instance)).metadata_only();
-    let (repositories, releases) = (query(repository_resource()), query(release_resource()));
-    let failed = |error: cluster::Error| match error.refusal().map(|refusal| refusal.code) {
-        Some(404) => unserved.notify_one(),
+    let (dispatcher, crd_missing) = (&daemon.status_events.0, Notify::new());
+    let on_error = |error: cluster::Error| match error.refusal().map(|refusal| refusal.code) {
+        Some(404) => crd_missing.notify_one(),
         Some(403) => tracing::warn!(%error, "cannot watch the status objects, so commands go unheard"),
         _ => tracing::debug!(%error, "cannot watch the status objects"),
     };
-    let on_repository = |change: Change<Live>| {
-        let mut seen = seen.lock();
-        match change {
-            Change::Listed(listed, _) => {
-                seen.keep_repositories(|name| listed.iter().any(|live| live.name() == &**name));
-                listed.into_iter().for_each(|live| seen.put_repository(daemon, live));
+    let on_repository = |event: WatchEvent<RepositoryName, Live>| {
+        let mut dispatcher = dispatcher.lock();
+        match event {
+            WatchEvent::Listed(listed) => {
+                dispatcher.retain_repositories(|name| listed.contains_key(name));
+                for (name, live) in listed {
+                    dispatcher.repository_changed(daemon, name, live);
+                }
             }
-            Change::Put(live) => seen.put_repository(daemon, live),
-            Change::Gone(live) => seen.keep_repositories(|name| live.name() != &**name),
-            Change::Failed(error) => failed(error),
-        }
-        ControlFlow::<()>::Continue(())
-    };
-    let on_release = |change: Change<Option<ReleaseId>>| {
-        match change {
-            Change::Listed(listed, _) => seen.lock().list_releases(&listed),
-            Change::Gone(Some(id)) => seen.lock().tell(&id.repository, StatusEvent::ReleaseGone(id.name)),
-            Change::Put(_) | Change::Gone(None) => {}
-            Change::Failed(error) => failed(error),
-        }
-        ControlFlow::<()>::Continue(())
-    };
-    let restore_crds = async {
-        loop {
-            unserved.notified().await;
-            if let Err(error) = daemon.prepare(Some(Instant::now())).await {
-                tracing::warn!(%error, "cannot restore the CRDs of the status objects");
-            }
+            WatchEvent::Changed(name, live) => dispatcher.repository_changed(daemon, name, live),
+            WatchEvent::Deleted(deleted) => dispatcher.retain_repositories(|name| *name != deleted),
+            WatchEvent::Failed(error) => on_error(error),
         }
     };
+    let on_release = |event: WatchEvent<ReleaseId, ()>| match event {
+        WatchEvent::Listed(listed) => dispatcher.lock().releases_listed(&listed),
+        WatchEvent::Changed(..) => {}
+        WatchEvent::Deleted(id) => {
+            dispatcher.lock().send(&id.repository, StatusEvent::ReleaseDeleted(id.name))
+        }
+        WatchEvent::Failed(error) => on_error(error),
+    };
+    let repositories = Watcher::repositories(&daemon.services.home, &daemon.services.instance);
+    let releases = Watcher::releases(&daemon.services.home, &daemon.services.instance);
     tokio::select! {
-        () = home.follow(&repositories, None, |live| live, on_repository) => {}
-        () = home.follow(&releases, None, |live| live.name().replacen('.', "/", 1).parse().ok(), on_release) => {}
-        () = restore_crds => {}
+        () = repositories.follow_metadata(|live| live, on_repository) => {}
+        () = releases.follow_metadata(drop, on_release) => {}
+        () = restore_crds(daemon, &crd_missing) => {}
     }
 }
 
+async fn restore_crds(daemon: &Daemon, crd_missing: &Notify) {
+    loop {
+        crd_missing.notified().await;
+        if let Err(error) = daemon.prepare(Some(Instant::now())).await {
+            tracing::warn!(%error, "cannot restore the CRDs of the status objects");
+        }
+    }
+}
+
+/// Asks the replica that holds the repository's Lease to fetch.
 pub async fn forward_fetch_trigger(daemon: &Daemon, name: &RepositoryName) -> Result<(), cluster::Error> {
     let (resource, client) = (repository_resource(), daemon.services.home.unfenced());
-    let patch = json!({"metadata": {"annotations": {PROMPT: format!("{:016x}", fastrand::u64(..))}}});
+    let patch =
+        json!({"metadata": {"annotations": {FETCH_ANNOTATION: format!("{:016x}", fastrand::u64(..))}}});
     let id = resource.id(&daemon.services.instance, name);
     client.merge_patch(&resource, &id, &patch).await.or_absent().map(drop)
 }

@@ -29,8 +29,13 @@ pub struct TrackedFolder {
     file_versions: Mutex<HashMap<RepoPath, Option<FileVersion>>>,
 }
 
-/// Inode, length, and the time of the last change, which unlike the modification time cannot be set back.
-type FileVersion = (u64, u64, i64, i64);
+/// What changes when a file is edited. Unlike the modification time, the change time cannot be set back.
+#[derive(Clone, Copy, PartialEq)]
+struct FileVersion {
+    inode: u64,
+    length: u64,
+    change_time: (i64, i64),
+}
 
 impl TrackedFolder {
     pub(super) fn new(
@@ -55,7 +60,11 @@ impl TrackedFolder {
 
     fn version(&self, file: &RepoPath) -> Option<FileVersion> {
         let found = fs::metadata(self.root.join(file.as_str())).ok()?;
-        Some((found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+        Some(FileVersion {
+            inode: found.ino(),
+            length: found.len(),
+            change_time: (found.ctime(), found.ctime_nsec()),
+        })
     }
 }
 

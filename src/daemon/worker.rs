@@ -30,7 +30,13 @@ pub struct Worker {
     running: tokio::sync::Mutex<()>,
     status_was_deleted: AtomicBool,
     /// Who waits for an outcome, and from which round on.
-    waiters: Mutex<Vec<(u64, oneshot::Sender<Outcome>)>>,
+    waiters: Mutex<Vec<Waiter>>,
+}
+
+struct Waiter {
+    /// The first round whose outcome counts.
+    first_round: u64,
+    sender: oneshot::Sender<Outcome>,
 }
 
 impl Worker {
@@ -60,8 +66,9 @@ impl Worker {
             let passed = session.pass(&round, &self.release).await;
             let took = started.elapsed();
             if let Some(outcome) = passed.outcome {
-                for (_, waiter) in self.waiters.lock().extract_if(.., |(from, _)| *from <= round_number) {
-                    waiter.send(outcome.clone()).ok();
+                for waiter in self.waiters.lock().extract_if(.., |waiter| waiter.first_round <= round_number)
+                {
+                    waiter.sender.send(outcome.clone()).ok();
                 }
                 daemon.reporter.finish(outcome, took);
             }
@@ -73,7 +80,7 @@ impl Worker {
     /// The first outcome of round number `round_number` or a later one.
     pub fn outcome_from(&self, round_number: u64) -> oneshot::Receiver<Outcome> {
         let (sender, receiver) = oneshot::channel();
-        self.waiters.lock().push((round_number, sender));
+        self.waiters.lock().push(Waiter { first_round: round_number, sender });
         receiver
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
-use super::{Report, UnknownReason, count, style};
+use super::{Kind, Report, UnknownReason, count, style};
 use crate::plan::{Action, Cause, Health, Outcome, Phase, Step, some_of};
 
 /// The order in which actions are totalled, each with its word before and after it is done.
@@ -62,7 +62,7 @@ pub fn on_release(outcome: &Outcome) -> Vec<(RemarkKind, String)> {
 }
 
 /// What there is to say about a step besides its action and object.
-pub fn on_step(step: &Step, is_preview: bool) -> Vec<String> {
+pub fn on_step(step: &Step, kind: Kind) -> Vec<String> {
     let action = match &step.action {
         Action::Move { from } => Some(format!("from release {from}")),
         Action::Hold(reason) => Some(reason.to_string()),
@@ -79,7 +79,8 @@ pub fn on_step(step: &Step, is_preview: bool) -> Vec<String> {
         (Cause::Drift, fields) => Some(format!("drift: {}", some_of(fields))),
     };
     let restarts = step.restarts.then(|| "restarts its Pods".to_owned());
-    let unverified = step.unverified.as_ref().filter(|_| is_preview).map(|why| format!("unverified: {why}"));
+    let unverified =
+        step.unverified.as_ref().filter(|_| kind != Kind::Deploy).map(|why| format!("unverified: {why}"));
     [action, restarts, drift, unverified].into_iter().flatten().collect()
 }
 

@@ -13,8 +13,7 @@ use crate::{
     config::{ReleaseId, RepositoryName, Window},
     health::Verdict,
     plan::{Phase, Pin, Severity, Suspension},
-    status::{Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
-    sync::ObjectStatus,
+    status::{ObjectHealth, Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
 };
 
 #[derive(Default)]
@@ -22,7 +21,7 @@ pub struct Overview {
     pub repositories: Vec<RepositoryView>,
     pub releases: Vec<ReleaseView>,
     /// Only when one release was asked about.
-    pub objects: Option<Vec<ObjectStatus>>,
+    pub objects: Option<Vec<ObjectHealth>>,
     pub errors: Vec<String>,
 }
 
@@ -50,7 +49,7 @@ pub fn is_settled(status: &ReleaseStatus) -> bool {
 impl Overview {
     pub fn severity(&self) -> Severity {
         let is_unhealthy =
-            |object: &ObjectStatus| !object.hook && !object.stale && health(object).0 == style::BAD;
+            |object: &ObjectHealth| !object.hook && !object.stale && health(object).0 == style::BAD;
         let fine = self.releases.iter().all(|release| is_settled(&release.status))
             && self.repositories.iter().all(|repository| repository.problem().is_none())
             && !self.objects.iter().flatten().any(is_unhealthy);
@@ -77,21 +76,20 @@ impl Overview {
             "WINDOW",
         ];
         page.table(heads, self.releases.iter().map(|release| release.row(now)));
-        let row = |object: &ObjectStatus| {
+        let row = |object: &ObjectHealth| {
             let (style, word, message) = health(object);
-            let role = [(object.hook, "hook"), (object.stale, "left git")].into_iter().find(|(is, _)| *is);
-            [
-                cell(&object.object_ref),
-                (style, word.to_owned()),
-                cell(role.map_or("", |(_, role)| role)),
-                cell(message),
-            ]
+            let role = match (object.hook, object.stale) {
+                (true, _) => "hook",
+                (false, true) => "left git",
+                (false, false) => "",
+            };
+            [cell(&object.object_ref), (style, word.to_owned()), cell(role), cell(message)]
         };
         page.table(["OBJECT", "HEALTH", "NOTE", "MESSAGE"], self.objects.iter().flatten().map(row));
         let outages: Vec<_> =
             self.repositories.iter().filter_map(|it| Some(&it.outage.as_ref()?.message)).collect();
         for release in &self.releases {
-            release.explain(&mut page, outages.contains(&&release.status.message), now);
+            release.explain(&mut page, &outages, now);
         }
         if self.releases.is_empty() {
             page.line(style::PLAIN, "No releases are deployed.");
@@ -111,11 +109,13 @@ impl Overview {
             }
             json
         };
-        let object = |object: &ObjectStatus| {
-            let (mut json, (_, word, message)) =
-                (json::object(&object.object_ref, &object.api_version), health(object));
-            (json["health"], json["message"]) = (word.into(), message.into());
-            (json["hook"], json["stale"]) = (object.hook.into(), object.stale.into());
+        let object = |object: &ObjectHealth| {
+            let (_, word, message) = health(object);
+            let mut json = json::object(&object.object_ref, &object.api_version);
+            json["health"] = word.into();
+            json["message"] = message.into();
+            json["hook"] = object.hook.into();
+            json["stale"] = object.stale.into();
             json
         };
         let release = |release: &ReleaseView| {
@@ -133,7 +133,7 @@ impl Overview {
     }
 }
 
-fn health(object: &ObjectStatus) -> (anstyle::Style, &'static str, &str) {
+fn health(object: &ObjectHealth) -> (anstyle::Style, &'static str, &str) {
     match &object.verdict {
         Some(Verdict::Ready) => (style::GOOD, "Ready", ""),
         Some(Verdict::Progressing(why)) => (style::BAD, "Progressing", why),
@@ -226,8 +226,9 @@ impl ReleaseView {
     }
 
     /// `is_outage_message` means that its message stands under its repository already.
-    fn explain(&self, page: &mut Page, is_outage_message: bool, now: DateTime<Utc>) {
+    fn explain(&self, page: &mut Page, outages: &[&String], now: DateTime<Utc>) {
         let Self { id, status, .. } = self;
+        let is_outage_message = outages.contains(&&status.message);
         let mut add_line = |style, label: &str, text: String| {
             page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
         };

@@ -46,7 +46,7 @@ impl Report<'_> {
                 cell(&outcome.release),
                 action,
                 cell(&step.object_ref),
-                cell(remarks::on_step(step, self.is_preview()).join("; ")),
+                cell(remarks::on_step(step, self.kind).join("; ")),
             ]
         };
         page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.steps().map(row));
@@ -104,7 +104,9 @@ fn diff(page: &mut Page, outcome: &Outcome, step: &Step) {
     page.span(style::STRONG, &format!(" {}", step.object_ref));
     let origin = step.origin.as_ref().map(|origin| format!(", {origin}")).unwrap_or_default();
     page.line(style::FAINT, &format!("  ({}{origin})", outcome.release));
-    remarks::on_step(step, true).iter().for_each(|remark| page.line(style::WARNING, &format!("# {remark}")));
+    remarks::on_step(step, Kind::Preview)
+        .iter()
+        .for_each(|remark| page.line(style::WARNING, &format!("# {remark}")));
     for line in hunks.lines() {
         let style = match line.bytes().next() {
             Some(b'+') => style::GOOD,

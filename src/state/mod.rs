@@ -34,10 +34,6 @@ pub enum Error {
          or for an incident `moorline suspend` the release and use `sync --override`"
     )]
     Held { lease: String, holder: String },
-    #[error(
-        "the daemon's answer cannot be read, so it is of another version; see `moorline status` for what it did"
-    )]
-    UnreadableAnswer,
 }
 
 impl From<cluster::Error> for Error {

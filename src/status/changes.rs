@@ -39,18 +39,17 @@ pub(super) fn since(
     outcome: &Outcome,
     record: &Record,
 ) -> Vec<StateChange> {
-    let (mut result, mut pending) =
-        (rollout_result(earlier, status, outcome, record), earlier.pending_commits.clone());
+    let mut result = rollout_result(earlier, status, outcome, record);
+    let mut pending = earlier.pending_commits.clone();
     let held = newly_held(earlier, status, outcome);
     if let Some(result) = result.as_mut().filter(|_| status.held == 0) {
         result.include_pending(&std::mem::take(&mut pending));
     }
     if let Some(commit) = held.as_ref().and_then(|held| held.commit.as_ref()) {
         // A pipeline that reads the status must not see it green in between.
-        result
-            .iter_mut()
-            .filter(|it| it.kind == Deployed)
-            .for_each(|it| it.status_commits.retain(|own| own != commit));
+        if let Some(result) = result.as_mut().filter(|result| result.kind == Deployed) {
+            result.status_commits.retain(|own| own != commit);
+        }
         if !pending.contains(commit) && pending.len() < MAX_PENDING {
             pending.push(commit.clone());
         }

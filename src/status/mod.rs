@@ -3,16 +3,24 @@
 mod answer;
 mod changes;
 mod definitions;
+mod kinds;
+mod object_health;
 mod objects;
 mod outage;
+mod read;
+mod watch;
 mod writer;
 
 pub use answer::Answer;
 pub use changes::StateChange;
 pub use definitions::{Missing, definitions, prepare_cluster};
+pub use kinds::{ReleaseObject, RepositoryObject, StatusObject, release_resource, repository_resource};
+pub use object_health::ObjectHealth;
 pub use objects::{ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
 pub use outage::Outage;
-pub use writer::{StatusObject, StatusWriter, release_resource, repository_resource};
+pub use read::{Releases, Repositories, list_releases, list_repositories, read_release};
+pub use watch::{Cache, WatchEvent, Watcher};
+pub use writer::StatusWriter;
 
 use crate::{cluster, config::Namespace};
 

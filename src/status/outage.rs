@@ -7,11 +7,7 @@ use super::{
     ReleaseStatus,
     objects::{ConditionStatus, ConditionType},
 };
-use crate::{
-    config::RepositoryName,
-    plan::Phase,
-    state::{Holder, LeaseView},
-};
+use crate::{config::RepositoryName, plan::Phase};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Outage {
@@ -39,27 +35,23 @@ impl OutageReason {
 }
 
 impl Outage {
-    /// `None` if a daemon runs the repository, or if neither the caller nor the Lease expects one.
-    pub fn of_daemon(
-        name: &RepositoryName,
-        is_expected: bool,
-        lease: Option<&LeaseView>,
-        now: DateTime<Utc>,
-    ) -> Option<Self> {
-        let holder = lease.and_then(|lease| lease.holder_at(now));
-        let since = lease.and_then(|lease| lease.daemon_seen).map(|time| time.trunc_subsecs(0));
-        if holder == Some(Holder::Daemon) || (!is_expected && since.is_none()) {
-            return None;
-        }
-        let what = match since {
-            Some(since) => format!("no daemon has run {name} since {}", rfc3339(since)),
-            None => format!("no daemon runs {name}"),
+    /// No daemon runs the repository, and nobody holds its Lease. `since` is when a daemon last did.
+    pub fn of_daemon(name: &RepositoryName, since: Option<DateTime<Utc>>) -> Self {
+        Self::no_daemon(name, since, "start one, or run `moorline sync` if that deploys it from now on")
+    }
+
+    /// No daemon runs the repository, and a command holds its Lease.
+    pub fn of_daemon_during_command(name: &RepositoryName, since: Option<DateTime<Utc>>) -> Self {
+        Self::no_daemon(name, since, "a command holds its Lease")
+    }
+
+    fn no_daemon(name: &RepositoryName, since: Option<DateTime<Utc>>, hint: &str) -> Self {
+        let since = since.map(|time| time.trunc_subsecs(0));
+        let message = match since {
+            Some(since) => format!("no daemon has run {name} since {}; {hint}", rfc3339(since)),
+            None => format!("no daemon runs {name}; {hint}"),
         };
-        let message = match holder {
-            Some(_) => format!("{what}; a command holds its Lease"),
-            None => format!("{what}; start one, or run `moorline sync` if that deploys it from now on"),
-        };
-        Some(Self { reason: OutageReason::NoDaemon, since, message })
+        Self { reason: OutageReason::NoDaemon, since, message }
     }
 
     /// Of the cluster that holds the state.
@@ -87,31 +79,4 @@ impl Outage {
 
 fn rfc3339(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
-}
-
-#[cfg(test)]
-mod tests {
-    use chrono::TimeDelta;
-    use serde_json::json;
-
-    use super::*;
-    use crate::manifest::Live;
-
-    #[test]
-    fn a_daemon_is_missed_only_where_one_is_expected_and_does_not_renew() {
-        let (name, renewed) = ("prod".parse().unwrap(), "2030-01-01T00:00:00Z");
-        let judge = |is_expected, holder: Option<&str>, seconds| {
-            let lease = |holder| Live(json!({"spec": {"holderIdentity": holder, "renewTime": renewed}}));
-            let now = renewed.parse::<DateTime<Utc>>().unwrap() + TimeDelta::seconds(seconds);
-            let lease = holder.map(|holder| LeaseView::read(&lease(holder)));
-            Outage::of_daemon(&name, is_expected, lease.as_ref(), now).map(|outage| outage.message)
-        };
-        assert_eq!(judge(true, Some("daemon/a/1/0"), 16), None);
-        assert!(judge(false, Some("daemon/a/1/0"), 21).unwrap().contains(renewed));
-        assert!(judge(true, Some("command/a/1/0"), 1).unwrap().contains("a command holds"));
-        assert!(judge(true, Some(""), 1).is_some() && judge(true, None, 1).is_some());
-        for holder in [None, Some(""), Some("command/a/1/0")] {
-            assert_eq!(judge(false, holder, 600), None);
-        }
-    }
 }

@@ -1,40 +1,27 @@
 //! Publishing status objects and Events. Nothing depends on them, so a failure here fails no deploy.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Error, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StateChange, changes,
-    prepare_cluster,
+    Error, ReleaseObject, ReleaseStatus, ReleaseSummary, RepositoryObject, RepositoryStatus,
+    RepositorySummary, StateChange, StatusObject, changes,
+    kinds::{release_object_name, uid_and_generation},
+    list_releases, prepare_cluster,
+    read::read_repository,
+    release_resource, repository_resource,
 };
 use crate::{
-    cluster::{self, Client, Query, Resource, kinds},
-    config::{Namespace, NotificationEvent, Reference, ReleaseId, ReleaseName, RepositoryName},
-    manifest::{Live, labels},
+    cluster::{self, Client, Resource, kinds},
+    config::{Namespace, NotificationEvent, Reference, ReleaseName, RepositoryName},
+    manifest::labels,
     plan::{Gate, Outcome, Record},
     release::{Commit, Identity},
 };
-
-pub fn release_resource() -> Arc<Resource> {
-    Resource::known("moorline.dev/v1", "Release", "releases", true)
-}
-
-pub fn repository_resource() -> Arc<Resource> {
-    Resource::known("moorline.dev/v1", "Repository", "repositories", true)
-}
-
-/// A status object as last read or written.
-#[derive(Clone, Debug, Default)]
-pub struct StatusObject<Summary, Status> {
-    pub summary: Summary,
-    pub status: Status,
-    /// The object's UID and generation; `None` if the cluster does not have it.
-    stored: Option<(String, u64)>,
-}
 
 /// One repository's status objects.
 pub struct StatusWriter {
@@ -43,23 +30,8 @@ pub struct StatusWriter {
     name: RepositoryName,
     /// Without it the board is kept in memory only, as for a dry run.
     writes: bool,
-    releases: Mutex<BTreeMap<ReleaseName, StatusObject<ReleaseSummary, ReleaseStatus>>>,
-    repository: Mutex<StatusObject<RepositorySummary, RepositoryStatus>>,
-}
-
-impl<Summary: Default + DeserializeOwned, Status: Default + DeserializeOwned> StatusObject<Summary, Status> {
-    /// Anyone may have edited it, so what does not parse counts as empty.
-    pub fn read(live: &Live) -> Self {
-        Self {
-            summary: Summary::deserialize(&live.0["spec"]).unwrap_or_default(),
-            status: Status::deserialize(&live.0["status"]).unwrap_or_default(),
-            stored: Some(identity(live)),
-        }
-    }
-}
-
-fn identity(live: &Live) -> (String, u64) {
-    (live.uid().to_owned(), live.metadata()["generation"].as_u64().unwrap_or(1))
+    releases: Mutex<BTreeMap<ReleaseName, ReleaseObject>>,
+    repository: Mutex<RepositoryObject>,
 }
 
 impl StatusWriter {
@@ -68,45 +40,18 @@ impl StatusWriter {
         Self { client, namespace, name, writes, releases: Mutex::default(), repository: Mutex::default() }
     }
 
-    /// The `Release` objects of one repository, or of all. A cluster without the CRD has none.
-    pub async fn read_releases(
-        client: &Client,
-        namespace: &Namespace,
-        repository: Option<&RepositoryName>,
-    ) -> Result<BTreeMap<ReleaseId, StatusObject<ReleaseSummary, ReleaseStatus>>, cluster::Error> {
-        let selector = repository.map(|name| format!("{}={name}", labels::REPOSITORY)).unwrap_or_default();
-        let query = Query::new(&release_resource(), Some(namespace)).labelled(selector);
-        let reduce =
-            |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, StatusObject::read(&live)));
-        match client.list_reduced(&query, reduce).await {
-            Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
-            listed => Ok(listed?.0.into_iter().flatten().collect()),
-        }
-    }
-
-    pub async fn read_repository(
-        client: &Client,
-        namespace: &Namespace,
-        name: &RepositoryName,
-    ) -> Result<StatusObject<RepositorySummary, RepositoryStatus>, cluster::Error> {
-        match client.get(&repository_resource(), &repository_resource().id(namespace, name)).await {
-            Err(error) if error.has_code(404) => Ok(StatusObject::default()),
-            read => Ok(read?.as_ref().map(StatusObject::read).unwrap_or_default()),
-        }
-    }
-
     /// Learns what is published, so that only changes are written.
     pub async fn load(&self) -> Result<(), Error> {
         let (releases, repository) = tokio::try_join!(
-            Self::read_releases(&self.client, &self.namespace, Some(&self.name)),
-            Self::read_repository(&self.client, &self.namespace, &self.name)
+            list_releases(&self.client, &self.namespace, Some(&self.name)),
+            read_repository(&self.client, &self.namespace, &self.name)
         )?;
         *self.releases.lock() = releases.into_iter().map(|(id, object)| (id.name, object)).collect();
         *self.repository.lock() = repository;
         Ok(())
     }
 
-    pub fn releases(&self) -> BTreeMap<ReleaseName, StatusObject<ReleaseSummary, ReleaseStatus>> {
+    pub fn releases(&self) -> BTreeMap<ReleaseName, ReleaseObject> {
         self.releases.lock().clone()
     }
 
@@ -114,7 +59,7 @@ impl StatusWriter {
         self.releases.lock().keys().cloned().collect()
     }
 
-    pub fn repository(&self) -> StatusObject<RepositorySummary, RepositoryStatus> {
+    pub fn repository(&self) -> RepositoryObject {
         self.repository.lock().clone()
     }
 
@@ -122,7 +67,9 @@ impl StatusWriter {
     pub fn note_deleted(&self, release: Option<&ReleaseName>) {
         match release {
             Some(release) => {
-                self.releases.lock().get_mut(release).into_iter().for_each(|object| object.stored = None)
+                if let Some(object) = self.releases.lock().get_mut(release) {
+                    object.stored = None;
+                }
             }
             None => self.repository.lock().stored = None,
         }
@@ -141,7 +88,7 @@ impl StatusWriter {
         let mut status = ReleaseStatus::new(outcome, record, objects, &earlier.status.conditions);
         let state_changes = changes::since(&earlier.status, &mut status, outcome, record);
         let mut object = StatusObject { summary, status, stored: None };
-        let object_name = format!("{}.{name}", self.name);
+        let object_name = release_object_name(&self.name, name);
         let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
         if let Some((uid, _)) = &object.stored {
             for change in &state_changes {
@@ -157,7 +104,7 @@ impl StatusWriter {
         let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
         let mut object =
             StatusObject { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
-        let object_name = format!("{}.{release}", self.name);
+        let object_name = release_object_name(&self.name, release);
         let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
         self.releases.lock().insert(release.clone(), object);
         written
@@ -202,7 +149,7 @@ impl StatusWriter {
     pub async fn withdraw(&self, release: Option<&ReleaseName>) -> Result<(), Error> {
         let (resource, name) = match release {
             Some(release) if !self.releases.lock().contains_key(release) => return Ok(()),
-            Some(release) => (release_resource(), format!("{}.{release}", self.name)),
+            Some(release) => (release_resource(), release_object_name(&self.name, release)),
             None => (repository_resource(), self.name.to_string()),
         };
         if self.writes
@@ -261,12 +208,12 @@ impl StatusWriter {
                 let mut whole = body.clone();
                 whole["metadata"]["labels"] = json!({labels::REPOSITORY: self.name});
                 whole["spec"] = json!(object.summary);
-                identity(&self.client.apply(resource, &id, &whole).await?.live)
+                uid_and_generation(&self.client.apply(resource, &id, &whole).await?.live)
             }
         };
         body["status"] = json!(object.status);
         body["status"]["observedGeneration"] = generation.into();
-        Ok(identity(&self.client.apply_status(resource, &id, &body).await?))
+        Ok(uid_and_generation(&self.client.apply_status(resource, &id, &body).await?))
     }
 
     async fn record_event(&self, object_name: &str, uid: &str, change: &StateChange) {

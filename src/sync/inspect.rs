@@ -3,30 +3,15 @@
 use std::sync::Arc;
 
 use super::{Error, Services, concurrently, index::Kinds};
-use crate::{
-    config::ReleaseId,
-    health::Verdict,
-    plan::{EntryState, ObjectRef},
-    state::Store,
-};
+use crate::{config::ReleaseId, health::Verdict, plan::EntryState, state::Store, status::ObjectHealth};
 
-pub struct ObjectStatus {
-    pub object_ref: ObjectRef,
-    pub api_version: Arc<str>,
-    /// `None` if the object is missing.
-    pub verdict: Option<Verdict>,
-    pub hook: bool,
-    /// It has left git, and has not been pruned yet.
-    pub stale: bool,
-}
-
-pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Vec<ObjectStatus>, Error> {
+pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Vec<ObjectHealth>, Error> {
     let store = Store::new(services.home.clone(), services.instance.clone(), release.repository.clone());
     let state = store.load_release(&release.name).await?;
     let mut objects: Vec<_> = (state.inventory.iter())
         .map(|(object_ref, entry)| {
             let (hook, stale) = (entry.entry_state.is_hook(), entry.entry_state == EntryState::Leaving);
-            ObjectStatus {
+            ObjectHealth {
                 object_ref: object_ref.clone(),
                 api_version: entry.api_version.clone(),
                 verdict: None,
@@ -52,14 +37,14 @@ async fn judge(
     services: &Services,
     release: &ReleaseId,
     record: &crate::plan::Record,
-    objects: &[ObjectStatus],
+    objects: &[ObjectHealth],
 ) -> Result<Vec<Option<Verdict>>, Error> {
     let cluster = objects.first().and_then(|object| object.object_ref.cluster.as_ref());
     let access = services.access(cluster, record.account.as_ref());
     let access = access
         .ok_or_else(|| Error::Declined("its cluster is not in the config; pass --config".to_owned()))?;
     let (discovery, mut kinds) = (access.client.discovery().await?, Kinds::new());
-    for ObjectStatus { object_ref, api_version, .. } in objects {
+    for ObjectHealth { object_ref, api_version, .. } in objects {
         let kind = &object_ref.id.kind;
         if let Some(resource) = discovery.resource(kind, api_version).ok().or(discovery.preferred(kind)) {
             kinds

@@ -49,7 +49,7 @@ mod write;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-pub use inspect::{ObjectStatus, inspect};
+pub use inspect::inspect;
 pub use naming::Naming;
 pub use offline::{Offline, OfflineRelease, Unrendered, render_offline};
 pub use once::{carry_out, once};

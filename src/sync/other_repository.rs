@@ -15,11 +15,10 @@ use super::{
 };
 use crate::{
     config::{ReleaseId, ReleaseName, RepositoryName},
-    control::mailbox::{Mailbox, Reply},
-    manifest::Live,
-    plan::Gate,
+    control::mailbox::{self, Mailbox, Reply},
+    plan::{Failure, Gate, Part, Phase},
     state::{self, Holder, Lease, Store},
-    status::release_resource,
+    status::{ReleaseObject, Watcher, read_release},
 };
 
 const POLL: Duration = Duration::from_secs(5);
@@ -112,11 +111,7 @@ const NOT_READY: &str = "it is not Ready";
 impl Dependency {
     /// The stored state must say that it is deployed. Its status object can only add what has gone wrong since.
     async fn lacking(&self) -> Result<Option<&'static str>, state::Error> {
-        let resource = release_resource();
-        let status = match self.services.home.get(&resource, &self.status_id()).await {
-            Err(error) if error.has_code(404) => None,
-            read => read?,
-        };
+        let status = read_release(&self.services.home, &self.services.instance, &self.id).await?;
         if status.is_some_and(|status| !says_ready(&status)) {
             return Ok(Some(NOT_READY));
         }
@@ -129,7 +124,7 @@ impl Dependency {
     }
 
     /// Its daemon may not have seen yet what was pushed a moment before this release's commit.
-    async fn has_caught_up(&self) -> Result<bool, state::Error> {
+    async fn has_caught_up(&self) -> Result<bool, mailbox::Error> {
         let (home, instance, repository) =
             (&self.services.home, &self.services.instance, &self.id.repository);
         let lease = Lease::new(home, instance, repository, Holder::Command);
@@ -140,15 +135,10 @@ impl Dependency {
         })
     }
 
-    fn status_id(&self) -> crate::manifest::ObjectId {
-        release_resource().id(&self.services.instance, &format!("{}.{}", self.id.repository, self.id.name))
-    }
-
     async fn arrival(self) {
-        let (resource, id) = (release_resource(), self.status_id());
+        let watcher = Watcher::releases(&self.services.home, &self.services.instance);
         loop {
-            let turns_ready = |status: Option<&Live>| status.is_some_and(says_ready).then_some(());
-            self.services.home.wait_for(&resource, &id, turns_ready).await.ok();
+            watcher.wait_for_release(&self.id, says_ready).await.ok();
             if matches!(self.lacking().await, Ok(None)) {
                 return;
             }
@@ -157,6 +147,12 @@ impl Dependency {
     }
 }
 
-fn says_ready(status: &Live) -> bool {
-    status.0["status"]["phase"] == "Ready"
+fn says_ready(release: &ReleaseObject) -> bool {
+    release.status.phase == Phase::Ready
+}
+
+impl From<mailbox::Error> for Stop {
+    fn from(error: mailbox::Error) -> Self {
+        Self::Failed(Failure::new(Part::State, &error, error.is_transient()))
+    }
 }

@@ -6,15 +6,21 @@ use std::{
     time::Duration,
 };
 
-use super::overview::Repositories;
 use crate::{
     config::{Repository, RepositoryName},
     source::{Containment, Sources, identify},
-    status::{RepositoryStatus, RepositorySummary, StatusObject},
+    status::{Repositories, RepositoryObject, StatusObject},
 };
 
 /// For the origin, when the daemon's memory has an answer to fall back on.
 const ORIGIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where to look for a commit's history.
+#[derive(Clone, Copy, PartialEq)]
+enum Lookup {
+    Checkout,
+    CheckoutAndOrigin,
+}
 
 pub struct Ancestry<'a> {
     sources: &'a Sources,
@@ -40,7 +46,8 @@ impl<'a> Ancestry<'a> {
         let mut with_commit = BTreeSet::new();
         for (name, repository) in all {
             let may_be_ours = own.as_ref().is_none_or(|own| *own == repository.summary.origin);
-            if self.has_commit(repository, may_be_ours).await {
+            let lookup = if may_be_ours { Lookup::CheckoutAndOrigin } else { Lookup::Checkout };
+            if self.has_commit(repository, lookup).await {
                 with_commit.insert(name.clone());
             }
         }
@@ -55,8 +62,8 @@ impl<'a> Ancestry<'a> {
 
     async fn has_commit(
         &mut self,
-        StatusObject { summary, status, .. }: &StatusObject<RepositorySummary, RepositoryStatus>,
-        asks_origin: bool,
+        StatusObject { summary, status, .. }: &RepositoryObject,
+        lookup: Lookup,
     ) -> bool {
         let Some(head) = status.commit.as_ref().map(|commit| &commit.id) else { return false };
         if head.starts_with(self.commit) {
@@ -67,7 +74,7 @@ impl<'a> Ancestry<'a> {
         let was_seen = status.earlier_commits.iter().any(|seen| seen.starts_with(self.commit));
         let mut answer =
             self.sources.contains(&self.checkout, head, self.commit).await.unwrap_or(Containment::Unknown);
-        if answer == Containment::Unknown && asks_origin {
+        if answer == Containment::Unknown && lookup == Lookup::CheckoutAndOrigin {
             let reference = summary.reference.as_ref().and_then(|text| text.parse().ok());
             let asked = self.sources.origin_contains(&self.checkout, reference, head, self.commit);
             let result = if was_seen {

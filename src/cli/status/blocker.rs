@@ -4,14 +4,11 @@ use std::collections::BTreeSet;
 
 use chrono::Utc;
 
-use super::overview::Releases;
 use crate::{
     config::{ReleaseId, Window},
     plan::Phase,
-    status::{ReleaseStatus, ReleaseSummary, StatusObject},
+    status::{ReleaseObject, Releases, StatusObject},
 };
-
-type Release = StatusObject<ReleaseSummary, ReleaseStatus>;
 
 /// The release and what stops it, in words.
 pub fn blocker(all: &Releases, id: &ReleaseId) -> Option<String> {
@@ -38,7 +35,7 @@ pub fn blocker(all: &Releases, id: &ReleaseId) -> Option<String> {
 }
 
 /// Held deletes do not count, as they leave a release Ready for its dependants.
-fn is_blocked(StatusObject { summary, status, .. }: &Release) -> bool {
+fn is_blocked(StatusObject { summary, status, .. }: &ReleaseObject) -> bool {
     let is_outage =
         || status.conditions.iter().any(|it| matches!(&*it.reason, "ClusterFailed" | "StateFailed"));
     match status.phase {

@@ -2,18 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use super::{ancestry::Ancestry, overview::Repositories};
+use super::ancestry::Ancestry;
 use crate::{
     cli::names,
     config::RepositoryName,
     plan::some_of,
     report::short,
     state::Error,
-    status::{StatusObject, StatusWriter},
+    status::{Repositories, StatusObject, list_releases},
     sync::Services,
 };
 
 type Names = BTreeSet<RepositoryName>;
+
+pub enum CommitState {
+    /// Every repository that must have the commit has it. These are the ones that do.
+    Reached(Names),
+    /// Describes what is still awaited.
+    Pending(String),
+}
 
 pub struct CommitCheck<'a> {
     services: &'a Services,
@@ -28,18 +35,20 @@ impl<'a> CommitCheck<'a> {
     }
 
     /// The repositories that have the commit once all that must have it do, or else what is awaited.
-    pub async fn check(&mut self, all: &Repositories) -> Result<Result<Names, String>, Error> {
+    pub async fn check(&mut self, all: &Repositories) -> Result<CommitState, Error> {
         let selected = self.selected(all).await?;
         let with_commit = self.ancestry.with_commit(&selected).await;
         let behind = self.behind(&selected, &with_commit).await?;
         if behind.is_empty() && !with_commit.is_empty() {
-            return Ok(Ok(with_commit));
+            return Ok(CommitState::Reached(with_commit));
         }
         let missing_repository_note =
             self.release.map(|typed| missing_repository_note(all, typed)).unwrap_or_default();
         let (commit, current_commits, failure_note) =
             (short(self.commit), current_commits(&selected, &behind), self.ancestry.failure_note());
-        Ok(Err(format!("commit {commit}{missing_repository_note}{current_commits}{failure_note}")))
+        Ok(CommitState::Pending(format!(
+            "commit {commit}{missing_repository_note}{current_commits}{failure_note}"
+        )))
     }
 
     /// RELEASE's repository. A bare name that none has yet may come with the commit, to any.
@@ -50,8 +59,7 @@ impl<'a> CommitCheck<'a> {
             selected.retain(|name, _| &**name == repository);
             return Ok(selected);
         }
-        let releases =
-            StatusWriter::read_releases(&self.services.home, &self.services.instance, None).await?;
+        let releases = list_releases(&self.services.home, &self.services.instance, None).await?;
         let owners: Names = releases
             .into_keys()
             .filter(|id| names::matches_name(id, typed))
@@ -67,8 +75,7 @@ impl<'a> CommitCheck<'a> {
         let refs: BTreeSet<_> = with_commit.iter().map(followed).collect();
         let mut behind = Names::new();
         for name in all.keys().filter(|name| !with_commit.contains(name) && refs.contains(&followed(name))) {
-            let releases =
-                StatusWriter::read_releases(&self.services.home, &self.services.instance, Some(name)).await?;
+            let releases = list_releases(&self.services.home, &self.services.instance, Some(name)).await?;
             if releases.values().any(|release| release.summary.drift_schedule.is_some()) {
                 behind.insert(name.clone());
             }

@@ -6,17 +6,17 @@ mod commit;
 mod outages;
 mod overview;
 mod wait;
-mod watch;
 
 use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use clap::builder::BoolishValueParser;
 
-pub(super) use self::overview::repositories;
 use super::{Error, Format, Global, names, output};
 use crate::{
+    config::ReleaseId,
     plan::Severity,
+    report::Overview,
     sync::{self, Services},
 };
 
@@ -78,20 +78,7 @@ impl Args {
         if let Some(typed) = &self.release {
             let known = overview.releases.iter().map(|release| release.id.clone()).collect();
             match names::pick(&known, typed, &services.instance) {
-                Ok(id) => {
-                    overview.repositories.retain(|repository| repository.name == id.repository);
-                    overview.releases.retain(|release| release.id == id);
-                    // A pipeline that waits needs no right to read anything but the status objects.
-                    if !self.wait {
-                        match sync::inspect(services, &id).await {
-                            Ok(objects) => overview.objects = Some(objects),
-                            Err(sync::Error::State(error)) if error.is_forbidden() => output::warning(
-                                "its objects are left out: that takes the right to read the state's Secrets",
-                            ),
-                            Err(error) => overview.errors.push(error.to_string()),
-                        }
-                    }
-                }
+                Ok(id) => self.narrow_to(&id, &mut overview, services).await,
                 // The commit that was to bring it has not come.
                 Err(_) if unmet.is_some() => {}
                 Err(error) => return Err(error),
@@ -108,5 +95,22 @@ impl Args {
             (Some(_), None) => Severity::Done,
             (Some(_), Some(_)) => Severity::Unfinished,
         })
+    }
+
+    /// Keeps only one release, and adds its objects.
+    async fn narrow_to(&self, id: &ReleaseId, overview: &mut Overview, services: &Arc<Services>) {
+        overview.repositories.retain(|repository| repository.name == id.repository);
+        overview.releases.retain(|release| release.id == *id);
+        // `--wait` leaves out the objects, so that a pipeline needs rights only to the status objects.
+        if self.wait {
+            return;
+        }
+        match sync::inspect(services, id).await {
+            Ok(objects) => overview.objects = Some(objects),
+            Err(sync::Error::State(error)) if error.is_forbidden() => {
+                output::warning("its objects are left out: that takes the right to read the state's Secrets")
+            }
+            Err(error) => overview.errors.push(error.to_string()),
+        }
     }
 }

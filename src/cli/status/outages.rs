@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use chrono::Utc;
 
-use super::overview::Repositories;
 use crate::{
     cluster::Client,
     config::{Namespace, RepositoryName},
+    daemon::daemon_outage,
     state::{Error, LeaseView},
-    status::Outage,
+    status::{Outage, Repositories},
 };
 
 /// `None` if the user may not list the Leases, which alone tell.
@@ -24,7 +24,7 @@ pub async fn outages(
     };
     let outage_of = |name: &RepositoryName| {
         let is_expected = repositories.get(name).is_some_and(|it| it.status.daemon);
-        Some((name.clone(), Outage::of_daemon(name, is_expected, leases.get(name), Utc::now())?))
+        Some((name.clone(), daemon_outage(name, is_expected, leases.get(name), Utc::now())?))
     };
     Ok(Some(repositories.keys().chain(leases.keys()).filter_map(outage_of).collect()))
 }

@@ -8,48 +8,34 @@ use super::outages::outages;
 use crate::{
     cli::output,
     cluster::Client,
-    config::{Namespace, ReleaseId, RepositoryName},
+    config::{Namespace, ReleaseId, ReleaseName, RepositoryName},
     plan::{Action, Gate, Health, Hold, ObjectRef, Outcome, RolloutState, Step},
     report::{Overview, ReleaseView, RepositoryView},
     state::{Error, ReleaseState, Store},
     status::{
-        ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StatusObject, StatusWriter,
-        repository_resource,
+        Outage, ReleaseObject, ReleaseStatus, ReleaseSummary, Repositories, RepositoryObject, list_releases,
+        list_repositories,
     },
 };
 
-pub type Repositories = BTreeMap<RepositoryName, StatusObject<RepositorySummary, RepositoryStatus>>;
-pub type Releases = BTreeMap<ReleaseId, StatusObject<ReleaseSummary, ReleaseStatus>>;
-
-/// A cluster without the CRD has none.
-pub async fn repositories(client: &Client, state_namespace: &Namespace) -> Result<Repositories, Error> {
-    let query = crate::cluster::Query::new(&repository_resource(), Some(state_namespace));
-    match client
-        .list_reduced(&query, |live| Some((live.name().parse().ok()?, StatusObject::read(&live))))
-        .await
-    {
-        Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
-        listed => Ok(listed?.0.into_iter().flatten().collect()),
-    }
-}
-
 pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overview, Error> {
     let (mut repositories, mut releases, stored) = tokio::try_join!(
-        repositories(client, state_namespace),
-        async { Ok(StatusWriter::read_releases(client, state_namespace, None).await?) },
+        async { Ok(list_repositories(client, state_namespace).await?) },
+        async { Ok(list_releases(client, state_namespace, None).await?) },
         stored_names(client, state_namespace)
     )?;
-    let load = |name: RepositoryName| async {
-        let state = Store::new(client.clone(), state_namespace.clone(), name.clone()).load().await;
-        (name, state)
-    };
+    let store = |name: &RepositoryName| Store::new(client.clone(), state_namespace.clone(), name.clone());
+    let loads = join_all(stored.iter().map(|name| async { store(name).load().await })).await;
     let (mut records, mut errors) = (BTreeMap::new(), Vec::new());
-    for (name, loaded) in join_all(stored.into_iter().map(load)).await {
+    for (name, loaded) in stored.into_iter().zip(loads) {
         // State that cannot be read hides no other repository.
         let Ok((repository, states)) = loaded.inspect_err(|error| errors.push(format!("{name}: {error}")))
         else {
             continue;
         };
+        for error in damage(&store(&name), &states).await {
+            errors.push(format!("{name}: {error}"));
+        }
         let summary = &mut repositories.entry(name.clone()).or_default().summary;
         if summary.origin.is_empty() {
             (summary.origin, summary.path) = (repository.record.origin, repository.record.path);
@@ -66,15 +52,8 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
     for id in releases.keys() {
         repositories.entry(id.repository.clone()).or_default();
     }
-    let outages = outages(client, state_namespace, &repositories).await?.unwrap_or_else(|| {
-        if repositories.values().any(|repository| repository.status.daemon) {
-            output::warning(&format!(
-                "cannot tell whether a daemon keeps this up to date: that takes the right to list Leases in {state_namespace}"
-            ));
-        }
-        BTreeMap::new()
-    });
-    let release = |(id, mut object): (ReleaseId, StatusObject<_, _>)| {
+    let outages = outages_or_warn(client, state_namespace, &repositories).await?;
+    let release = |(id, mut object): (ReleaseId, ReleaseObject)| {
         if let Some(outage) = outages.get(&id.repository) {
             outage.mark_unknown(&mut object.status);
         }
@@ -82,7 +61,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
             records.remove(&id).map(|record| (record.suspension, record.pin)).unwrap_or_default();
         ReleaseView { id, summary: object.summary, status: object.status, suspension, pin }
     };
-    let repository = |(name, it): (_, StatusObject<_, _>)| RepositoryView {
+    let repository = |(name, it): (RepositoryName, RepositoryObject)| RepositoryView {
         outage: outages.get(&name).cloned(),
         name,
         summary: it.summary,
@@ -94,6 +73,28 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
         objects: None,
         errors,
     })
+}
+
+/// `Store::load` only marks a release as damaged. Reading it alone gives the error, which names the Secret.
+async fn damage(store: &Store, states: &BTreeMap<ReleaseName, ReleaseState>) -> Vec<Error> {
+    let damaged = states.iter().filter(|(_, state)| state.is_damaged);
+    let results = join_all(damaged.map(|(release, _)| store.load_release(release))).await;
+    results.into_iter().filter_map(Result::err).collect()
+}
+
+/// Without the right to list Leases there are no known outages, and a warning if a daemon is expected.
+async fn outages_or_warn(
+    client: &Client,
+    state_namespace: &Namespace,
+    repositories: &Repositories,
+) -> Result<BTreeMap<RepositoryName, Outage>, Error> {
+    let outages = outages(client, state_namespace, repositories).await?;
+    if outages.is_none() && repositories.values().any(|repository| repository.status.daemon) {
+        output::warning(&format!(
+            "cannot tell whether a daemon keeps this up to date: that takes the right to list Leases in {state_namespace}"
+        ));
+    }
+    Ok(outages.unwrap_or_default())
 }
 
 /// The state is in Secrets, which someone who may only look has no right to read.

@@ -27,8 +27,12 @@ pub struct Timing {
 
 impl Default for Timing {
     fn default() -> Self {
-        let [call, first_wait, longest_wait, retry_for] = [10, 1, 60, 15 * 60].map(Duration::from_secs);
-        Self { call, first_wait, longest_wait, retry_for }
+        Self {
+            call: Duration::from_secs(10),
+            first_wait: Duration::from_secs(1),
+            longest_wait: Duration::from_secs(60),
+            retry_for: Duration::from_secs(15 * 60),
+        }
     }
 }
 

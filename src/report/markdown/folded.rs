@@ -6,7 +6,7 @@ use super::{
     Entry, SECTION_BYTES,
     quote::{LONGEST_SPAN, clipped, code, fence, html},
 };
-use crate::report::{count, printable, remarks, unified};
+use crate::report::{Kind, count, printable, remarks, unified};
 
 /// How much of a long line's start is shown, and how much before its first change.
 const CONTEXT: usize = 80;
@@ -17,7 +17,7 @@ pub fn folded((outcome, step): Entry) -> String {
     let mut text = format!(
         "<details><summary>{action} <code>{object_ref}</code> in <code>{release}</code></summary>\n\n"
     );
-    for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, true)) {
+    for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, Kind::Preview)) {
         text += &format!("- {}\n", code(&note));
     }
     let (hunks, mut shown) = (unified(step), String::new());

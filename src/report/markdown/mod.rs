@@ -41,11 +41,21 @@ impl Report<'_> {
             }
         }
         comment.section("Errors", errors, SECTION_BYTES);
-        comment.section("Deletions that cannot be listed", self.unknown_items(true), SECTION_BYTES);
+        let (unknown_deletions, unknown_changes): (Vec<_>, Vec<_>) =
+            self.unknown().iter().partition(|unknown| unknown.why.hides_deletions());
+        comment.section(
+            "Deletions that cannot be listed",
+            unknown_deletions.into_iter().map(unknown_item),
+            SECTION_BYTES,
+        );
         let removals =
             Removals::within(comment.room(), self.steps().filter(|(_, step)| removes(step)).collect());
         comment.add("Deletions, holds and replacements", &removals.text);
-        comment.section("Other changes that cannot be listed", self.unknown_items(false), SECTION_BYTES);
+        comment.section(
+            "Other changes that cannot be listed",
+            unknown_changes.into_iter().map(unknown_item),
+            SECTION_BYTES,
+        );
         let restarts = self.steps().filter(|(_, step)| step.restarts && !removes(step));
         comment.section(
             "Workloads that will restart",
@@ -64,13 +74,6 @@ impl Report<'_> {
             );
         }
         comment.0
-    }
-
-    fn unknown_items(&self, deletions: bool) -> impl Iterator<Item = String> {
-        let chosen = self.unknown().iter().filter(move |it| it.why.hides_deletions() == deletions);
-        chosen.map(|Unknown { release, why }| {
-            format!("- **{}** in {}: {}\n", why.label(), code(&release.to_string()), code(&why.to_string()))
-        })
     }
 
     fn scope(&self) -> String {
@@ -95,6 +98,10 @@ impl Report<'_> {
             }
         }
     }
+}
+
+fn unknown_item(Unknown { release, why }: &Unknown) -> String {
+    format!("- **{}** in {}: {}\n", why.label(), code(&release.to_string()), code(&why.to_string()))
 }
 
 fn removes(step: &Step) -> bool {

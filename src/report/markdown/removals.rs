@@ -75,6 +75,12 @@ fn is_held(step: &Step) -> bool {
 fn fitting<'a>(names: &[&'a str], room: usize) -> Vec<&'a str> {
     let all = names.join(" ");
     let mut room = room.saturating_sub(span(&all).len() - printable(&all).len());
-    let fits = |name: &&str| room.checked_sub(printable(name).len() + 1).map(|left| room = left).is_some();
-    names.iter().copied().filter(fits).collect()
+    let mut fitting = Vec::new();
+    for name in names {
+        if let Some(left) = room.checked_sub(printable(name).len() + 1) {
+            room = left;
+            fitting.push(*name);
+        }
+    }
+    fitting
 }

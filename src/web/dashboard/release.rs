@@ -10,9 +10,10 @@ use chrono::{SubsecRound, Utc};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{ApiError, Daemon, list::Statuses};
+use super::{ApiError, Dashboard, statuses::Statuses};
 use crate::{
     config::ReleaseId,
+    daemon::Daemon,
     plan::{Drift, Record},
     report,
     state::Store,
@@ -22,17 +23,18 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(30);
 
 pub(super) async fn serve(
-    State(daemon): State<Arc<Daemon>>,
+    State(dashboard): State<Arc<Dashboard>>,
     Path(route): Path<(String, String)>,
 ) -> Result<Json<Value>, ApiError> {
-    let statuses = Statuses::of(&daemon).await;
+    let daemon = &dashboard.daemon;
+    let statuses = Statuses::of(&dashboard).await;
     let id = statuses.find(&route)?;
     if let Some(outage) = daemon.connectivity.cluster_outage() {
         return Err(ApiError::unavailable(outage.message));
     }
     let (object, record) = &statuses.releases[&id];
     let both = async {
-        tokio::join!(self::record(&daemon, &id, record.clone()), sync::inspect(&daemon.services, &id))
+        tokio::join!(self::record(daemon, &id, record.clone()), sync::inspect(&daemon.services, &id))
     };
     let (record, objects) = timeout(DEADLINE, both)
         .await
@@ -58,7 +60,7 @@ pub(super) async fn serve(
     body["holds"] = json!(object.status.holds);
     body["waits"] = json!(object.status.waits);
     body["drift"] = json!(object.status.drift);
-    body["repairs"] = repairs(&daemon, &id);
+    body["repairs"] = repairs(daemon, &id);
     body["revisions"] = report::history::json(&id, &record)["releases"][0]["revisions"].take();
     body["errors"] = errors;
     Ok(Json(body))

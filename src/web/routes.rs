@@ -9,14 +9,17 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
-use tokio::net::TcpListener;
 
-use super::{Daemon, dashboard, server, webhook};
+use super::{
+    dashboard::{self, Access},
+    webhook,
+};
+use crate::daemon::Daemon;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn serve(daemon: &Arc<Daemon>, listener: TcpListener) {
-    server::serve(listener, open_routes().with_state(daemon.clone()).merge(dashboard::routes(daemon))).await
+pub fn all(daemon: &Arc<Daemon>, access: Access) -> Router {
+    open_routes().with_state(daemon.clone()).merge(dashboard::routes(daemon.clone(), access))
 }
 
 /// These need no token on any address: they show no object, and a webhook carries its own proof.
@@ -37,6 +40,6 @@ async fn readiness(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
-    let page = daemon.reporter.metrics.page(&daemon);
+    let page = daemon.metrics_page();
     page.map(|page| ([(header::CONTENT_TYPE, OPEN_METRICS)], page)).or(Err(StatusCode::INTERNAL_SERVER_ERROR))
 }

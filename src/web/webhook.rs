@@ -12,8 +12,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::Daemon;
-use crate::config::Secret;
+use crate::{config::Secret, daemon::Daemon};
 
 /// For repositories that have no `webhookSecret`.
 const SHARED_SECRET: &str = "MOORLINE_WEBHOOK_SECRET";
@@ -60,7 +59,7 @@ pub async fn receive(
         tracing::debug!(repository = name, "refused a webhook");
         return Err(UNAUTHORIZED);
     }
-    repository.fetch_trigger.notify_one();
+    repository.trigger_fetch();
     Ok((StatusCode::ACCEPTED, "fetching\n"))
 }
 

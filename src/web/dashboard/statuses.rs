@@ -5,27 +5,19 @@ use std::{
     sync::Arc,
 };
 
-use axum::{
-    extract::State,
-    response::{IntoResponse, Response},
-};
 use chrono::{DateTime, Utc};
-use http::{HeaderMap, StatusCode, header};
+use http::StatusCode;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{
-    ApiError, Daemon,
-    status_cache::{ReleaseObject, RepositoryObject},
-};
+use super::{ApiError, Dashboard};
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, RepositoryName},
-    daemon::overview::RepositoryView,
-    manifest::Digest,
+    daemon::{Daemon, RepositoryView},
     plan::{Phase, Record},
     release::Resolved,
     report,
-    status::Outage,
+    status::{Outage, ReleaseObject, RepositoryObject},
 };
 
 pub struct Statuses {
@@ -56,58 +48,25 @@ pub struct Entry<'a> {
     drifted: bool,
 }
 
-#[derive(Serialize)]
-struct Body<'a> {
-    repositories: Value,
-    releases: Vec<Entry<'a>>,
-    #[serde(rename = "dryRun")]
-    dry_run: bool,
-    errors: Vec<Value>,
-}
-
-pub(super) async fn serve(
-    State(daemon): State<Arc<Daemon>>,
-    headers: HeaderMap,
-) -> Result<Response, ApiError> {
-    let statuses = Statuses::of(&daemon).await;
-    let entries =
-        statuses.releases.iter().map(|(id, (object, record))| statuses.entry(id, object, record.as_deref()));
-    let body = Body {
-        repositories: statuses.repositories_json(),
-        releases: entries.collect(),
-        dry_run: daemon.options.preview,
-        errors: statuses.problem.iter().map(|message| json!({"message": message})).collect(),
-    };
-    let body = serde_json::to_string(&body).map_err(ApiError::unavailable)?;
-    let tag = format!("\"{}\"", Digest::of(&body));
-    // A proxy that compresses marks the tag as weak.
-    let is_known =
-        headers.get(header::IF_NONE_MATCH).is_some_and(|known| known.as_bytes().ends_with(tag.as_bytes()));
-    let tag = [(header::ETAG, tag)];
-    Ok(match is_known {
-        true => (StatusCode::NOT_MODIFIED, tag).into_response(),
-        false => (tag, [(header::CONTENT_TYPE, "application/json")], body).into_response(),
-    })
-}
-
 impl Statuses {
-    pub async fn of(daemon: &Daemon) -> Self {
-        let tables = daemon.dashboard.status_cache.tables(&daemon.services).await;
+    pub async fn of(dashboard: &Dashboard) -> Self {
+        let daemon = &dashboard.daemon;
+        let caches = dashboard.status_cache.get(&daemon.services).await;
         let own = daemon.overview.read(|views| {
             let copy =
                 |view: &RepositoryView| (view.identity.clone(), view.session.clone(), view.problem.clone());
             views.values().map(copy).collect::<Vec<_>>()
         });
-        let (repositories, releases) = (tables.repositories.borrow(), tables.releases.borrow());
+        let (repositories, releases) = (caches.repositories.borrow(), caches.releases.borrow());
         let runs_here = |name: &RepositoryName| {
             own.iter().any(|(identity, session, _)| identity.name == *name && session.is_some())
         };
         // A dry run knows nothing of health, so what the real daemon has published comes first.
         let others =
-            releases.rows.iter().filter(|(id, _)| daemon.options.preview || !runs_here(&id.repository));
+            releases.objects.iter().filter(|(id, _)| daemon.options.preview || !runs_here(&id.repository));
         let problem = releases.problem.as_ref().or(repositories.problem.as_ref());
         let mut statuses = Self {
-            repositories: repositories.rows.clone(),
+            repositories: repositories.objects.clone(),
             releases: others.map(|(id, object)| (id.clone(), (object.clone(), None))).collect(),
             problem: problem.map(|problem| format!("what other replicas run may be out of date: {problem}")),
             outages: BTreeMap::new(),
@@ -189,7 +148,7 @@ impl Statuses {
         }
     }
 
-    fn repositories_json(&self) -> Value {
+    pub fn repositories_json(&self) -> Value {
         let view = |(name, it): (&RepositoryName, &RepositoryObject)| report::RepositoryView {
             name: name.clone(),
             summary: it.summary.clone(),

@@ -1,0 +1,58 @@
+//! The services for previews, which the dashboard and commands without the right to Secrets ask for.
+
+use std::{path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+
+use crate::{
+    cluster::Address,
+    config::{Config, Namespace},
+    sync::{self, Services},
+};
+
+/// Requests in flight; the deploys matter more.
+const CONCURRENCY: usize = 8;
+
+pub struct Previews {
+    address: Address,
+    state_namespace: Namespace,
+    cache_dir: PathBuf,
+    config: Mutex<Config>,
+    /// One at a time, however many people look.
+    running: tokio::sync::Mutex<()>,
+}
+
+impl Previews {
+    pub fn new(engine: &sync::Settings) -> Self {
+        Self {
+            address: engine.address.clone(),
+            state_namespace: engine.instance.clone(),
+            cache_dir: engine.cache_dir.clone(),
+            config: Mutex::default(),
+            running: Default::default(),
+        }
+    }
+
+    pub fn reconfigure(&self, config: &Config) {
+        config.clone_into(&mut self.config.lock());
+    }
+
+    /// Waits for the preview under way. The next one waits until the guard is dropped.
+    pub async fn acquire(&self) -> (Arc<Services>, tokio::sync::MutexGuard<'_, ()>) {
+        let running = self.running.lock().await;
+        (self.services(), running)
+    }
+
+    /// Apart from the daemon's, so that a preview reaches no metric or notification, and starts no watch.
+    fn services(&self) -> Arc<Services> {
+        let settings = sync::Settings {
+            address: self.address.clone(),
+            instance: self.state_namespace.clone(),
+            cache_dir: self.cache_dir.clone(),
+            concurrency: CONCURRENCY,
+            daemon: false,
+            progress: Arc::new(|_, _| ()),
+        };
+        Services::new(settings, &self.config.lock())
+    }
+}
