@@ -26,13 +26,13 @@ pub fn start(format: LogFormat, level: LevelFilter) -> Result<(), Error> {
     tracing::subscriber::set_global_default(subscriber).map_err(|error| Error::Start(io::Error::other(error)))
 }
 
-/// Is handed one whole event at a time, and keeps it to one line.
+/// Receives one whole event at a time, and writes it as one line.
 struct EscapingWriter;
 
 impl Write for EscapingWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let line = format!("{}\n", printable(String::from_utf8_lossy(event).trim_end()));
-        // With standard error closed there is nobody left to tell.
+        // If standard error is closed, the failure cannot be reported anywhere.
         BARS.suspend(|| io::stderr().write_all(line.as_bytes()).ok());
         Ok(event.len())
     }

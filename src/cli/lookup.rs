@@ -35,7 +35,7 @@ impl From<Report<'_>> for StepList {
 }
 
 impl Requester<'_> {
-    /// With its description, if the user may read the state.
+    /// Finds the release, with its description if the user may read the stored state.
     pub async fn release(&self, typed: &str) -> Result<(ReleaseId, Option<Description>), Error> {
         let Services { home, instance, .. } = &*self.services;
         match names::stored(home, instance, typed).await {
@@ -51,7 +51,8 @@ impl Requester<'_> {
         }
     }
 
-    /// Every repository that has state. To find none is an error, as it is likely the wrong cluster.
+    /// Every repository that has state. Finding none is an error, since the cluster is probably the wrong
+    /// one.
     pub async fn repositories(&self) -> Result<Vec<RepositoryName>, Error> {
         let Services { home, instance, .. } = &*self.services;
         let names: Vec<_> = match Store::names(home, instance).await {

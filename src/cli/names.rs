@@ -1,4 +1,4 @@
-//! From what a user types to the release that is meant.
+//! Resolving a name that a user typed to a release.
 
 use std::collections::BTreeSet;
 

@@ -18,7 +18,7 @@ use crate::{
 
 static LOG_FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
-/// For warnings and errors, which share standard error with the logs.
+/// Sets the format of warnings and errors, which share standard error with the logs.
 pub fn set_log_format(format: LogFormat) {
     LOG_FORMAT.get_or_init(|| format);
 }
@@ -32,14 +32,14 @@ pub fn json(value: &Value) -> Result<(), Error> {
     write(io::stdout().lock(), &escaped(&format!("{value:#}")))
 }
 
-/// Exactly as it is for a program, and escaped for a terminal.
+/// Writes the text unchanged to a pipe or file, and escaped to a terminal.
 pub fn verbatim(text: &str) -> Result<(), Error> {
     let stdout = io::stdout().lock();
     if stdout.is_terminal() { write(stdout, &escaped(text)) } else { write(stdout, text) }
 }
 
 pub fn to_stderr(page: &Page) {
-    // With standard error closed there is nobody left to tell.
+    // If standard error is closed, the failure cannot be reported anywhere.
     BARS.suspend(|| write(anstream::stderr().lock(), page.coloured()).ok());
 }
 
@@ -51,7 +51,7 @@ pub fn error(message: &str) {
     message_to_stderr(Level::ERROR, style::BAD, "error:", message);
 }
 
-/// Not through the logger, which may be filtered or may have failed to start.
+/// Bypasses the logger, which may be filtered or may have failed to start.
 fn message_to_stderr(level: Level, style: Style, label: &str, message: &str) {
     let mut page = Page::default();
     if LOG_FORMAT.get() == Some(&LogFormat::Json) {
@@ -63,7 +63,7 @@ fn message_to_stderr(level: Level, style: Style, label: &str, message: &str) {
     to_stderr(&page);
 }
 
-/// Whoever asked for JSON or Markdown gets it, whatever went wrong.
+/// Reports an error in the requested format, so that JSON or Markdown output is always produced.
 pub fn failure(format: Format, cause: &Error) {
     let errors = [cause.to_string()];
     if report(format, Report { kind: Kind::Preview, outcomes: &[], errors: &errors }).is_err() {
@@ -78,7 +78,7 @@ pub fn report(format: Format, report: Report) -> Result<Severity, Error> {
         Format::Json => json(&report.json())?,
         Format::Markdown => verbatim(&report.markdown())?,
     }
-    // The result is on its way to a program or a file, so this is all that a person will see.
+    // Standard output goes to a program or a file, so errors are repeated on standard error.
     for outcome in report.outcomes {
         outcome.errors.iter().for_each(|failure| error(&format!("{}: {failure}", outcome.release)));
     }

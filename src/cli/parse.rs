@@ -6,7 +6,7 @@ use clap::{Command, Parser, error::ErrorKind};
 
 use super::{Error, Format, global::LogFormat, output};
 
-/// `None` once a mistake has been reported.
+/// Returns `None` after reporting a usage error.
 pub fn arguments<T: Parser>() -> Option<T> {
     let mut command = without_empty_variables(T::command());
     let matches = command.try_get_matches_from_mut(env::args_os());

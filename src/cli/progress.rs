@@ -16,7 +16,7 @@ use crate::{
     sync::{Progress, Services, Settings},
 };
 
-/// Whatever else writes to standard error suspends this meanwhile.
+/// The progress bars. Anything else that writes to standard error must suspend them while it does.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub struct Display(Arc<Lines>);
@@ -24,7 +24,7 @@ pub struct Display(Arc<Lines>);
 struct Lines {
     format: LogFormat,
     bars: Mutex<HashMap<ReleaseId, ProgressBar>>,
-    /// What each release was last said to wait for.
+    /// The last wait that was printed for each release.
     waits: Mutex<HashMap<ReleaseId, String>>,
 }
 
@@ -38,7 +38,7 @@ pub fn services(global: &Global, config: &Config) -> Result<(Arc<Services>, Disp
 }
 
 impl Display {
-    /// Makes way for the result.
+    /// Removes the progress bars before the result is printed.
     pub fn clear(&self) {
         self.0.bars.lock().drain().for_each(|(_, bar)| bar.finish_and_clear());
     }

@@ -47,7 +47,7 @@ impl Args {
                 Err(error) => errors.push(format!("{}: {error}", release.id)),
             }
         }
-        // Whoever reads a partial list would take what is missing for removed.
+        // Print no partial list: its reader would treat the missing objects as removed.
         if !errors.is_empty() {
             return output::report(
                 global.output,

@@ -23,7 +23,7 @@ use crate::{
     sync::{self, Options, Request, Services},
 };
 
-/// Far beyond a rollout, so that only a daemon that is stuck meets it.
+/// Much longer than a rollout, so that only a stuck daemon reaches it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 pub enum Confirmation {
@@ -49,7 +49,7 @@ impl<'a> Requester<'a> {
         Ok(Self { global, config, services, may_read_state: Cell::new(true), display })
     }
 
-    /// Lists the steps and asks. Gives the exit code if the answer is anything but yes.
+    /// Lists the steps and asks the question on the terminal.
     pub fn confirm(
         &self,
         StepList { mut page, mut json }: StepList,
@@ -80,7 +80,7 @@ impl<'a> Requester<'a> {
             .map(Confirmation::No)
     }
 
-    /// Has it done in each repository, and prints the result.
+    /// Submits the request to each repository, and prints the answers.
     pub async fn submit(
         &self,
         repositories: &[RepositoryName],

@@ -17,7 +17,7 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let requester = Requester::open(global)?;
         let (release, described) = requester.release(&self.release).await?;
-        // Named here, so that a request that is carried out twice goes back only once.
+        // The request names the revision, so that carrying it out twice goes back only once.
         let revision = match (self.revision, described) {
             (Some(revision), _) => Some(revision),
             (None, Some(described)) => described.last_good,

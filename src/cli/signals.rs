@@ -29,7 +29,8 @@ pub fn stop_token() -> Result<CancellationToken, Error> {
     Ok(token)
 }
 
-/// For work that writes nothing. Dropping it ends the renderers and removes their temporary files.
+/// Runs work that writes nothing until a signal comes. Dropping it ends the renderers and removes their
+/// temporary files.
 pub async fn until_stopped<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     stop_token()?.run_until_cancelled(work).await.unwrap_or(Err(Error::Interrupted))
 }

@@ -1,4 +1,4 @@
-//! SOURCE and its flags, and the repositories that they and the config file come to.
+//! SOURCE and its flags, and the repositories that they select together with the config file.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -66,7 +66,9 @@ impl SourceArgs {
             Some(url) if url.trim().is_empty() => {
                 Err(Error::usage("SOURCE is empty: give a git URL or a folder"))
             }
-            Some(url) => self.from_source(url, config).map(|(repository, naming)| (vec![repository], naming)),
+            Some(url) => {
+                self.repository_for(url, config).map(|(repository, naming)| (vec![repository], naming))
+            }
             None => Ok((self.configured(config)?, Naming::Configured)),
         }
     }
@@ -92,7 +94,7 @@ impl SourceArgs {
     }
 
     /// A SOURCE that the config lists keeps its settings there, so a checkout deploys as the daemon would.
-    fn from_source(&self, url: &str, config: &Config) -> Result<(Repository, Naming), Error> {
+    fn repository_for(&self, url: &str, config: &Config) -> Result<(Repository, Naming), Error> {
         let (url, path) = (url.to_owned(), self.path.clone());
         let (name, reference) = (self.name.clone(), self.reference.clone());
         let given = Repository { url, path, name, reference, ..Repository::default() };

@@ -93,7 +93,7 @@ impl PassArgs {
     }
 }
 
-/// Side by side, as a release may depend on one in another repository.
+/// Syncs the repositories concurrently, since a release may depend on one in another repository.
 async fn sync_all(
     services: &Arc<Services>,
     repositories: &[Repository],

@@ -18,7 +18,7 @@ const PAGE_BYTES: usize = 30_000;
 pub struct Description {
     /// Where a rollback goes by default.
     pub last_good: Option<u32>,
-    /// Stands for all the holds, so that an approval covers these and no others.
+    /// A digest of all the holds, so that an approval covers these and no others.
     pub seen: Digest,
     /// How many holds there are. A page lists fewer.
     pub held: usize,
@@ -46,7 +46,7 @@ impl Description {
         Self { last_good, seen, held: record.holds.len(), holds: holds.collect() }
     }
 
-    /// With as many holds as fit in one answer, after the first `skip`.
+    /// Keeps as many holds as fit in one answer, after the first `skip`.
     pub fn page(self, skip: usize) -> Self {
         let mut bytes = 0;
         let fits = |hold: &DescribedHold| {

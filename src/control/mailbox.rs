@@ -29,12 +29,12 @@ const ANSWER: &str = "answer.moorline.dev/";
 /// The sender renews a request while it waits. This leaves room for clocks that differ.
 const LIFETIME: Duration = Duration::from_secs(90);
 const LEASE_CHECK: Duration = Duration::from_secs(2);
-/// For a user who may not watch the `Repository` object.
+/// The poll interval for a user who may not watch the `Repository` object.
 const POLL: Duration = Duration::from_millis(250);
 const CHECKS_PER_RENEWAL: u32 = 5;
 const WITHDRAW_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Tells one request from another.
+/// Identifies a request and its answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(String);
 
@@ -52,8 +52,8 @@ pub struct Mailbox {
     id: ObjectId,
 }
 
-/// The requests on a `Repository` object that are neither answered nor expired. One that is being
-/// worked on is among them until its answer shows, so the caller remembers which tickets it has taken.
+/// The requests on a `Repository` object that are neither answered nor expired. A request in progress is
+/// included until its answer is written, so the caller must remember which IDs it has taken.
 pub fn requests<R: Serialize + DeserializeOwned>(repository: &Live) -> Vec<(RequestId, Incoming<R>)> {
     let request_ids =
         keys(repository).filter_map(|key| Some(RequestId(key.strip_prefix(REQUEST)?.to_owned())));
@@ -75,7 +75,7 @@ impl RequestId {
         format!("{prefix}{}", self.0)
     }
 
-    /// A request that gives no time lasts as long as the answer that refuses it.
+    /// A request without an expiry lasts as long as the answer that refuses it.
     fn is_awaited(&self, repository: &Live) -> bool {
         let Some(request) = repository.annotation(&self.key(REQUEST)) else { return false };
         let expires = expiry(request).or_else(|| expiry(repository.annotation(&self.key(ANSWER))?));
@@ -99,7 +99,7 @@ impl Mailbox {
         Ok(live.is_some_and(|live| request_id.is_awaited(&live)))
     }
 
-    /// Also clears away what senders that were killed have left.
+    /// Writes the answer, and removes the annotations left by senders that were killed.
     pub async fn answer(&self, request_id: &RequestId, answer: &Answer) -> Result<(), Error> {
         let Some(live) = self.client.get(&repository_resource(), &self.id).await? else { return Ok(()) };
         let is_awaited = |request_id: &RequestId| request_id.is_awaited(&live);
@@ -117,7 +117,7 @@ impl Mailbox {
         Ok(self.annotate(patch.into()).await?)
     }
 
-    /// Leaves the request and waits, for as long as a daemon holds `lease`. Leaves nothing behind.
+    /// Writes the request and waits for its answer, for as long as a daemon holds `lease`. Then removes both.
     pub async fn ask(
         &self,
         request: &impl Serialize,
@@ -142,8 +142,8 @@ impl Mailbox {
         reply
     }
 
-    /// Has the repository's daemon start a fetch, and take up what it gives. The answer is `Done` once every
-    /// release's status speaks of that commit, and otherwise `Error`, with the reason in the JSON's `errors`.
+    /// Asks the repository's daemon to fetch now. The answer is `Done` once every release has published its
+    /// status for the fetched commit, and otherwise `Error`, with the reason in the JSON's `errors`.
     pub async fn ask_to_fetch(
         &self,
         lease: &Lease,
@@ -175,7 +175,7 @@ impl Mailbox {
         }
     }
 
-    /// Ends when the daemon has gone.
+    /// Keeps the request from expiring. Returns when no daemon holds the Lease any more.
     async fn renew(
         &self,
         request_id: &RequestId,

@@ -1,5 +1,5 @@
-//! Sharing repositories among replicas. The Leases show who holds what, and one that has too few asks
-//! for more. Nothing moves unless that makes the shares more even.
+//! Balancing repositories among replicas. The Leases show who holds what, and a replica with too few asks for
+//! more. A repository moves only if that makes the shares more even.
 
 use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
 
@@ -19,7 +19,8 @@ const REBALANCE_INTERVAL: Duration = Duration::from_secs(1);
 /// For each repository that a daemon holds, that daemon's process.
 type Holders = BTreeMap<RepositoryName, String>;
 
-/// Never ends. This watch also tells whether the cluster can be reached, as renewals keep it busy.
+/// Watches the Leases. Renewals keep this watch busy, so it also shows whether the cluster answers. Never
+/// returns.
 pub async fn follow(daemon: &Daemon) {
     let leases = kinds::leases();
     let query = Query::new(&leases, Some(&daemon.services.instance));
@@ -87,7 +88,7 @@ fn holder_of(lease: Live) -> Option<(RepositoryName, Option<String>, LeaseView)>
     Some((name, process.map(|(process, _)| process.to_owned()), LeaseView::read(&lease)))
 }
 
-/// What to ask of the busiest replica that holds something this one can run.
+/// Chooses the Leases to ask for, from the busiest replica that holds a repository this one can run.
 fn choose(holders: &Holders, own: &String, can_run: impl Fn(&RepositoryName) -> bool) -> Holders {
     let mut shares = BTreeMap::<&String, Vec<&RepositoryName>>::new();
     holders.iter().for_each(|(name, holder)| shares.entry(holder).or_default().push(name));

@@ -9,8 +9,8 @@ use tokio::{sync::Notify, time::timeout};
 use super::{Daemon, daemon_outage};
 use crate::{cluster::kinds, config::RepositoryName, state::LeaseView, status::Outage};
 
-/// A Lease is renewed every 4 s, so this is two renewals that the watch did not report.
-const QUIET: Duration = Duration::from_secs(10);
+/// A Lease is renewed every 4 s, so this long without an event means two missed renewals.
+const IDLE: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(8);
 
 /// How a request to the cluster, or a watch on it, went.
@@ -54,7 +54,7 @@ impl Connectivity {
         (last.result == Contact::Failed).then(|| Outage::of_cluster(last.answered_at))
     }
 
-    /// Why what was last published of the repository cannot be believed.
+    /// Why the repository's published status may be out of date.
     pub fn outage(&self, name: &RepositoryName, expects_daemon: bool) -> Option<Outage> {
         self.cluster_outage().or_else(|| {
             daemon_outage(name, expects_daemon, self.leases.lock().as_ref()?.get(name), Utc::now())
@@ -62,12 +62,13 @@ impl Connectivity {
     }
 }
 
-/// Never ends. While any daemon renews a Lease, the watch shows that the cluster answers, and this asks nothing.
+/// Sends a request whenever the Lease watch has been quiet. While any daemon renews a Lease, this sends
+/// nothing. Never returns.
 pub async fn probe_when_idle(daemon: &Daemon) {
     let (client, leases) = (daemon.services.home.unfenced(), kinds::leases());
     let id = leases.id(&daemon.services.instance, "moorline");
     loop {
-        if timeout(QUIET, daemon.connectivity.recorded.notified()).await.is_err() {
+        if timeout(IDLE, daemon.connectivity.recorded.notified()).await.is_err() {
             // A missing Lease and a 403 both show that the cluster answers.
             let contact = match timeout(DEADLINE, client.get(&leases, &id)).await {
                 Ok(Ok(_)) => Contact::Answered,

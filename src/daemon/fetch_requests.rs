@@ -1,6 +1,6 @@
 //! Requests to fetch now, from a daemon whose releases depend on this repository's.
 //!
-//! They only wait, in lists and tasks of their own, so they hold up no pass and no other request.
+//! They wait in their own lists and tasks, so they block no pass and no other request.
 
 use std::time::Duration;
 
@@ -12,13 +12,14 @@ use tokio::{
 use super::{requests::deliver, rounds::Rounds};
 use crate::{control::mailbox::RequestId, report, status::Answer};
 
-/// A release of this repository may itself be waiting for the sender, with its status not yet written.
+/// The wait for statuses is limited, because a release of this repository may itself wait for the sender.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct FetchRequests {
-    /// With when each was received.
+    /// Requests that wait for a fetch, each with the time it was received.
     unfetched: Vec<(RequestId, Instant)>,
+    /// Requests whose fetch is done, and that wait for every release to publish its status.
     unreported: Vec<oneshot::Sender<()>>,
 }
 
@@ -27,7 +28,7 @@ impl FetchRequests {
         self.unfetched.push((request_id, Instant::now()));
     }
 
-    /// Every release's status speaks of the round in force.
+    /// Called once every release has published its status for the current round.
     pub fn notify_reported(&mut self) {
         for waiter in self.unreported.drain(..) {
             waiter.send(()).ok();
@@ -36,7 +37,7 @@ impl FetchRequests {
 }
 
 impl Rounds {
-    /// The fetch that began at `started` has been taken up, unless there is a `problem`.
+    /// Answers the requests received before the fetch that began at `started`. `problem` is why it failed.
     pub fn answer_fetches(&mut self, started: Instant, problem: Option<&str>) {
         let served: Vec<_> =
             self.fetch_requests.unfetched.extract_if(.., |(_, received)| *received < started).collect();

@@ -1,4 +1,4 @@
-//! Hearing of changes to local files. An event only says when to look, and a poll finds what it misses.
+//! Watching local files. An event only triggers a read, and polling finds changes that send no event.
 
 use std::{
     collections::BTreeSet,
@@ -25,7 +25,7 @@ impl FileWatch {
         let known = watched.clone();
         let handle = move |event: ::notify::Result<Event>| {
             let Event { kind, paths, .. } = event.unwrap_or_default();
-            // A folder that takes the place of another needs a watch of its own.
+            // Forget removed and renamed folders, so that a new folder at the same path is watched again.
             if matches!(kind, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_))) {
                 known.lock().retain(|folder| !paths.iter().any(|gone| folder.starts_with(gone)));
             }
@@ -36,7 +36,7 @@ impl FileWatch {
         Self { watcher, watched }
     }
 
-    /// Costs nothing for a path that is watched already.
+    /// Does nothing if the path is already watched.
     pub fn add(&self, path: &Path, mode: RecursiveMode) {
         let Some(watcher) = &self.watcher else { return };
         let mut watcher = watcher.lock();

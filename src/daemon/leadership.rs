@@ -1,4 +1,4 @@
-//! One repository's life in the daemon: contend for its Lease, run it, let go, and contend again.
+//! Leader election for one repository: acquire its Lease, run it, release the Lease, and start again.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,9 +14,9 @@ use crate::{
 
 /// How long requests under way may take to finish. It leaves room within a Pod's default 30 s.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
-/// A tenure that lasted this long did not fail for the reason the one before did.
+/// An attempt that lasted this long resets the back-off.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
-/// A free Lease is taken well within this.
+/// Acquiring a free Lease takes less than this, so after it another process probably holds the Lease.
 const STANDBY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub enum Error {
 
 pub async fn run(daemon: Arc<Daemon>, repository: Arc<Repository>) {
     let (home, instance, name) = (&daemon.services.home, &daemon.services.instance, &repository.name);
-    // One identity throughout, so that a Lease that is handed over late still finds us.
+    // Every attempt uses the same identity, so that a late handover still names this replica.
     let lease = Lease::new(home, instance, name, Holder::Daemon);
     let (mut backoff, mut recheck_after) = (Backoff::default(), None);
     while !repository.stop.is_cancelled() {
@@ -91,7 +91,8 @@ async fn acquire_and_run(
     ended
 }
 
-/// Runs beside the plain wait for the Lease, whose count towards a dead holder's expiry it must not reset.
+/// Asks the holder for the Lease while `wants_lease` is set. It runs beside the plain `acquire`, so that it
+/// does not reset that one's timer for a dead holder's Lease to expire.
 async fn borrow_when_wanted(lease: &Arc<Lease>, repository: &Repository) -> Held {
     let mut wants_lease = repository.wants_lease.subscribe();
     loop {
@@ -107,10 +108,10 @@ async fn borrow_when_wanted(lease: &Arc<Lease>, repository: &Repository) -> Held
     }
 }
 
-/// A webhook can land on any replica, so this passes it on to the one that holds the Lease.
+/// Forwards fetch triggers to the replica that holds the Lease, since a webhook can reach any replica.
 async fn stand_by<Never>(daemon: &Daemon, repository: &Repository, lease: &Lease) -> Never {
     sleep(STANDBY_DELAY).await;
-    // A cluster that is slow to answer is not a Lease that is taken.
+    // The delay may be a slow cluster, so check that another daemon really holds the Lease.
     while !lease.has_daemon().await.unwrap_or(false) {
         sleep(5 * STANDBY_DELAY).await;
     }
@@ -125,7 +126,7 @@ async fn stand_by<Never>(daemon: &Daemon, repository: &Repository, lease: &Lease
     }
 }
 
-/// In a task of its own, so that the Lease is freed after a panic too.
+/// Runs the rounds in their own task, so that the Lease is released after a panic too.
 async fn run_rounds(
     daemon: &Arc<Daemon>,
     repository: &Arc<Repository>,

@@ -1,4 +1,4 @@
-//! The Prometheus metrics. Counters grow as things happen, and gauges are read off the overview.
+//! The Prometheus metrics. Counters are updated as things happen, and gauges are computed at each scrape.
 
 use std::{fmt, sync::atomic::AtomicU64, time::Duration};
 

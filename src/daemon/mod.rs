@@ -1,7 +1,8 @@
-//! `moorline run`: triggers, replicas, HTTP, metrics and notifications.
+//! `moorline run`: triggers, replicas, metrics and notifications.
 //!
-//! Each repository has a task that contends for its Lease (`tenure`). While it holds that, it reads the
-//! source (`feed`) and starts a round for each change (`rounds`), in which every release has a `worker`.
+//! Each repository has a task that competes for its Lease (`leadership`). While it holds the Lease, it
+//! fetches the source (`poller`) and starts a round for each change (`rounds`). In a round, each release has
+//! a `worker` that runs its passes.
 
 mod backoff;
 mod balance;
@@ -57,14 +58,14 @@ use crate::{
     sync::{self, Options, Services},
 };
 
-/// How long a stop waits for notifications that are still on their way.
+/// How long shutdown waits for queued notifications.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Settings {
     pub engine: sync::Settings,
-    /// For every round. Its `stop` ends the daemon, and its `preview` makes it a dry run.
+    /// The options of every round. `stop` ends the daemon, and `preview` makes it a dry run.
     pub options: Options,
-    /// For repositories that name none.
+    /// The poll interval for repositories that set none.
     pub poll: Duration,
 
     pub selector: Selector,
@@ -90,14 +91,14 @@ pub struct Daemon {
 pub struct Repository {
     name: RepositoryName,
     config: watch::Sender<Arc<RepositoryConfig>>,
-    /// Asks for a fetch. However many ask during one, a single one follows it.
+    /// Triggers a fetch. Any number of triggers during a fetch cause one more fetch.
     fetch_trigger: Arc<Notify>,
-    /// Whether to ask the replica that holds it to hand it over.
+    /// Whether to ask the replica that holds its Lease to hand the Lease over.
     wants_lease: watch::Sender<bool>,
     stop: CancellationToken,
 }
 
-/// A repository's settings. A new `Arc` of it means that everything is rendered again.
+/// A repository's settings. When the `Arc` that holds them is replaced, everything is rendered again.
 pub struct RepositoryConfig {
     pub policy: config::Repository,
     identity: Identity,
@@ -208,7 +209,8 @@ impl Daemon {
         self.repositories.lock().get(name).cloned()
     }
 
-    /// Shortly after any work, so that it does not keep the most that a deploy ever used.
+    /// Returns freed memory to the system shortly after any work, so the process does not stay at its peak
+    /// size.
     async fn trim_memory(&self) {
         let mut changes = self.overview.changes();
         while changes.changed().await.is_ok() {
@@ -217,7 +219,7 @@ impl Daemon {
         }
     }
 
-    /// The watches that all repositories share. A dry run has no status objects to follow.
+    /// Runs the watches that all repositories share. A dry run does not watch the status objects.
     async fn follow_cluster(&self) {
         if self.options.preview {
             tokio::join!(balance::follow(self), connectivity::probe_when_idle(self));
@@ -231,7 +233,8 @@ impl Daemon {
         tokio::join!(status_events::follow(self), balance::follow(self), connectivity::probe_when_idle(self));
     }
 
-    /// Creates the state namespace and the CRDs, unless they were seen after `recheck_after`, or ever with `None`.
+    /// Creates the state namespace and the CRDs if they are missing. It checks only once, and again if the
+    /// last check began before `recheck_after`.
     async fn prepare(&self, recheck_after: Option<Instant>) -> Result<(), crate::status::Error> {
         let mut prepared = self.prepared.lock().await;
         if prepared.is_none() || *prepared < recheck_after {

@@ -28,17 +28,17 @@ pub struct Overview {
 #[derive(Clone)]
 pub struct RepositoryView {
     pub identity: Identity,
-    /// Open while this replica has its Lease. A dry run never has.
+    /// Open while this replica holds the Lease. It is never open in a dry run.
     pub fence: Fence,
     /// Present while this replica runs it.
     pub session: Option<Arc<Session>>,
-    /// The round in force, with the settings that it began with.
+    /// The current round, with the settings that it began with.
     pub round: Option<(Arc<Round>, Arc<config::Repository>)>,
-    /// The commit in force, and the last fetch that gave it.
+    /// The current commit, and when it was last fetched.
     pub fetched: Option<(Commit, DateTime<Utc>)>,
     /// What keeps it from being read or run.
     pub problem: Option<String>,
-    /// The last pass that ended. Only steps that are held, or those of a dry run, have `before` and `after`.
+    /// Each release's last outcome. Only held steps, and the steps of a dry run, keep `before` and `after`.
     pub outcomes: BTreeMap<ReleaseName, Arc<Outcome>>,
     /// The newest first.
     pub repairs: VecDeque<Arc<Repair>>,
@@ -53,17 +53,17 @@ pub struct Repair {
 }
 
 impl Overview {
-    /// `look` holds a lock that passes need, so it should copy what it wants and return.
-    pub fn read<T>(&self, look: impl FnOnce(&BTreeMap<RepositoryName, RepositoryView>) -> T) -> T {
-        look(&self.repositories.lock())
+    /// `reader` runs under a lock that passes need, so it should copy what it wants and return.
+    pub fn read<T>(&self, reader: impl FnOnce(&BTreeMap<RepositoryName, RepositoryView>) -> T) -> T {
+        reader(&self.repositories.lock())
     }
 
-    /// Ticks whenever a view, or a session's board, may have changed.
+    /// Changes whenever a view, or a status that a session publishes, may have changed.
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.changes.subscribe()
     }
 
-    pub(super) fn tick(&self) {
+    pub(super) fn notify_changed(&self) {
         self.changes.send_modify(|count| *count += 1);
     }
 
@@ -80,12 +80,12 @@ impl Overview {
         };
         self.repositories.lock().entry(identity.name.clone()).or_insert_with(fresh).identity =
             identity.clone();
-        self.tick();
+        self.notify_changed();
     }
 
     pub(super) fn remove(&self, name: &RepositoryName) {
         self.repositories.lock().remove(name);
-        self.tick();
+        self.notify_changed();
     }
 
     pub(super) fn update<T>(
@@ -94,16 +94,16 @@ impl Overview {
         change: impl FnOnce(&mut RepositoryView) -> T,
     ) -> Option<T> {
         let result = self.repositories.lock().get_mut(name).map(change);
-        self.tick();
+        self.notify_changed();
         result
     }
 
-    /// A poll that finds nothing new is no change.
+    /// Signals a change only if the commit is new.
     pub(super) fn record_fetch(&self, name: &RepositoryName, commit: Commit, time: DateTime<Utc>) {
         let mut repositories = self.repositories.lock();
         let before = repositories.get_mut(name).and_then(|view| view.fetched.replace((commit.clone(), time)));
         if before.is_none_or(|(known, _)| known != commit) {
-            self.tick();
+            self.notify_changed();
         }
     }
 
@@ -114,7 +114,7 @@ impl Overview {
         });
     }
 
-    /// This replica has stopped running it.
+    /// Called when this replica stops running the repository.
     pub(super) fn clear_session(&self, name: &RepositoryName) {
         self.update(name, |view| {
             (view.fence, view.session, view.round, view.fetched) = Default::default();

@@ -1,4 +1,4 @@
-//! Reading a repository's source: at each poll, and at once when a webhook or a local change prompts it.
+//! Fetching a repository's source: at each poll, and at once after a webhook or a local change.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,15 +22,15 @@ use crate::{
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// A ref moves in one step, so there is little to wait for.
+/// The quiet time and the longest wait for `debounce`. A ref changes in one step, so both are short.
 const REF_DEBOUNCE: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(100));
-/// A save or a checkout takes many steps, and a file may be missing between two of them.
+/// The same for a folder. A save or a checkout takes many steps, and a file may be missing in between.
 const FOLDER_DEBOUNCE: (Duration, Duration) = (Duration::from_millis(60), Duration::from_secs(2));
 
 #[derive(Clone)]
 pub struct FetchResult {
     pub config: Arc<RepositoryConfig>,
-    /// The same `Arc` for as long as neither the source nor the assignment changes.
+    /// The same `Arc` for as long as neither the source nor the config changes.
     pub snapshot: Result<Arc<Snapshot>, source::Error>,
     pub started: Instant,
     pub time: DateTime<Utc>,
@@ -43,7 +43,7 @@ struct Poller<'a> {
     last: Option<(Arc<Snapshot>, Option<Arc<TrackedFolder>>)>,
 }
 
-/// Never ends. Only the newest reading is kept, so pushes that come faster than rounds collapse.
+/// Only the newest result is kept, so pushes that come faster than rounds are merged. Never returns.
 pub async fn run(
     daemon: &Daemon,
     repository: &Repository,
@@ -78,7 +78,7 @@ impl Poller<'_> {
             };
             let config = self.config.clone();
             fetch_results.send_replace(Some(FetchResult { config, snapshot, started, time: Utc::now() }));
-            // A poll counts as a prompt, so that it too waits for the end of a burst.
+            // A poll goes through the trigger, so that it is debounced too.
             let tick = async {
                 sleep(pause).await;
                 repository.fetch_trigger.notify_one();

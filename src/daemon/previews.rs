@@ -10,7 +10,7 @@ use crate::{
     sync::{self, Services},
 };
 
-/// Requests in flight; the deploys matter more.
+/// Requests in flight. It is low, so that previews do not slow deploys.
 const CONCURRENCY: usize = 8;
 
 pub struct Previews {
@@ -18,7 +18,7 @@ pub struct Previews {
     state_namespace: Namespace,
     cache_dir: PathBuf,
     config: Mutex<Config>,
-    /// One at a time, however many people look.
+    /// Only one preview runs at a time.
     running: tokio::sync::Mutex<()>,
 }
 
@@ -43,7 +43,7 @@ impl Previews {
         (self.services(), running)
     }
 
-    /// Apart from the daemon's, so that a preview reaches no metric or notification, and starts no watch.
+    /// Previews get their own services, so that they affect no metric or notification, and start no watch.
     fn services(&self) -> Arc<Services> {
         let settings = sync::Settings {
             address: self.address.clone(),

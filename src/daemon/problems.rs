@@ -1,28 +1,28 @@
-//! Telling people when a whole repository cannot be deployed, and when it can again.
+//! Deciding when to notify that a whole repository cannot be deployed, and that it has recovered.
 
 use crate::{
     config::NotificationEvent::{Deployed, Failed},
     status::StateChange,
 };
 
-/// Fetches that must fail in a row. With the default pauses between them that is half a minute.
+/// How many fetches must fail in a row. With the default back-off, that takes half a minute.
 const FAILURES_BEFORE_NOTIFYING: u32 = 4;
 
 pub struct ProblemTracker {
     failed_fetches: u32,
-    /// The problem that was last told.
+    /// The problem in the last notification.
     notified: Option<String>,
     commit: Option<String>,
 }
 
 pub enum ProblemChange {
     New(StateChange),
-    /// People know already, but the commit is another.
+    /// The same problem at a new commit. It sets that commit's status, and notifies no person.
     Repeated(StateChange),
 }
 
 impl ProblemTracker {
-    /// `published_problem` is the problem that the repository's status names, and so was told before a restart.
+    /// `published_problem` is the one in the repository's status, which was notified before a restart.
     pub fn new(published_problem: Option<&str>) -> Self {
         Self { failed_fetches: 0, notified: published_problem.map(str::to_owned), commit: None }
     }

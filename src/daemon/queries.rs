@@ -39,7 +39,7 @@ pub async fn preview(
     let options = Options { preview: true, stop: daemon.options.stop.child_token(), ..Options::default() };
     match Box::pin(sync::carry_out(&services, repository, Some(policy), request, options)).await {
         Ok(mut outcomes) => {
-            // Whoever may read the `Repository` object reads the answer, so it holds no manifest.
+            // Anyone who may read the `Repository` object can read the answer, so it must hold no manifest.
             for step in outcomes.iter_mut().flat_map(|outcome| &mut outcome.steps) {
                 (step.before, step.after) = (None, None);
             }

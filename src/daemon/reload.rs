@@ -1,4 +1,4 @@
-//! Taking up changes to the config file.
+//! Reloading the config file when it changes.
 
 use std::{
     path::{Path, PathBuf},
@@ -15,15 +15,15 @@ use super::{
 };
 use crate::config::{Config, Repository};
 
-/// For file systems that send no events.
+/// The poll interval, for file systems that send no events.
 const POLL: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_millis(100);
 const LONGEST_DEBOUNCE: Duration = Duration::from_secs(1);
 
-/// What the config file and the flags come to.
+/// The result of the config file and the flags together.
 pub struct Setup {
     pub config: Config,
-    /// With no name twice.
+    /// Their names are unique.
     pub repositories: Vec<Repository>,
 }
 
@@ -32,10 +32,10 @@ pub struct Loader {
     pub choose: Box<Choose>,
 }
 
-/// Gives a config's repositories, or what is wrong with them.
+/// Selects the repositories to run from a config, or says what is wrong with them.
 type Choose = dyn Fn(&Config) -> Result<Vec<Repository>, String> + Send + Sync;
 
-/// Never ends, if there is a file.
+/// Returns at once if there is no file to reload, and otherwise never.
 pub async fn follow(daemon: &Arc<Daemon>, loader: Option<Loader>, setup: Setup) {
     // A pipe, as in `--config <(...)`, can be read only once.
     let Some(loader) = loader.filter(|loader| loader.file.is_file()) else { return };

@@ -34,7 +34,7 @@ impl Reporter {
             Progress::Done(step) => self.done(release, step),
             Progress::Waiting(why) => {
                 tracing::info!(%release, "waiting {why}");
-                self.overview.tick();
+                self.overview.notify_changed();
             }
             Progress::StateChange(change, outcome) => self.notify(change, &release.repository, Some(outcome)),
             Progress::Planned { .. } | Progress::Finished(_) => {}
@@ -51,7 +51,7 @@ impl Reporter {
         }
     }
 
-    /// Without an `outcome` it is about the whole repository.
+    /// Notifies people and sets commit statuses. Without an `outcome`, the change is of the whole repository.
     pub fn notify(&self, change: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
         self.notify_forges(change, repository, outcome);
         self.notifier.send(self.notice(change, repository, outcome));
@@ -87,7 +87,8 @@ impl Reporter {
         }
     }
 
-    /// An error that outlasts a commit is no news to people, but the new commit is not deployed either.
+    /// When a new commit has the same error as the last, marks that commit as failed without notifying people
+    /// again.
     fn fail_new_commit(&self, earlier: &Outcome, outcome: &Outcome) {
         let blocks = outcome
             .errors
@@ -100,7 +101,7 @@ impl Reporter {
         }
     }
 
-    /// Logs only what differs from the pass before.
+    /// Records a finished pass, and logs only what differs from the pass before.
     pub fn finish(&self, mut outcome: Outcome, took: Duration) {
         self.metrics.count_pass(&outcome, took);
         let is_done = |step: &&mut Step| !self.is_dry_run && !matches!(step.action, Action::Hold(_));
@@ -147,7 +148,7 @@ impl Reporter {
         (outcome.phase(), lines)
     }
 
-    /// Logs it if it is new.
+    /// Records the repository's problem, and logs it if it has changed.
     pub fn set_problem(&self, name: &RepositoryName, problem: Option<String>) {
         if self.overview.read(|views| views.get(name).is_some_and(|view| view.problem == problem)) {
             return;

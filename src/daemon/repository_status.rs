@@ -10,16 +10,17 @@ use crate::{release::Commit, sync::Session};
 
 #[derive(Clone, Default)]
 pub struct FetchStatus {
-    /// The newest commit that every release has reported on, and when a fetch last gave it.
+    /// The newest commit that every release has reported on, and when it was last fetched.
     pub fetched: Option<(Commit, DateTime<Utc>)>,
     /// What is wrong with that commit.
     pub commit_problem: Option<String>,
-    /// Why no newer one can be had.
+    /// Why no newer commit could be fetched.
     pub fetch_problem: Option<String>,
+    /// The `Repository` object was deleted, and must be written whole.
     pub was_deleted: bool,
 }
 
-/// Never ends. A headline that says nothing new costs no request.
+/// Writes the `Repository` object whenever the status changes, and retries failed writes. Never returns.
 pub async fn publish(
     session: Arc<Session>,
     repository: Arc<Repository>,

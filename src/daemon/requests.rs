@@ -1,4 +1,5 @@
-//! Doing what `approve`, `suspend`, `resume`, `rollback` and `uninstall` leave on the `Repository` object.
+//! Handling the requests that `approve`, `suspend`, `resume`, `rollback` and `uninstall` write on the
+//! `Repository` object.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +20,7 @@ use crate::{
     sync::{Request, Round},
 };
 
-/// A suspension is in force once it is stored. This is how long its answer waits for the status to say so.
+/// A suspension applies once it is stored. This is how long its answer waits for the status to show it.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A request whose effect is stored, with the releases it concerns, or else why it was refused.
@@ -41,7 +42,7 @@ impl Rounds {
         for (request_id, incoming) in open.into_iter().filter(|(request_id, _)| !known.contains(request_id)) {
             let (daemon, name) = (self.daemon.clone(), self.session.name.clone());
             match incoming {
-                Incoming::Request(request) => self.take(request_id, request),
+                Incoming::Request(request) => self.store_request(request_id, request),
                 Incoming::Internal(Internal::Fetch {}) => {
                     self.fetch_requests.receive(request_id);
                     self.repository.trigger_fetch();
@@ -64,17 +65,17 @@ impl Rounds {
         }
     }
 
-    /// For a request that stops no pass and begins no round.
+    /// Answers a request that stops no pass and begins no round.
     fn answer(&mut self, request_id: RequestId, answer: impl Future<Output = Answer> + Send + 'static) {
         let mailbox = self.mailbox();
         self.spawn_until_stop(async move { deliver(&mailbox, &request_id, &answer.await).await });
     }
 
-    /// Storing one waits for the passes that it stops, so that happens aside.
-    fn take(&mut self, request_id: RequestId, request: Request) {
+    /// Stores a request in a separate task, because that waits for the passes that it stops.
+    fn store_request(&mut self, request_id: RequestId, request: Request) {
         let (session, stored_sender, mailbox) =
             (self.session.clone(), self.stored_sender.clone(), self.mailbox());
-        let left_out = request.release().filter(|release| !self.writes(release)).cloned();
+        let left_out = request.release().filter(|release| !self.writes_release(release)).cloned();
         self.tasks.spawn(async move {
             let releases = match (mailbox.is_awaited(&request_id).await, left_out) {
                 (Ok(false), _) => return,
@@ -92,7 +93,8 @@ impl Rounds {
         });
     }
 
-    /// Also a refused request may have stopped passes, so a round begins either way.
+    /// Begins a round and answers with its outcomes. A refused request may have stopped passes, so it begins
+    /// one too.
     pub async fn carry_out(&mut self, StoredRequest { request_id, request, releases }: StoredRequest) {
         let awaited = releases.map(|releases| self.await_outcomes(releases));
         self.begin_again().await;
@@ -111,13 +113,13 @@ impl Rounds {
         Mailbox::new(&self.daemon.services.home, &self.daemon.services.instance, &self.session.name)
     }
 
-    fn writes(&self, release: &ReleaseName) -> bool {
+    fn writes_release(&self, release: &ReleaseName) -> bool {
         let only = &self.daemon.options.only;
         only.is_empty() || only.contains(release)
     }
 
     fn await_outcomes(&mut self, mut releases: Vec<ReleaseName>) -> Awaited {
-        releases.retain(|release| self.writes(release));
+        releases.retain(|release| self.writes_release(release));
         let awaited = |name: ReleaseName| {
             let worker = self.workers.entry(name.clone()).or_insert_with(|| Worker::new(&name));
             (

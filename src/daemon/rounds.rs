@@ -36,7 +36,7 @@ use crate::{
     sync::{self, Options, Round, Session},
 };
 
-/// After this long without a first fetch, the stored revisions are kept up in the meantime.
+/// If the first fetch takes longer than this, a round on the stored revisions begins in the meantime.
 const FIRST_FETCH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Rounds {
@@ -48,6 +48,7 @@ pub struct Rounds {
     pub workers: BTreeMap<ReleaseName, Arc<Worker>>,
     /// How many rounds have begun.
     pub round_number: u64,
+    /// The open requests that have been taken already.
     pub request_ids: BTreeSet<RequestId>,
     pub stored_sender: mpsc::UnboundedSender<StoredRequest>,
     pub current: Option<Current>,
@@ -55,7 +56,7 @@ pub struct Rounds {
     pub(super) repository: Arc<Repository>,
     fetch_status: watch::Sender<FetchStatus>,
     last_fetch: Option<FetchResult>,
-    /// Resolves once every release's status speaks of the current round.
+    /// Resolves once every release has published its status for the current round.
     reported: Option<BoxFuture<'static, ()>>,
     retry: Option<Instant>,
     backoff: Backoff,
@@ -66,11 +67,11 @@ pub struct Current {
     pub round: Arc<Round>,
     config: Arc<RepositoryConfig>,
     snapshot: Option<Arc<Snapshot>>,
-    /// When a fetch last gave that snapshot.
+    /// When that snapshot was last fetched.
     fetched: DateTime<Utc>,
 }
 
-/// Until `stop`. Without a fence it is a dry run.
+/// Runs the repository until `stop` is cancelled. Without a fence it is a dry run.
 pub async fn run(
     daemon: Arc<Daemon>,
     repository: Arc<Repository>,
@@ -109,7 +110,7 @@ pub async fn run(
     while let Some(task) = rounds.tasks.join_next().await {
         ended = ended.and(task.map_err(Error::Panic));
     }
-    // What a panic has left in memory is not to be stored.
+    // After a panic the state in memory may be inconsistent, so it is not stored.
     if ended.is_ok() && fence.is_some_and(|fence| fence.is_open()) {
         rounds.session.flush().await;
     }
@@ -156,7 +157,7 @@ impl Rounds {
         }
     }
 
-    /// For work that may be dropped at any point.
+    /// Spawns work that is safe to drop at any point.
     pub fn spawn_until_stop(&mut self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work).map(drop));
     }
@@ -171,8 +172,8 @@ impl Rounds {
         }
     }
 
-    /// Begins a round on the latest reading if that is new. On any failure, which it gives, the last good one
-    /// stays in force.
+    /// Begins a round if the last fetch found something new. On a failure it returns the message, and the
+    /// last good commit stays in force.
     async fn apply_last_fetch(&mut self) -> Option<String> {
         self.retry = None;
         let (config, problem) = match self.last_fetch.clone() {
@@ -259,7 +260,7 @@ impl Rounds {
         }
     }
 
-    /// A new round on what is in force, for a request to take effect in.
+    /// Begins a new round on the current commit, so that a request takes effect.
     pub async fn begin_again(&mut self) {
         let Some(Current { config, snapshot, .. }) = &self.current else {
             return self.begin_from_stored(self.repository.config()).await;
@@ -284,7 +285,7 @@ impl Rounds {
         snapshot: Option<Arc<Snapshot>>,
     ) -> Result<Arc<Round>, sync::Error> {
         let (daemon, name) = (self.daemon.clone(), &self.repository.name);
-        // Whoever really deploys has moved the stored state on since a dry run read it.
+        // A dry run reads the stored state again, because the real deployer may have changed it.
         let session = match self.current {
             Some(_) if daemon.options.preview => Session::open(&daemon.services, name, None).await?,
             _ => self.session.clone(),

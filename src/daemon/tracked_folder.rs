@@ -1,6 +1,6 @@
-//! Telling whether a folder has changed, by what a round has read of it.
+//! Detecting changes to a folder, by tracking which files a round has read.
 //!
-//! That takes in bases and values files outside `--path`, and leaves out logs, caches and build output.
+//! That includes bases and values files outside `--path`, and excludes logs, caches and build output.
 
 use std::{
     collections::HashMap,
@@ -20,7 +20,7 @@ use crate::{
     source,
 };
 
-/// A folder's tree that remembers, and watches, whatever is read through it.
+/// A folder's tree that records and watches everything read through it.
 pub struct TrackedFolder {
     tree: Tree,
     root: PathBuf,
@@ -50,7 +50,7 @@ impl TrackedFolder {
         Ok(Self { tree, root, watch, folder_entries: Mutex::default(), file_versions: Mutex::default() })
     }
 
-    /// Whether `fresh`, a later snapshot of the same folder, would read differently. It blocks.
+    /// Whether anything that was read differs in `fresh`, a later snapshot of the folder. Does blocking I/O.
     pub fn differs_from(&self, fresh: &Tree) -> bool {
         let (folder_entries, file_versions) =
             (self.folder_entries.lock().clone(), self.file_versions.lock().clone());
@@ -68,7 +68,7 @@ impl TrackedFolder {
     }
 }
 
-/// The watch and the stamp come before the read, so that no change falls between them.
+/// The watch is added and the version recorded before the read, so that no change is missed in between.
 impl Files for Arc<TrackedFolder> {
     fn list(&self, folder: &RepoPath) -> io::Result<Arc<[Entry]>> {
         self.watch.add(&self.root.join(folder.as_str()), RecursiveMode::NonRecursive);

@@ -1,4 +1,4 @@
-//! One release's passes, one after another, whichever round they belong to.
+//! Running one release's passes, one at a time, across rounds.
 
 use std::{
     sync::{
@@ -21,15 +21,16 @@ use crate::{
     sync::{Round, Session},
 };
 
-/// A release rests for as long as its pass took, up to this, so that a storm of events cannot take a whole CPU.
+/// After a pass, the worker pauses for as long as it took, up to this. That limits its CPU use when events
+/// come fast.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Worker {
     release: ReleaseName,
-    /// A pass that is still waiting for this when its round is superseded never runs.
+    /// Held while a round's passes run. A round that is superseded while it waits for this runs no pass.
     running: tokio::sync::Mutex<()>,
     status_was_deleted: AtomicBool,
-    /// Who waits for an outcome, and from which round on.
+    /// Requests that wait for the outcome of a pass.
     waiters: Mutex<Vec<Waiter>>,
 }
 
@@ -49,7 +50,7 @@ impl Worker {
         })
     }
 
-    /// Until the round is superseded.
+    /// Runs passes until the round is superseded.
     pub async fn run(
         self: Arc<Self>,
         daemon: Arc<Daemon>,
@@ -77,14 +78,15 @@ impl Worker {
         }
     }
 
-    /// The first outcome of round number `round_number` or a later one.
+    /// Receives the first outcome of round `round_number` or a later round.
     pub fn outcome_from(&self, round_number: u64) -> oneshot::Receiver<Outcome> {
         let (sender, receiver) = oneshot::channel();
         self.waiters.lock().push(Waiter { first_round: round_number, sender });
         receiver
     }
 
-    /// The board is told again before the next pass, as a write under way would make it forget.
+    /// Has the deleted `Release` object written again. The status writer is told now and again before the
+    /// next pass, because a write in progress would overwrite the first notice.
     pub fn restore_status(&self, session: &Session) {
         self.status_was_deleted.store(true, Ordering::Relaxed);
         session.status_writer.note_deleted(Some(&self.release));

@@ -7,7 +7,7 @@ use crate::{
     sync::Request,
 };
 
-/// Nothing was done.
+/// The answer to a request that was refused without doing anything.
 pub fn refusal(reason: &str) -> Answer {
     let report = Report { kind: Kind::Deploy, outcomes: &[], errors: &[reason.to_owned()] };
     Answer { severity: Severity::Error, text: String::new(), json: report.json() }

@@ -66,7 +66,7 @@ impl Report<'_> {
     }
 }
 
-/// One that `resume` has lifted only says which revision is in force, and pins nothing.
+/// A pin that `resume` has lifted only records which revision is in force, so it is not shown.
 pub(super) fn pin(pin: &Pin) -> Option<Value> {
     (!pin.lifted).then(|| json!({"revision": pin.revision, "afterFailure": pin.after_failure}))
 }

@@ -21,7 +21,7 @@ use chrono::{DateTime, Utc};
 
 use crate::plan::{Outcome, Severity};
 
-/// What one command came to.
+/// The result of one command.
 #[derive(Clone, Copy)]
 pub struct Report<'a> {
     pub kind: Kind<'a>,
@@ -65,7 +65,7 @@ impl Report<'_> {
     }
 }
 
-/// A commit as people write it.
+/// The abbreviated commit hash.
 pub fn short(commit: &str) -> &str {
     &commit[..commit.floor_char_boundary(7)]
 }

@@ -40,7 +40,7 @@ pub struct ReleaseView {
     pub pin: Option<Pin>,
 }
 
-/// Nothing is left to happen.
+/// Whether the release is done, with nothing held or waiting.
 pub fn is_settled(status: &ReleaseStatus) -> bool {
     let done = matches!(status.phase, Phase::Ready | Phase::Skipped | Phase::Uninstalled);
     done && status.held == 0 && status.waits.is_empty()
@@ -225,7 +225,8 @@ impl ReleaseView {
         ]
     }
 
-    /// `is_outage_message` means that its message stands under its repository already.
+    /// Adds the release's details. A message in `outages` is left out, since it is shown under its
+    /// repository.
     fn explain(&self, page: &mut Page, outages: &[&String], now: DateTime<Utc>) {
         let Self { id, status, .. } = self;
         let is_outage_message = outages.contains(&&status.message);
@@ -233,7 +234,7 @@ impl ReleaseView {
             page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
         };
         let waiting_style = RemarkKind::Waiting.style();
-        // The message is the most pressing of the details, and would repeat one of the lists.
+        // The message is the most urgent detail, so it is left out if one of the lists below has it.
         let listed = status.waits.contains(&status.message)
             || status.unhealthy.first().is_some_and(|first| status.message.starts_with(&first.to_string()));
         match &self.suspension {
@@ -253,15 +254,18 @@ impl ReleaseView {
                 format!("{} ago{reason}; `moorline resume {id}` lifts that", age(*since, now)),
             );
         }
-        status
-            .unhealthy
-            .iter()
-            .for_each(|object| add_line(RemarkKind::Unhealthy.style(), "unhealthy", object.to_string()));
-        status.waits.iter().for_each(|wait| add_line(waiting_style, "waiting", wait.clone()));
-        status.drift.iter().for_each(|drift| add_line(waiting_style, "drift", drift.to_string()));
-        status.holds.iter().for_each(|hold| {
-            add_line(waiting_style, "held", format!("{}: {}", hold.object_ref, hold.reason))
-        });
+        for object in &status.unhealthy {
+            add_line(RemarkKind::Unhealthy.style(), "unhealthy", object.to_string());
+        }
+        for wait in &status.waits {
+            add_line(waiting_style, "waiting", wait.clone());
+        }
+        for drift in &status.drift {
+            add_line(waiting_style, "drift", drift.to_string());
+        }
+        for hold in &status.holds {
+            add_line(waiting_style, "held", format!("{}: {}", hold.object_ref, hold.reason));
+        }
         if status.held > 0 {
             add_line(waiting_style, "held", format!("{} in all; see `moorline approve {id}`", status.held));
         }

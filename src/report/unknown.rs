@@ -10,7 +10,7 @@ pub struct Unknown {
     pub why: UnknownReason,
 }
 
-/// The files are those that are encrypted down to their objects' kinds and names.
+/// Why the steps are unknown. The files are encrypted whole, including their objects' kinds and names.
 #[derive(Debug, PartialEq)]
 pub enum UnknownReason {
     FileAdded(Arc<str>),

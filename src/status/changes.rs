@@ -1,4 +1,4 @@
-//! Changes of state that people may want to hear of: one Event, and one notification, for each.
+//! Changes of a release's state. Each causes one Event and one notification.
 
 use super::ReleaseStatus;
 use crate::{
@@ -13,7 +13,7 @@ const UNINSTALLED: &str = "it is uninstalled";
 pub struct StateChange {
     pub kind: NotificationEvent,
     pub message: String,
-    /// The commit that it befell.
+    /// The commit that the change is about.
     pub commit: Option<String>,
     /// The commits whose status on a forge it sets.
     pub status_commits: Vec<String>,
@@ -25,14 +25,14 @@ impl StateChange {
         Self { kind, message: message.into(), commit: commit.cloned(), status_commits }
     }
 
-    /// Also decides the commits that were left waiting for an approval.
+    /// Also sets the status of the commits that were waiting for an approval.
     fn include_pending(&mut self, pending: &[String]) {
         self.status_commits
             .extend(pending.iter().filter(|commit| self.commit.as_ref() != Some(commit)).cloned());
     }
 }
 
-/// Also brings the `pending_commits` of `status` up to date.
+/// The changes from `earlier` to `status`. Also updates the `pending_commits` of `status`.
 pub(super) fn since(
     earlier: &ReleaseStatus,
     status: &mut ReleaseStatus,
@@ -58,7 +58,7 @@ pub(super) fn since(
     [result, held, drifted(earlier, status, outcome)].into_iter().flatten().collect()
 }
 
-/// For a release that has left git, and whose status goes with it.
+/// The last change of a release that has left git, and whose status object is deleted.
 pub(super) fn uninstall_change(earlier: &ReleaseStatus, outcome: &Outcome) -> StateChange {
     let mut change =
         StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first().or(outcome.commit.as_ref()));
@@ -66,7 +66,7 @@ pub(super) fn uninstall_change(earlier: &ReleaseStatus, outcome: &Outcome) -> St
     change
 }
 
-/// How a rollout ends befalls the commit that made its revision, whatever has been pushed since.
+/// A rollout's result belongs to the commit that made its revision, whatever has been pushed since.
 fn rollout_result(
     earlier: &ReleaseStatus,
     status: &ReleaseStatus,
@@ -79,7 +79,7 @@ fn rollout_result(
     let is_recovery =
         matches!(earlier_phase, Phase::Degraded | Phase::Suspended) && earlier.revision == status.revision;
     let holds_ended = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
-    // The wording of a passing error, such as a port number, may differ from one try to the next.
+    // The text of a transient error, such as a port number, may differ from one attempt to the next.
     let has_new_error =
         earlier.message != status.message && outcome.errors.iter().any(|error| !error.transient);
     match (status.phase, status.revision) {
@@ -116,7 +116,7 @@ fn newly_held(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome
     ))
 }
 
-/// Drift says nothing about a commit.
+/// Drift sets no commit status.
 fn drifted(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome) -> Option<StateChange> {
     let repairs = outcome
         .steps

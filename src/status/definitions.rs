@@ -74,7 +74,7 @@ impl<'a> Missing<'a> {
     pub async fn find(client: &Client, namespace: &'a Namespace, has_state: bool) -> Result<Self, Error> {
         let (client, mut objects) = (client.unfenced(), Vec::new());
         let discovery = client.discovery_since(Some(tokio::time::Instant::now())).await?;
-        // Without the right to read namespaces it is taken to exist; the first write will tell.
+        // Without the right to read namespaces, assume that it exists. If it does not, the first write fails.
         if !has_state
             && matches!(client.get(&kinds::namespaces(), &ObjectId::of_namespace(namespace)).await, Ok(None))
         {

@@ -1,4 +1,4 @@
-//! What people see with kubectl: the `Release` and `Repository` objects, and Events.
+//! The `Release` and `Repository` status objects, and Events: writing, reading and watching them.
 
 mod answer;
 mod changes;

@@ -56,7 +56,7 @@ pub struct ReleaseStatus {
     /// The revision in force has not finished rolling out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolling: bool,
-    /// The phase stands in for the one before while new inputs are rendered or compared.
+    /// The previous phase, while `phase` is `Waiting` because new inputs are being rendered or compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase_before: Option<Phase>,
     /// Deletes and repairs that have yet to happen.
@@ -86,7 +86,7 @@ pub struct RepositorySummary {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RepositoryStatus {
-    /// The newest commit. It is written once every release's status speaks of it.
+    /// The newest commit. It is written once every release has published its status for that commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<Commit>,
     /// The commits seen before it, newest first.
@@ -200,7 +200,7 @@ impl ReleaseStatus {
         }
     }
 
-    /// This status, saying that it no longer speaks of the newest inputs.
+    /// This status with the phase `Waiting`, to show that it does not reflect the newest inputs yet.
     pub fn waiting_for(&self, gate: &Gate) -> Self {
         let (phase, message) = (Phase::Waiting, gate.to_string());
         let ready = (ConditionStatus::False, phase.to_string(), message.clone());
@@ -219,14 +219,15 @@ impl ReleaseStatus {
 impl RepositoryStatus {
     const MAX_EARLIER: usize = 50;
 
-    /// `problem` is what is wrong with the repository at that commit, or why no newer one could be had.
+    /// The status after a fetch. `problem` is what is wrong at that commit, or why no newer one could be
+    /// fetched.
     pub fn next(&self, fetched: Option<(&Commit, DateTime<Utc>)>, problem: Option<&str>) -> Self {
-        let verdict = match problem {
+        let ready = match problem {
             Some(problem) => (ConditionStatus::False, "SourceFailed".to_owned(), problem.to_owned()),
             None => (ConditionStatus::True, "Fetched".to_owned(), String::new()),
         };
         let mut next = Self {
-            conditions: vec![condition(&self.conditions, ConditionType::Ready, verdict)],
+            conditions: vec![condition(&self.conditions, ConditionType::Ready, ready)],
             ..self.clone()
         };
         if let Some((commit, time)) = fetched {

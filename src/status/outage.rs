@@ -1,4 +1,4 @@
-//! Why a status that says Ready cannot be believed: nobody is there to change it.
+//! Why a status that says Ready may be out of date: no daemon can update it.
 
 use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
 use serde::Serialize;
@@ -12,7 +12,7 @@ use crate::{config::RepositoryName, plan::Phase};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Outage {
     pub reason: OutageReason,
-    /// `None` if the Lease that would tell is gone.
+    /// `None` if the Lease, which records this time, is gone.
     pub since: Option<DateTime<Utc>>,
     pub message: String,
 }
@@ -25,7 +25,7 @@ pub enum OutageReason {
 }
 
 impl OutageReason {
-    /// As in JSON.
+    /// The name used in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::NoDaemon => "noDaemon",
@@ -54,13 +54,13 @@ impl Outage {
         Self { reason: OutageReason::NoDaemon, since, message }
     }
 
-    /// Of the cluster that holds the state.
+    /// The cluster that holds the state does not answer.
     pub fn of_cluster(since: DateTime<Utc>) -> Self {
         let message = format!("the cluster that holds the state has not answered since {}", rfc3339(since));
         Self { reason: OutageReason::ClusterUnreachable, since: Some(since.trunc_subsecs(0)), message }
     }
 
-    /// Turns Ready into Unknown. Any other phase claims nothing good, and still says what to look at.
+    /// Turns Ready into Unknown. Other phases stay, since they already point to a problem.
     pub fn mark_unknown(&self, status: &mut ReleaseStatus) {
         if status.phase != Phase::Ready {
             return;

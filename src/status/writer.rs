@@ -28,19 +28,19 @@ pub struct StatusWriter {
     client: Client,
     namespace: Namespace,
     name: RepositoryName,
-    /// Without it the board is kept in memory only, as for a dry run.
+    /// If false, statuses are only kept in memory, as in a dry run.
     writes: bool,
     releases: Mutex<BTreeMap<ReleaseName, ReleaseObject>>,
     repository: Mutex<RepositoryObject>,
 }
 
 impl StatusWriter {
-    /// A board that knows of nothing published yet.
+    /// A writer with an empty cache. [`Self::load`] fills it.
     pub fn new(client: Client, namespace: Namespace, name: RepositoryName, writes: bool) -> Self {
         Self { client, namespace, name, writes, releases: Mutex::default(), repository: Mutex::default() }
     }
 
-    /// Learns what is published, so that only changes are written.
+    /// Reads the published objects into the cache, so that only changes are written.
     pub async fn load(&self) -> Result<(), Error> {
         let (releases, repository) = tokio::try_join!(
             list_releases(&self.client, &self.namespace, Some(&self.name)),
@@ -75,7 +75,7 @@ impl StatusWriter {
         }
     }
 
-    /// Gives the news since the last status, and whether the cluster now has this one.
+    /// Publishes a release's status. Returns the changes since its last status, and the result of the write.
     pub async fn publish(
         &self,
         outcome: &Outcome,
@@ -99,7 +99,7 @@ impl StatusWriter {
         (state_changes, written)
     }
 
-    /// Changes only the phase and the message, and is no news.
+    /// Changes only the phase and the message, and records no Event.
     pub async fn publish_wait(&self, release: &ReleaseName, gate: &Gate) -> Result<(), Error> {
         let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
         let mut object =
@@ -126,7 +126,7 @@ impl StatusWriter {
             reference: reference.map(Reference::to_string),
         };
         let status = match (fetched, problem) {
-            // Nothing new is known, but commands need the object to leave their requests on.
+            // Nothing new is known, but commands need the object to write their requests on.
             (None, None) => earlier.status.clone(),
             _ => earlier.status.next(fetched, problem),
         };
@@ -137,7 +137,7 @@ impl StatusWriter {
         written
     }
 
-    /// The news of a release's end, unless it was never published.
+    /// The change to notify when a release is uninstalled. `None` if its status was never published.
     pub fn uninstall_change(&self, outcome: &Outcome) -> Option<StateChange> {
         self.releases
             .lock()

@@ -10,10 +10,10 @@ use hyper_util::{
 };
 use tokio::{net::TcpListener, task::JoinSet};
 
-/// For a request's head, and for the silence between two requests.
+/// The time allowed for a request's headers, and between two requests.
 const HEAD_DEADLINE: Duration = Duration::from_secs(75);
 
-/// Never ends. Dropping it closes every connection.
+/// Never returns. Dropping the future closes every connection.
 pub async fn serve(mut listener: TcpListener, routes: Router) {
     let mut connections = JoinSet::new();
     let mut http = http1::Builder::new();

@@ -22,7 +22,7 @@ pub fn all(daemon: &Arc<Daemon>, access: Access) -> Router {
     open_routes().with_state(daemon.clone()).merge(dashboard::routes(daemon.clone(), access))
 }
 
-/// These need no token on any address: they show no object, and a webhook carries its own proof.
+/// These need no token on any address: they show no object, and a webhook has its own signature or token.
 fn open_routes() -> Router<Arc<Daemon>> {
     Router::new()
         .route("/healthz", get("ok\n"))
@@ -31,7 +31,8 @@ fn open_routes() -> Router<Arc<Daemon>> {
         .route("/webhook/{repository}", post(webhook::receive))
 }
 
-/// A replica that stands by is ready, and so is one whose git server or releases fail.
+/// Only an unreachable state cluster makes a replica unready. Standing by, or a failing source or release,
+/// does not.
 async fn readiness(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     match daemon.connectivity.cluster_outage() {
         None => (StatusCode::OK, "ok\n".to_owned()),

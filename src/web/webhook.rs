@@ -1,4 +1,4 @@
-//! `POST /webhook/REPOSITORY`. It only prompts a fetch: the body is hashed as it arrives, and never read.
+//! `POST /webhook/REPOSITORY`. It only triggers a fetch: the body is hashed as it arrives, and never parsed.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use subtle::ConstantTimeEq;
 
 use crate::{config::Secret, daemon::Daemon};
 
-/// For repositories that have no `webhookSecret`.
+/// The variable with the secret for repositories that have no `webhookSecret`.
 const SHARED_SECRET: &str = "MOORLINE_WEBHOOK_SECRET";
 /// GitHub sends nothing larger.
 const LARGEST_BODY: u64 = 25 << 20;

@@ -1,7 +1,7 @@
 //! The config file as the Pod will read it.
 //!
-//! It is written from the parsed settings, so comments stay behind, whatever they hold. Each struct is
-//! taken apart whole, so that a new setting does not compile until it is written here too.
+//! It is written from the parsed settings, so comments, which may hold secrets, are not copied. Each struct
+//! is destructured in full, so that a new setting does not compile until it is written here too.
 
 use serde_json::{Value, json};
 

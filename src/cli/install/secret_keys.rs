@@ -11,7 +11,7 @@ pub const SECRET: &str = "moorline-secrets";
 pub const FOLDER: &str = "/secrets";
 pub const DASHBOARD_TOKEN: &str = "dashboard-token";
 
-/// By key, where its value is on this machine.
+/// For each key of the Secret, where its value is on this machine.
 #[derive(Default)]
 pub struct SecretKeys(BTreeMap<String, Secret>);
 

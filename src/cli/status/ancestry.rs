@@ -1,5 +1,5 @@
-//! Whether a deployed commit contains the one that is awaited. Git's answer wins, from the checkout in the
-//! working directory or from its origin. Failing that, a commit that the daemon saw earlier counts.
+//! Whether a deployed commit contains the awaited one. Git is asked first, in the working directory's
+//! checkout and then at its origin. If git cannot tell, a commit that the daemon saw earlier counts.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +12,7 @@ use crate::{
     status::{Repositories, RepositoryObject, StatusObject},
 };
 
-/// For the origin, when the daemon's memory has an answer to fall back on.
+/// How long to wait for the origin when the daemon's list of earlier commits can answer instead.
 const ORIGIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where to look for a commit's history.
@@ -26,7 +26,7 @@ pub struct Ancestry<'a> {
     sources: &'a Sources,
     commit: &'a str,
     checkout: Repository,
-    /// By head. Only what git knew for sure.
+    /// Git's definite answers, by deployed commit.
     answers: BTreeMap<String, bool>,
     /// Why the origin gave no answer in the last round.
     failure: Option<String>,
@@ -40,7 +40,8 @@ impl<'a> Ancestry<'a> {
 
     pub async fn with_commit(&mut self, all: &Repositories) -> BTreeSet<RepositoryName> {
         self.failure = None;
-        // Looking for another repository's head costs a whole clone. With no match, any may be a mirror.
+        // Asking the origin about another repository's commit costs a whole clone, so only repositories with
+        // the checkout's origin are asked about. If none has it, any of them may be a mirror.
         let own = identify(&self.checkout).ok().map(|identity| identity.origin);
         let own = own.filter(|own| all.values().any(|it| it.summary.origin == *own));
         let mut with_commit = BTreeSet::new();
@@ -54,7 +55,7 @@ impl<'a> Ancestry<'a> {
         with_commit
     }
 
-    /// A clause to add if the commit may be there after all.
+    /// A clause for the timeout message, if the origin could not be asked.
     pub fn failure_note(&self) -> String {
         let note = |why| format!("; the checkout's origin could not say if that contains it: {why}");
         self.failure.as_ref().map(note).unwrap_or_default()

@@ -10,10 +10,10 @@ use crate::{
     status::{ReleaseObject, Releases, StatusObject},
 };
 
-/// The release and what stops it, in words.
+/// Describes what blocks the release or one of its dependencies.
 pub fn blocker(all: &Releases, id: &ReleaseId) -> Option<String> {
     let release = all.get(id)?;
-    // A rollout under way may yet want again what an earlier commit left held.
+    // A rollout in progress may declare again an object whose delete was held for an earlier commit.
     let is_rolling = matches!(release.status.phase, Phase::Installing | Phase::Upgrading);
     if is_blocked(release) || (release.status.held > 0 && !is_rolling) {
         return Some(format!("{id} ({})", release.status.message));

@@ -34,7 +34,7 @@ impl<'a> CommitCheck<'a> {
         Self { services, commit, release, ancestry: Ancestry::new(&services.sources, commit) }
     }
 
-    /// The repositories that have the commit once all that must have it do, or else what is awaited.
+    /// Checks whether every repository that must have the commit has it.
     pub async fn check(&mut self, all: &Repositories) -> Result<CommitState, Error> {
         let selected = self.selected(all).await?;
         let with_commit = self.ancestry.with_commit(&selected).await;
@@ -51,7 +51,8 @@ impl<'a> CommitCheck<'a> {
         )))
     }
 
-    /// RELEASE's repository. A bare name that none has yet may come with the commit, to any.
+    /// The repository of RELEASE. If no repository has a release of that bare name yet, the commit may add it
+    /// to any.
     async fn selected(&self, all: &Repositories) -> Result<Repositories, Error> {
         let mut selected = all.clone();
         let Some(typed) = self.release else { return Ok(selected) };
@@ -69,7 +70,8 @@ impl<'a> CommitCheck<'a> {
         Ok(selected)
     }
 
-    /// Those that follow the same ref as one that has the commit, and that a daemon will bring it to.
+    /// The repositories without the commit that a daemon runs, and that follow the same ref as one that has
+    /// it.
     async fn behind(&self, all: &Repositories, with_commit: &Names) -> Result<Names, Error> {
         let followed = |name| all.get(name).map(|it| (&it.summary.origin, &it.summary.reference));
         let refs: BTreeSet<_> = with_commit.iter().map(followed).collect();

@@ -54,7 +54,7 @@ fn commit_id(text: &str) -> Result<String, &'static str> {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        // clap's `requires` would be content with MOORLINE_WAIT=false.
+        // clap's `requires` would accept MOORLINE_WAIT=false.
         if self.commit.is_some() && !self.wait {
             return Err(Error::usage("--commit (or MOORLINE_COMMIT) goes with --wait"));
         }
@@ -79,7 +79,7 @@ impl Args {
             let known = overview.releases.iter().map(|release| release.id.clone()).collect();
             match names::pick(&known, typed, &services.instance) {
                 Ok(id) => self.narrow_to(&id, &mut overview, services).await,
-                // The commit that was to bring it has not come.
+                // The commit that adds the release has not been deployed.
                 Err(_) if unmet.is_some() => {}
                 Err(error) => return Err(error),
             }

@@ -12,7 +12,7 @@ use crate::{
     status::{Outage, Repositories},
 };
 
-/// `None` if the user may not list the Leases, which alone tell.
+/// Returns `None` if the user may not list the Leases.
 pub async fn outages(
     client: &Client,
     state_namespace: &Namespace,

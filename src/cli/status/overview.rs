@@ -28,7 +28,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
     let loads = join_all(stored.iter().map(|name| async { store(name).load().await })).await;
     let (mut records, mut errors) = (BTreeMap::new(), Vec::new());
     for (name, loaded) in stored.into_iter().zip(loads) {
-        // State that cannot be read hides no other repository.
+        // Unreadable state is reported, and the other repositories are still shown.
         let Ok((repository, states)) = loaded.inspect_err(|error| errors.push(format!("{name}: {error}")))
         else {
             continue;
@@ -97,7 +97,7 @@ async fn outages_or_warn(
     Ok(outages.unwrap_or_default())
 }
 
-/// The state is in Secrets, which someone who may only look has no right to read.
+/// The repositories with stored state. There are none for a user who may not read Secrets.
 async fn stored_names(
     client: &Client,
     state_namespace: &Namespace,
@@ -108,7 +108,7 @@ async fn stored_names(
     }
 }
 
-/// How the last pass ended, as far as the stored state tells.
+/// Rebuilds a release's status from its stored state, for when the status object is missing.
 fn status_from_state(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseStatus) {
     let record = &state.record;
     let held = |(object_ref, hold): (&ObjectRef, &Hold)| {

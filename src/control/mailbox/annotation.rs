@@ -33,7 +33,7 @@ pub enum Internal<R> {
 pub enum Incoming<R> {
     Request(R),
     Internal(Internal<R>),
-    /// With the reason. To act on the part that is understood could do what the sender ruled out.
+    /// With the reason. Acting on only the understood part could do something that the sender excluded.
     NotUnderstood(String),
 }
 

@@ -17,11 +17,12 @@ pub fn parse<T: Serialize + DeserializeOwned>(input: &Value) -> Result<T, String
     let (written, mut unwritten, mut tried) = (json!(parsed), Vec::new(), BTreeSet::new());
     find_unwritten(input, &written, "", "", &mut unwritten);
     for UnwrittenField { pointer, path } in unwritten {
-        // One try stands for the same field in every item of a list.
+        // Each field is tried once, even if it occurs in every item of a list.
         if !tried.insert(path.replace(|c: char| c.is_ascii_digit(), "")) {
             continue;
         }
-        // A known field is absent too when it has its default, but then another value makes a difference.
+        // A known field at its default is not written back either. Unlike an unknown one, changing it changes
+        // the result.
         let mut changed = input.clone();
         changed.pointer_mut(&pointer).into_iter().for_each(|value| *value = json!([[[{"": 0.5}]]]));
         if T::deserialize(&changed).is_ok_and(|other| json!(other) == written) {

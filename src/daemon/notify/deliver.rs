@@ -1,4 +1,4 @@
-//! Getting one notice to one target. Logs never hold a URL or an answer's body, which may echo one.
+//! Sending one notice to one target. Logs never contain a URL, or a response body, which may repeat the URL.
 
 use std::{fmt, time::Duration};
 
@@ -21,7 +21,8 @@ pub struct Timing {
     pub call: Duration,
     pub first_wait: Duration,
     pub longest_wait: Duration,
-    /// From the time of queueing, so that a backlog behind a dead target is not retried notice by notice.
+    /// Counted from when the notice was queued, so that a backlog for a dead target is not retried notice by
+    /// notice.
     pub retry_for: Duration,
 }
 
@@ -76,7 +77,7 @@ impl Sender {
             let wait = asked.map(|asked| asked.max(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)));
             let Some(wait) = wait.filter(|_| queued_notice.queued.elapsed() < retry_for) else {
                 tracing::warn!(to = %self, %release, ?event, "a notification was not delivered: {failure}");
-                // The server's wish holds for the next notice too.
+                // The server's `Retry-After` applies to the next notice too.
                 return sleep(asked.unwrap_or_default()).await;
             };
             tracing::info!(to = %self, %release, ?event, "a notification will be tried again: {failure}");
@@ -139,7 +140,8 @@ impl Sender {
     }
 }
 
-/// Names the target by where its secret is kept, which tells two of a type apart and gives nothing away.
+/// Names the target by where its secret is kept. That tells two targets of one type apart without showing a
+/// secret.
 impl fmt::Display for Sender {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.target.destination {

@@ -9,11 +9,19 @@ use super::{
 };
 use crate::config::{CommitStatus, Forge, NotificationEvent};
 
-/// `is_named` tells that the target lists this repository. Only then may the repository's own host
-/// get the token: a config with several forges must not hand each the others' tokens.
+/// Which repositories a target is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// The target lists this repository, so the repository's own host may get the token.
+    Listed,
+    /// The token goes only to the target's own API, so that no forge gets the token of another.
+    All,
+}
+
+/// Returns `None` if the notice sets no commit status on this forge.
 pub fn compose(
     status: &CommitStatus,
-    is_named: bool,
+    scope: Scope,
     notice: &Notice,
 ) -> Result<Option<Request>, ComposeError> {
     let forge = status.forge;
@@ -23,13 +31,13 @@ pub fn compose(
     let (authority, path) = notice.origin.split_once('/').unwrap_or_default();
     let mut url = match (&status.api, forge) {
         (Some(api), _) => Some(api.clone()),
-        (None, _) if is_named => api_of(forge, authority),
+        (None, _) if scope == Scope::Listed => api_of(forge, authority),
         (None, Forge::GitHub) => api_of(forge, "github.com"),
         (None, Forge::GitLab) => api_of(forge, "gitlab.com"),
         (None, Forge::Gitea) => None,
     }
     .ok_or(ComposeError::UnknownProject)?;
-    if !is_named && !is_api_of(&url, authority) {
+    if scope == Scope::All && !is_api_of(&url, authority) {
         return Ok(None);
     }
 

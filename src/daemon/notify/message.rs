@@ -27,7 +27,8 @@ pub enum ComposeError {
     Key,
 }
 
-/// `None` if the notice means nothing to this target. Secrets are read now, so a rotated one is used.
+/// Returns `None` if the notice does not apply to this target. Secrets are read at each call, so they can be
+/// rotated.
 pub fn compose(target: &Notification, queued_notice: &QueuedNotice) -> Result<Option<Request>, ComposeError> {
     let notice = &queued_notice.notice;
     match &target.destination {
@@ -42,7 +43,10 @@ pub fn compose(target: &Notification, queued_notice: &QueuedNotice) -> Result<Op
             }
             Ok(Some(Request { url: read_url(url)?, headers, body }))
         }
-        Destination::CommitStatus(status) => forge::compose(status, target.repositories.is_some(), notice),
+        Destination::CommitStatus(status) => {
+            let scope = if target.repositories.is_some() { forge::Scope::Listed } else { forge::Scope::All };
+            forge::compose(status, scope, notice)
+        }
     }
 }
 
@@ -70,8 +74,8 @@ pub fn signature(secret: &str, body: &str) -> Result<String, ComposeError> {
     Ok(format!("sha256={}", hex::encode(mac.chain_update(body).finalize().into_bytes())))
 }
 
-/// The message goes in a code block, which is the one way to switch off markup and mentions that
-/// Slack's imitators share. Slack reads `<...>` even there.
+/// The message goes in a code block, which turns off markup and mentions in all Slack-compatible services.
+/// Slack still interprets `<...>` there, so that is escaped.
 fn slack(notice: &Notice) -> Value {
     let mut text = format!("{}: *{}*", title(notice), notice.subject());
     if let Some(commit) = notice.commit_hash() {

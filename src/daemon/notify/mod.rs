@@ -26,7 +26,8 @@ pub struct Notice {
     pub release: Option<ReleaseName>,
     /// The repository's, as `host/owner/name`.
     pub origin: String,
-    /// The full hash of the commit that the event befell. For a rollback, that is the one given up.
+    /// The full hash of the commit that the event is about. For a rollback, that is the commit that was
+    /// rolled back.
     pub commit: Option<String>,
     pub revision: Option<u32>,
     pub message: String,
@@ -34,7 +35,7 @@ pub struct Notice {
     pub audience: Audience,
 }
 
-/// People hear of an event once, while it may decide the status of no commit or of several.
+/// People get one notice for an event. Forges get one for each commit whose status it sets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Audience {
     People,
@@ -55,7 +56,7 @@ impl Notice {
     }
 }
 
-/// A notice on its way.
+/// A notice in a target's queue.
 struct QueuedNotice {
     notice: Notice,
     /// The same on every attempt, so that a receiver can tell a repeat.
@@ -115,7 +116,7 @@ impl Notifier {
         Target { settings, queue, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// Never waits. A full queue loses its oldest notice, since the newest says how things stand.
+    /// Never waits. A full queue drops its oldest notice, since the newest describes the current state.
     pub fn send(&self, mut notice: Notice) {
         notice.message = message::truncate(&notice.message, MAX_MESSAGE_CHARS);
         let id = format!("{:032x}", fastrand::u128(..));

@@ -1,4 +1,4 @@
-//! One object's diff, folded away and cut to its share of the comment.
+//! One object's diff, in a collapsed block and cut to a size limit.
 
 use std::collections::BTreeSet;
 
@@ -42,7 +42,7 @@ pub fn folded((outcome, step): Entry) -> String {
     text + "\n</details>\n"
 }
 
-/// Cuts a long line so that it shows where it first differs from the likest line of the other side.
+/// Cuts a long line so that it shows where it first differs from the most similar line of the other side.
 fn around_change(line: &str, other_side: &BTreeSet<&str>) -> String {
     // In sorted order, the longest common start is with a neighbour.
     let neighbours = [other_side.range(..line).next_back(), other_side.range(line..).find(|it| **it != line)];

@@ -17,7 +17,7 @@ use crate::plan::{Action, Cause, Outcome, Step, some_of};
 
 /// GitHub takes 65,536 characters. The rest is for headings, and for what a pipeline puts around it.
 const MAX_BYTES: usize = 60_000;
-/// What one list, or one object's diff, may take from the others.
+/// The most that one list, or one object's diff, may use.
 const SECTION_BYTES: usize = 6_000;
 
 type Entry<'a> = (&'a Outcome, &'a Step);

@@ -1,4 +1,4 @@
-//! Text from outside, set so that a forge makes no markup, link or mention of it.
+//! Quoting untrusted text, so that a forge makes no markup, link or mention of it.
 
 use crate::report::printable;
 

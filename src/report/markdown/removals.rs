@@ -41,7 +41,8 @@ impl Removals {
             groups.entry(key).or_default().push(&id.name);
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
-        // A hold gets a second look at `approve`, and a rare kind is the likelier surprise.
+        // Holds go last, since `approve` shows them again. Small groups go first, since they are less likely
+        // to be expected.
         groups.sort_by_key(|((is_held, ..), names)| (*is_held, names.len()));
         let (mut text, mut counted) = (String::new(), BTreeMap::<_, BTreeMap<_, usize>>::new());
         for ((_, action, release, kind, namespace, cluster), names) in groups {

@@ -10,7 +10,7 @@ use super::ApiError;
 use crate::{config::Secret, manifest::Digest};
 
 pub enum Access {
-    /// Whoever reaches the port is on this machine.
+    /// The server listens on loopback, so every client is on this machine.
     Local,
     Token(Secret),
     Closed,
@@ -34,7 +34,8 @@ impl Access {
         }
         match self {
             Self::Local if is_local(text(header::HOST.as_str())) => Ok(()),
-            // A page from elsewhere can point its own name at this machine, but its requests still bear that name.
+            // With DNS rebinding another site can reach loopback, but its requests still carry its own host
+            // name.
             Self::Local => forbidden(
                 "the dashboard answers only to localhost; to serve it under another name, give it a token \
                  with MOORLINE_DASHBOARD_TOKEN or --dashboard-token-file",
@@ -73,7 +74,7 @@ fn has_token(authorization: &str, token: &str) -> bool {
             .and_then(|login| login.splitn(2, |byte| *byte == b':').nth(1).map(<[u8]>::to_vec)),
         _ => None,
     };
-    // Digests have one length, so the time taken tells nothing of the token's.
+    // Digests all have the same length, so the time taken does not reveal the token's length.
     offered.is_some_and(|offered| Digest::of(offered).as_ref().ct_eq(Digest::of(token).as_ref()).into())
 }
 

@@ -9,7 +9,7 @@ use axum::{
 use http::{StatusCode, header};
 use serde_json::json;
 
-/// Why a request gets no data, in the form that the commands give their errors.
+/// An error response, in the same JSON form as the commands' errors.
 pub struct ApiError {
     status: StatusCode,
     message: String,

@@ -1,4 +1,5 @@
-//! Every repository and release: from memory where this replica writes them, and else as published.
+//! The status of every repository and release: from memory where this replica runs them, and otherwise from
+//! the status objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,13 +23,13 @@ use crate::{
 
 pub struct Statuses {
     pub repositories: BTreeMap<RepositoryName, RepositoryObject>,
-    /// The record is at hand only for what this replica runs.
+    /// The record is present only for releases that this replica runs.
     pub releases: BTreeMap<ReleaseId, (ReleaseObject, Option<Arc<Record>>)>,
     pub problem: Option<String>,
     outages: BTreeMap<RepositoryName, Outage>,
 }
 
-/// One release in the listing. It stays small, since a page reads a thousand of them at each change.
+/// One release in the list. It is kept small, since the page may read a thousand of them at each change.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry<'a> {
@@ -61,7 +62,7 @@ impl Statuses {
         let runs_here = |name: &RepositoryName| {
             own.iter().any(|(identity, session, _)| identity.name == *name && session.is_some())
         };
-        // A dry run knows nothing of health, so what the real daemon has published comes first.
+        // A dry run does not observe health, so it prefers what the real daemon has published.
         let others =
             releases.objects.iter().filter(|(id, _)| daemon.options.preview || !runs_here(&id.repository));
         let problem = releases.problem.as_ref().or(repositories.problem.as_ref());
@@ -95,7 +96,8 @@ impl Statuses {
     fn apply_outages(&mut self, daemon: &Daemon) {
         self.problem =
             daemon.connectivity.cluster_outage().map(|outage| outage.message).or(self.problem.take());
-        // A release's `Repository` object may have been deleted, and no daemon be there to restore it.
+        // Include repositories known only from a release: their object may have been deleted while no daemon
+        // ran.
         let names: BTreeSet<_> =
             self.repositories.keys().chain(self.releases.keys().map(|id| &id.repository)).collect();
         let outage_of = |name: &RepositoryName| {
@@ -110,7 +112,7 @@ impl Statuses {
         }
     }
 
-    /// A release, from the two parts of a route.
+    /// Finds the release that a route's two path segments name.
     pub fn find(&self, (repository, name): &(String, String)) -> Result<ReleaseId, ApiError> {
         let text = format!("{repository}/{name}");
         match (text.parse().ok().filter(|id| self.releases.contains_key(id)), &self.problem) {

@@ -6,14 +6,14 @@ import { openRelease, showDetail, showListed, showPending } from "./release.js";
 import { linkTo } from "./state.js";
 
 const SECOND = 1000;
-// The listing is answered from memory. The other two ask the cluster, and are also read when the listing changes.
-const PERIODS = { listing: SECOND, detail: 5 * SECOND, diff: 60 * SECOND };
-const DEADLINES = { listing: 15 * SECOND, detail: 40 * SECOND, diff: 130 * SECOND };
+// The release list is served from memory. The other two ask the cluster, and are reread when the list changes.
+const PERIODS = { releaseList: SECOND, detail: 5 * SECOND, diff: 60 * SECOND };
+const DEADLINES = { releaseList: 15 * SECOND, detail: 40 * SECOND, diff: 130 * SECOND };
 const BLANK_DETAIL = { inventory: [], revisions: [], holds: [], drift: [], repairs: [] };
 const NOTHING_PENDING = ["Ready", "Unknown", "Degraded", "Installing", "Upgrading", "Skipped", "Uninstalled"];
 
-let listing = null;
-let listingTag = null;
+let releaseList = null;
+let releaseListTag = null;
 let isPolling = false;
 let lastAnswer = null;
 // The release on show, and when each of its parts was last asked for.
@@ -35,9 +35,9 @@ function reason(error) {
 
 // Without the daemon nothing would say that a release has stopped being Ready.
 function withdrawReady(message) {
-  const doubted = (release) => (release.phase === "Ready" ? { ...release, phase: "Unknown", message } : release);
-  listing = { ...listing, releases: listing.releases.map(doubted) };
-  listingTag = null;
+  const markUnknown = (release) => (release.phase === "Ready" ? { ...release, phase: "Unknown", message } : release);
+  releaseList = { ...releaseList, releases: releaseList.releases.map(markUnknown) };
+  releaseListTag = null;
   draw();
   if (!page) return;
   delete page.detail;
@@ -47,7 +47,7 @@ function withdrawReady(message) {
 function showLink(problem) {
   byId("link").className = `link ${problem ? "bad" : "good"}`;
   show(byId("link"), !problem, () => (problem ? "Not live" : "Live"));
-  const messages = problem ? [`What is shown may be out of date: ${problem}`] : listing.errors.map((it) => it.message);
+  const messages = problem ? [`What is shown may be out of date: ${problem}`] : releaseList.errors.map((it) => it.message);
   show(byId("errors"), messages, () => messages.map((message) => notice("bad", message)));
 }
 
@@ -55,10 +55,10 @@ async function poll() {
   if (isPolling || document.hidden) return;
   isPolling = true;
   try {
-    const response = await request("", DEADLINES.listing, listingTag ? { "If-None-Match": listingTag } : {});
+    const response = await request("", DEADLINES.releaseList, releaseListTag ? { "If-None-Match": releaseListTag } : {});
     if (response.ok) {
-      listing = await response.json();
-      listingTag = response.headers.get("ETag");
+      releaseList = await response.json();
+      releaseListTag = response.headers.get("ETag");
       draw();
     }
     lastAnswer = new Date().toISOString().replace(/\.\d+/, "");
@@ -74,21 +74,21 @@ async function poll() {
 }
 
 function draw() {
-  if (!listing) return;
-  byId("dry-run").hidden = !listing.dryRun;
+  if (!releaseList) return;
+  byId("dry-run").hidden = !releaseList.dryRun;
   byId("overview").hidden = page !== null;
-  if (page) showListed(page.name, listing);
-  else showOverview(listing);
+  if (page) showListed(page.name, releaseList);
+  else showOverview(releaseList);
 }
 
 function refreshPage() {
-  const release = page && listing?.releases.find(({ name }) => name === page.name);
+  const release = page && releaseList?.releases.find(({ name }) => name === page.name);
   if (!release) return;
-  const repository = listing.repositories.find(({ name }) => release.name.startsWith(`${name}/`));
+  const repository = releaseList.repositories.find(({ name }) => release.name.startsWith(`${name}/`));
   const version = JSON.stringify([release, repository?.commit]);
   const failed = (error) => ({ errors: [{ message: reason(error) }] });
   refreshPart("detail", "", version, showDetail, (error) => ({ ...BLANK_DETAIL, ...failed(error) }));
-  if (NOTHING_PENDING.includes(release.phase) && !release.held && !listing.dryRun) {
+  if (NOTHING_PENDING.includes(release.phase) && !release.held && !releaseList.dryRun) {
     delete page.diff;
     showPending(null);
   } else {
@@ -149,6 +149,6 @@ function onKey(event) {
 addEventListener("hashchange", navigate);
 addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", poll);
-setInterval(poll, PERIODS.listing);
+setInterval(poll, PERIODS.releaseList);
 navigate();
 poll();

@@ -4,8 +4,8 @@ import { svg } from "./dom.js";
 import { linkTo, toneOf, words } from "./state.js";
 
 const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP, MARGIN] = [168, 44, 64, 12, 4];
-// An edge that skips a column gets a lane through it, so that it passes behind no release.
-const [LANE_HEIGHT, MOST_LANES] = [4, 500];
+// An edge that skips a column gets its own row in that column, so that it passes behind no release.
+const [EDGE_ROW_HEIGHT, MAX_EDGE_ROWS] = [4, 500];
 // Beyond this the table is the quicker way for a keyboard.
 const MOST_TAB_STOPS = 30;
 
@@ -43,11 +43,11 @@ function assignColumns(nodes, edges) {
 }
 
 function route(edges) {
-  let lanes = 0;
+  let edgeRows = 0;
   return edges.map(([from, to]) => {
     const stops = [from];
-    for (let column = from.column + 1; column < to.column && lanes < MOST_LANES; column++, lanes++) {
-      stops.push({ column, height: LANE_HEIGHT, before: [stops.at(-1)] });
+    for (let column = from.column + 1; column < to.column && edgeRows < MAX_EDGE_ROWS; column++, edgeRows++) {
+      stops.push({ column, height: EDGE_ROW_HEIGHT, before: [stops.at(-1)] });
     }
     to.before.push(stops.at(-1));
     return [...stops, to];

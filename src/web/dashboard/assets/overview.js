@@ -8,7 +8,7 @@ const TILES = { all: "Releases", good: "Ready", busy: "Under way", wary: "Need a
 // Of repositories without a problem; the rest are a click away.
 const MOST_REPOSITORIES = 4;
 
-let listing = { repositories: [], releases: [] };
+let releaseList = { repositories: [], releases: [] };
 let chosenTone = "all";
 const rows = new Map();
 
@@ -17,17 +17,17 @@ const tiles = Object.entries(TILES).map(([tone, label]) => {
   const button = el("button", { class: `tile ${tone}`, type: "button" }, el("span", {}, label), number);
   button.addEventListener("click", () => {
     chosenTone = chosenTone === tone ? "all" : tone;
-    showOverview(listing);
+    showOverview(releaseList);
   });
   byId("tiles").append(button);
   return { tone, button, number };
 });
 
-byId("filter").addEventListener("input", () => showOverview(listing));
+byId("filter").addEventListener("input", () => showOverview(releaseList));
 
 export function showOverview(latest) {
-  listing = latest;
-  const { releases, repositories } = listing;
+  releaseList = latest;
+  const { releases, repositories } = releaseList;
   for (const { tone, button, number } of tiles) {
     const total = releases.filter((release) => hasTone(release, tone)).length;
     number.textContent = total.toLocaleString("en");
@@ -94,12 +94,12 @@ function drawCells(release) {
 }
 
 function drawRepositories(repositories) {
-  const sound = repositories.filter(({ problem }) => !problem);
-  const folded = sound.length > MOST_REPOSITORIES;
-  const summary = el("summary", {}, `${sound.length} repositories with no problem`);
+  const withoutProblem = repositories.filter(({ problem }) => !problem);
+  const folded = withoutProblem.length > MOST_REPOSITORIES;
+  const summary = el("summary", {}, `${withoutProblem.length} repositories with no problem`);
   return [
     repositories.filter(({ problem }) => problem).map(drawRepository),
-    folded ? el("details", {}, summary, sound.map(drawRepository)) : sound.map(drawRepository),
+    folded ? el("details", {}, summary, withoutProblem.map(drawRepository)) : withoutProblem.map(drawRepository),
   ];
 }
 

@@ -26,7 +26,7 @@ export function openRelease(name) {
   title.focus();
 }
 
-// The part that the listing already knows, which needs no request.
+// The part that the release list already knows, which needs no request.
 export function showListed(name, { releases, repositories }) {
   const problem = repositories.find((it) => name.startsWith(`${it.name}/`))?.problem ?? null;
   show(parts.problem, problem, () => problem && notice("bad", `The repository has a problem: ${problem}`));
