@@ -18,7 +18,7 @@ const PAGE_BYTES: usize = 30_000;
 pub struct Description {
     /// Where a rollback goes by default.
     pub last_good: Option<u32>,
-    /// Stands for all the holds, so that an approval covers these and no others.
+    /// A digest of all the holds, so that an approval covers these and no others.
     pub seen: Digest,
     /// How many holds there are. A page lists fewer.
     pub held: usize,
@@ -28,6 +28,8 @@ pub struct Description {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DescribedHold {
+    /// Commands and daemons of other versions know this field as `place`.
+    #[serde(rename = "place")]
     pub object_ref: ObjectRef,
     pub api_version: Arc<str>,
     pub reason: HoldReason,
@@ -44,7 +46,7 @@ impl Description {
         Self { last_good, seen, held: record.holds.len(), holds: holds.collect() }
     }
 
-    /// With as many holds as fit in one answer, after the first `skip`.
+    /// Keeps as many holds as fit in one answer, after the first `skip`.
     pub fn page(self, skip: usize) -> Self {
         let mut bytes = 0;
         let fits = |hold: &DescribedHold| {
@@ -53,5 +55,16 @@ impl Description {
             is_first || bytes <= PAGE_BYTES
         };
         Self { holds: self.holds.into_iter().skip(skip).take_while(fits).collect(), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hold_s_object_is_read_from_the_field_place() {
+        let error = serde_json::from_value::<DescribedHold>(json!({})).unwrap_err();
+        assert_eq!(error.to_string(), "missing field `place`");
     }
 }

@@ -1,49 +1,52 @@
-//! `moorline run`: triggers, replicas, HTTP, metrics and notifications.
+//! `moorline run`: triggers, replicas, metrics and notifications.
 //!
-//! Each repository has a task that contends for its Lease (`tenure`). While it holds that, it reads the
-//! source (`feed`) and starts a round for each change (`rounds`), in which every release has a `lane`.
+//! Each repository has a task that competes for its Lease (`leadership`). While it holds the Lease, it
+//! fetches the source (`poller`) and starts a round for each change (`rounds`). In a round, each release has
+//! a `worker` that runs its passes.
 
-mod alarm;
 mod backoff;
-mod contact;
-mod dashboard;
-mod feed;
-mod fetches;
-mod files;
-mod folder;
-mod headline;
-mod http;
-mod inquiries;
-mod lane;
+mod balance;
+mod connectivity;
+
+mod fetch_requests;
+mod file_watch;
+mod leadership;
 mod metrics;
 mod notify;
+mod outage;
 mod overview;
+mod poller;
+mod previews;
+mod problems;
+mod queries;
 mod reload;
 mod reporter;
+mod repository_status;
 mod requests;
 mod rounds;
 mod selector;
-mod server;
-mod sharing;
-mod sightings;
-mod tenure;
-mod webhook;
 
-use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+mod status_events;
+mod tracked_folder;
+
+mod worker;
+
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    net::TcpListener,
     sync::{Notify, watch},
     time::Instant,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    contact::Contact, dashboard::Dashboard, notify::Notifier, reporter::Reporter, sightings::Sightings,
+    connectivity::Connectivity, notify::Notifier, previews::Previews, reporter::Reporter,
+    status_events::StatusEvents,
 };
 pub use self::{
-    overview::Overview,
+    outage::daemon_outage,
+    overview::{Overview, RepositoryView},
     reload::{Loader, Setup},
     selector::Selector,
 };
@@ -55,162 +58,160 @@ use crate::{
     sync::{self, Options, Services},
 };
 
-/// How long a stop waits for notifications that are still on their way.
-const LAST_NOTICES: Duration = Duration::from_secs(3);
+/// How long shutdown waits for queued notifications.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Settings {
     pub engine: sync::Settings,
-    /// For every round. Its `stop` ends the daemon, and its `preview` makes it a dry run.
+    /// The options of every round. `stop` ends the daemon, and `preview` makes it a dry run.
     pub options: Options,
-    /// For repositories that name none.
+    /// The poll interval for repositories that set none.
     pub poll: Duration,
-    pub listen: SocketAddr,
-    pub dashboard_token: Option<config::Secret>,
+
     pub selector: Selector,
-    pub loader: Option<Loader>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot listen on {address}: {cause}; pass another address with --listen")]
-    Listen { address: SocketAddr, cause: io::Error },
-    #[error(transparent)]
-    Source(#[from] source::Error),
-}
-
-struct Daemon {
-    services: Arc<Services>,
-    options: Options,
+pub struct Daemon {
+    pub services: Arc<Services>,
+    pub options: Options,
+    pub overview: Arc<Overview>,
+    pub connectivity: Connectivity,
+    pub previews: Previews,
     poll: Duration,
     selector: Selector,
-    overview: Arc<Overview>,
-    dashboard: Dashboard,
     reporter: Arc<Reporter>,
-    sightings: Sightings,
+    status_events: StatusEvents,
     repositories: Mutex<BTreeMap<RepositoryName, Arc<Repository>>>,
-    tenures: TaskTracker,
+    repository_tasks: TaskTracker,
     /// When the state namespace and the CRDs were last known to exist.
     prepared: tokio::sync::Mutex<Option<Instant>>,
-    contact: Contact,
 }
 
 /// One configured repository, whichever replica holds it.
-struct Repository {
+pub struct Repository {
     name: RepositoryName,
-    assignment: watch::Sender<Arc<Assignment>>,
-    /// Asks for a fetch. However many ask during one, a single one follows it.
-    prompt: Arc<Notify>,
-    /// Whether to ask the replica that holds it to hand it over.
-    is_coveted: watch::Sender<bool>,
+    config: watch::Sender<Arc<RepositoryConfig>>,
+    /// Triggers a fetch. Any number of triggers during a fetch cause one more fetch.
+    fetch_trigger: Arc<Notify>,
+    /// Whether to ask the replica that holds its Lease to hand the Lease over.
+    wants_lease: watch::Sender<bool>,
     stop: CancellationToken,
 }
 
-/// A repository's settings. A new `Arc` of it means that everything is rendered again.
-struct Assignment {
-    policy: config::Repository,
+/// A repository's settings. When the `Arc` that holds them is replaced, everything is rendered again.
+pub struct RepositoryConfig {
+    pub policy: config::Repository,
     identity: Identity,
 }
 
-/// Runs until `settings.options.stop` is cancelled.
-pub async fn run(settings: Settings, setup: Setup) -> Result<(), Error> {
-    let Settings { engine, options, poll, listen, dashboard_token, selector, loader } = settings;
-    let listener =
-        TcpListener::bind(listen).await.map_err(|cause| Error::Listen { address: listen, cause })?;
-    let overview = Arc::new(Overview::default());
-    let reporter = Arc::new(Reporter::new(overview.clone(), Notifier::start(Vec::new()), options.preview));
-    let observer = reporter.clone();
-    let engine = sync::Settings {
-        daemon: true,
-        progress: Arc::new(move |release, progress| observer.observe(release, progress)),
-        ..engine
-    };
-    let daemon = Arc::new(Daemon {
-        dashboard: Dashboard::new(&engine, listen, dashboard_token),
-        services: Services::new(engine, &setup.config),
-        options,
-        poll,
-        selector,
-        overview,
-        reporter,
-        sightings: Sightings::default(),
-        repositories: Mutex::default(),
-        tenures: TaskTracker::new(),
-        prepared: None.into(),
-        contact: Contact::new(),
-    });
-    daemon.configure(&setup, &Config::default())?;
-    let (address, dry_run) = (listener.local_addr().unwrap_or(listen), daemon.options.preview);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, dry_run, "started");
-
-    let chores = async {
-        tokio::join!(
-            http::serve(&daemon, listener),
-            reload::follow(&daemon, loader, setup),
-            daemon.follow_cluster(),
-            daemon.return_memory()
-        )
-    };
-    daemon.options.stop.run_until_cancelled(chores).await;
-    daemon.tenures.close();
-    daemon.tenures.wait().await;
-    daemon.reporter.notifier.flush(LAST_NOTICES).await;
-    tracing::info!("stopped");
-    Ok(())
-}
-
 impl Daemon {
+    /// Starts a task for each repository. [`Self::run`] must follow.
+    pub fn start(settings: Settings, setup: &Setup) -> Result<Arc<Self>, source::Error> {
+        let Settings { engine, options, poll, selector } = settings;
+        let overview = Arc::new(Overview::default());
+        let reporter =
+            Arc::new(Reporter::new(overview.clone(), Notifier::start(Vec::new()), options.preview));
+        let observer = reporter.clone();
+        let engine = sync::Settings {
+            daemon: true,
+            progress: Arc::new(move |release, progress| observer.observe(release, progress)),
+            ..engine
+        };
+        let daemon = Arc::new(Self {
+            previews: Previews::new(&engine),
+            services: Services::new(engine, &setup.config),
+            options,
+            poll,
+            selector,
+            overview,
+            reporter,
+            status_events: StatusEvents::default(),
+            repositories: Mutex::default(),
+            repository_tasks: TaskTracker::new(),
+            prepared: None.into(),
+            connectivity: Connectivity::new(),
+        });
+        daemon.configure(setup, &Config::default())?;
+        Ok(daemon)
+    }
+
+    /// Runs until `options.stop` is cancelled and every repository has stopped.
+    pub async fn run(self: Arc<Self>, loader: Option<Loader>, setup: Setup) {
+        let background = async {
+            tokio::join!(reload::follow(&self, loader, setup), self.follow_cluster(), self.trim_memory())
+        };
+        self.options.stop.run_until_cancelled(background).await;
+        self.repository_tasks.close();
+        self.repository_tasks.wait().await;
+        self.reporter.notifier.flush(FLUSH_TIMEOUT).await;
+        tracing::info!("stopped");
+    }
+
+    /// The metrics in the OpenMetrics text format.
+    pub fn metrics_page(&self) -> Result<String, fmt::Error> {
+        self.reporter.metrics.page(self)
+    }
+
     /// Starts, changes and stops repositories to match `setup`. On an error nothing has changed.
     fn configure(self: &Arc<Self>, setup: &Setup, before: &Config) -> Result<(), source::Error> {
         let mut wanted = BTreeMap::new();
         for policy in setup.repositories.iter().filter(|policy| self.selector.matches(&policy.labels)) {
             let identity = source::identify(policy)?;
-            wanted.insert(identity.name.clone(), Arc::new(Assignment { policy: policy.clone(), identity }));
+            wanted.insert(
+                identity.name.clone(),
+                Arc::new(RepositoryConfig { policy: policy.clone(), identity }),
+            );
         }
         if wanted.is_empty() {
             tracing::warn!("no repository has the labels that --selector asks for");
         }
         let config = &setup.config;
         self.services.reconfigure(config);
-        self.dashboard.reconfigure(config);
+        self.previews.reconfigure(config);
         if !self.options.preview {
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
-        let concerns_all = config.clusters != before.clusters || config.credentials != before.credentials;
+        let affects_all = config.clusters != before.clusters || config.credentials != before.credentials;
         let mut running = self.repositories.lock();
         for (name, repository) in running.extract_if(.., |name, _| !wanted.contains_key(name)) {
             tracing::info!(repository = %name, "it has left the config; its releases stay as they are");
             repository.stop.cancel();
             self.overview.remove(&name);
         }
-        for (name, assignment) in wanted {
-            self.overview.add(&assignment.identity);
+        for (name, config) in wanted {
+            self.overview.add(&config.identity);
             match running.get(&name) {
-                Some(known) if !concerns_all && known.assignment().policy == assignment.policy => {}
-                Some(known) => drop(known.assignment.send_replace(assignment)),
-                None => drop(running.insert(name, self.start(assignment))),
+                Some(known) if !affects_all && known.config().policy == config.policy => {}
+                Some(known) => {
+                    known.config.send_replace(config);
+                }
+                None => {
+                    running.insert(name, self.start_repository(config));
+                }
             }
         }
         Ok(())
     }
 
-    fn start(self: &Arc<Self>, assignment: Arc<Assignment>) -> Arc<Repository> {
+    fn start_repository(self: &Arc<Self>, config: Arc<RepositoryConfig>) -> Arc<Repository> {
         let repository = Arc::new(Repository {
-            name: assignment.identity.name.clone(),
-            assignment: watch::Sender::new(assignment),
-            prompt: Arc::default(),
-            is_coveted: watch::Sender::default(),
+            name: config.identity.name.clone(),
+            config: watch::Sender::new(config),
+            fetch_trigger: Arc::default(),
+            wants_lease: watch::Sender::default(),
             stop: self.options.stop.child_token(),
         });
-        self.tenures.spawn(tenure::run(self.clone(), repository.clone()));
+        self.repository_tasks.spawn(leadership::run(self.clone(), repository.clone()));
         repository
     }
 
-    fn repository(&self, name: &RepositoryName) -> Option<Arc<Repository>> {
+    pub fn repository(&self, name: &RepositoryName) -> Option<Arc<Repository>> {
         self.repositories.lock().get(name).cloned()
     }
 
-    /// Shortly after any work, so that it does not keep the most that a deploy ever used.
-    async fn return_memory(&self) {
+    /// Returns freed memory to the system shortly after any work, so the process does not stay at its peak
+    /// size.
+    async fn trim_memory(&self) {
         let mut changes = self.overview.changes();
         while changes.changed().await.is_ok() {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -218,10 +219,10 @@ impl Daemon {
         }
     }
 
-    /// The watches that all repositories share. A dry run has no status objects to follow.
+    /// Runs the watches that all repositories share. A dry run does not watch the status objects.
     async fn follow_cluster(&self) {
         if self.options.preview {
-            tokio::join!(sharing::follow(self), contact::probe_when_quiet(self));
+            tokio::join!(balance::follow(self), connectivity::probe_when_idle(self));
             return;
         }
         let mut backoff = backoff::Backoff::default();
@@ -229,13 +230,14 @@ impl Daemon {
             tracing::debug!(%error, "cannot prepare the cluster");
             tokio::time::sleep(backoff.next()).await;
         }
-        tokio::join!(sightings::follow(self), sharing::follow(self), contact::probe_when_quiet(self));
+        tokio::join!(status_events::follow(self), balance::follow(self), connectivity::probe_when_idle(self));
     }
 
-    /// Creates the state namespace and the CRDs, unless they were seen after `doubted`, or ever with `None`.
-    async fn prepare(&self, doubted: Option<Instant>) -> Result<(), crate::status::Error> {
+    /// Creates the state namespace and the CRDs if they are missing. It checks only once, and again if the
+    /// last check began before `recheck_after`.
+    async fn prepare(&self, recheck_after: Option<Instant>) -> Result<(), crate::status::Error> {
         let mut prepared = self.prepared.lock().await;
-        if prepared.is_none() || *prepared < doubted {
+        if prepared.is_none() || *prepared < recheck_after {
             let started = Instant::now();
             prepare_cluster(&self.services.home, &self.services.instance).await?;
             *prepared = Some(started);
@@ -245,7 +247,11 @@ impl Daemon {
 }
 
 impl Repository {
-    fn assignment(&self) -> Arc<Assignment> {
-        self.assignment.borrow().clone()
+    pub fn trigger_fetch(&self) {
+        self.fetch_trigger.notify_one();
+    }
+
+    pub fn config(&self) -> Arc<RepositoryConfig> {
+        self.config.borrow().clone()
     }
 }

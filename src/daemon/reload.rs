@@ -1,4 +1,4 @@
-//! Taking up changes to the config file.
+//! Reloading the config file when it changes.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,19 +11,19 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     Daemon,
-    files::{FileWatch, burst},
+    file_watch::{FileWatch, debounce},
 };
 use crate::config::{Config, Repository};
 
-/// For file systems that send no events.
+/// The poll interval, for file systems that send no events.
 const POLL: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_millis(100);
-const LONGEST_BURST: Duration = Duration::from_secs(1);
+const LONGEST_DEBOUNCE: Duration = Duration::from_secs(1);
 
-/// What the config file and the flags come to.
+/// The result of the config file and the flags together.
 pub struct Setup {
     pub config: Config,
-    /// With no name twice.
+    /// Their names are unique.
     pub repositories: Vec<Repository>,
 }
 
@@ -32,29 +32,29 @@ pub struct Loader {
     pub choose: Box<Choose>,
 }
 
-/// Gives a config's repositories, or what is wrong with them.
+/// Selects the repositories to run from a config, or says what is wrong with them.
 type Choose = dyn Fn(&Config) -> Result<Vec<Repository>, String> + Send + Sync;
 
-/// Never ends, if there is a file.
+/// Returns at once if there is no file to reload, and otherwise never.
 pub async fn follow(daemon: &Arc<Daemon>, loader: Option<Loader>, setup: Setup) {
     // A pipe, as in `--config <(...)`, can be read only once.
     let Some(loader) = loader.filter(|loader| loader.file.is_file()) else { return };
     let changed = Arc::new(Notify::new());
     let watch = FileWatch::new(changed.clone());
-    let (mut in_force, mut refusal) = (setup.config, None);
+    let (mut in_force, mut logged_problem) = (setup.config, None);
     loop {
         // Editors replace the file, and a mounted ConfigMap swaps a symlink beside it, so folders are watched.
-        let object_refs = [std::path::absolute(&loader.file), loader.file.canonicalize()];
-        for folder in object_refs.iter().flatten().map(PathBuf::as_path).filter_map(Path::parent) {
+        let paths = [std::path::absolute(&loader.file), loader.file.canonicalize()];
+        for folder in paths.iter().flatten().map(PathBuf::as_path).filter_map(Path::parent) {
             watch.add(folder, RecursiveMode::NonRecursive);
         }
         let problem = reload(daemon, &loader, &mut in_force).err();
         daemon.reporter.metrics.config_is_stale.set(problem.is_some().into());
-        if let Some(problem) = problem.as_ref().filter(|_| problem != refusal) {
+        if let Some(problem) = problem.as_ref().filter(|_| problem != logged_problem) {
             tracing::error!("the config in force stays, as the new one is refused: {problem}");
         }
-        refusal = problem;
-        timeout(POLL, burst(&changed, QUIET, LONGEST_BURST)).await.ok();
+        logged_problem = problem;
+        timeout(POLL, debounce(&changed, QUIET, LONGEST_DEBOUNCE)).await.ok();
     }
 }
 

@@ -6,15 +6,14 @@ use serde_json::{Value, json};
 use super::{
     Page, age, json,
     page::{Cell, cell},
-    remarks::{Tone, phase_style},
+    remarks::{RemarkKind, phase_style},
     short, style,
 };
 use crate::{
     config::{ReleaseId, RepositoryName, Window},
     health::Verdict,
     plan::{Phase, Pin, Severity, Suspension},
-    status::{Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
-    sync::ObjectStatus,
+    status::{ObjectHealth, Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
 };
 
 #[derive(Default)]
@@ -22,7 +21,7 @@ pub struct Overview {
     pub repositories: Vec<RepositoryView>,
     pub releases: Vec<ReleaseView>,
     /// Only when one release was asked about.
-    pub objects: Option<Vec<ObjectStatus>>,
+    pub objects: Option<Vec<ObjectHealth>>,
     pub errors: Vec<String>,
 }
 
@@ -41,7 +40,7 @@ pub struct ReleaseView {
     pub pin: Option<Pin>,
 }
 
-/// Nothing is left to happen.
+/// Whether the release is done, with nothing held or waiting.
 pub fn is_settled(status: &ReleaseStatus) -> bool {
     let done = matches!(status.phase, Phase::Ready | Phase::Skipped | Phase::Uninstalled);
     done && status.held == 0 && status.waits.is_empty()
@@ -49,10 +48,11 @@ pub fn is_settled(status: &ReleaseStatus) -> bool {
 
 impl Overview {
     pub fn severity(&self) -> Severity {
-        let ails = |object: &ObjectStatus| !object.hook && !object.stale && health(object).0 == style::BAD;
+        let is_unhealthy =
+            |object: &ObjectHealth| !object.hook && !object.stale && health(object).0 == style::BAD;
         let fine = self.releases.iter().all(|release| is_settled(&release.status))
             && self.repositories.iter().all(|repository| repository.problem().is_none())
-            && !self.objects.iter().flatten().any(ails);
+            && !self.objects.iter().flatten().any(is_unhealthy);
         match (self.errors.is_empty(), fine) {
             (false, _) => Severity::Error,
             (true, false) => Severity::Unfinished,
@@ -76,21 +76,20 @@ impl Overview {
             "WINDOW",
         ];
         page.table(heads, self.releases.iter().map(|release| release.row(now)));
-        let row = |object: &ObjectStatus| {
+        let row = |object: &ObjectHealth| {
             let (style, word, message) = health(object);
-            let role = [(object.hook, "hook"), (object.stale, "left git")].into_iter().find(|(is, _)| *is);
-            [
-                cell(&object.object_ref),
-                (style, word.to_owned()),
-                cell(role.map_or("", |(_, role)| role)),
-                cell(message),
-            ]
+            let role = match (object.hook, object.stale) {
+                (true, _) => "hook",
+                (false, true) => "left git",
+                (false, false) => "",
+            };
+            [cell(&object.object_ref), (style, word.to_owned()), cell(role), cell(message)]
         };
         page.table(["OBJECT", "HEALTH", "NOTE", "MESSAGE"], self.objects.iter().flatten().map(row));
         let outages: Vec<_> =
             self.repositories.iter().filter_map(|it| Some(&it.outage.as_ref()?.message)).collect();
         for release in &self.releases {
-            release.explain(&mut page, outages.contains(&&release.status.message), now);
+            release.explain(&mut page, &outages, now);
         }
         if self.releases.is_empty() {
             page.line(style::PLAIN, "No releases are deployed.");
@@ -110,11 +109,13 @@ impl Overview {
             }
             json
         };
-        let object = |object: &ObjectStatus| {
-            let (mut json, (_, word, message)) =
-                (json::object(&object.object_ref, &object.api_version), health(object));
-            (json["health"], json["message"]) = (word.into(), message.into());
-            (json["hook"], json["stale"]) = (object.hook.into(), object.stale.into());
+        let object = |object: &ObjectHealth| {
+            let (_, word, message) = health(object);
+            let mut json = json::object(&object.object_ref, &object.api_version);
+            json["health"] = word.into();
+            json["message"] = message.into();
+            json["hook"] = object.hook.into();
+            json["stale"] = object.stale.into();
             json
         };
         let release = |release: &ReleaseView| {
@@ -132,7 +133,7 @@ impl Overview {
     }
 }
 
-fn health(object: &ObjectStatus) -> (anstyle::Style, &'static str, &str) {
+fn health(object: &ObjectHealth) -> (anstyle::Style, &'static str, &str) {
     match &object.verdict {
         Some(Verdict::Ready) => (style::GOOD, "Ready", ""),
         Some(Verdict::Progressing(why)) => (style::BAD, "Progressing", why),
@@ -161,17 +162,17 @@ impl RepositoryView {
         );
         if let Some(commit) = self.status.commit.as_ref().filter(|commit| !commit.id.is_empty()) {
             let when = commit.time.map(|time| format!(", {} ago", age(time, now))).unwrap_or_default();
-            page.span(style::ASIDE, &format!("  {} ", short(&commit.id)));
+            page.span(style::ACCENT, &format!("  {} ", short(&commit.id)));
             page.span(style::PLAIN, &commit.subject);
             page.line(style::FAINT, &format!(" ({}{when})", commit.author));
         }
         if let Some(outage) = &self.outage {
-            page.labelled(Tone::Error.style(), "  error:", &outage.message);
+            page.labelled(RemarkKind::Error.style(), "  error:", &outage.message);
         }
         if let Some(problem) = self.status.problem() {
-            page.labelled(Tone::Error.style(), "  error:", problem);
+            page.labelled(RemarkKind::Error.style(), "  error:", problem);
             if let Some(time) = self.status.fetch_time {
-                page.line(style::WARY, &format!("  The last good fetch was {} ago.", age(time, now)));
+                page.line(style::WARNING, &format!("  The last good fetch was {} ago.", age(time, now)));
             }
         }
     }
@@ -224,20 +225,22 @@ impl ReleaseView {
         ]
     }
 
-    /// `is_said` means that its message stands under its repository already.
-    fn explain(&self, page: &mut Page, is_said: bool, now: DateTime<Utc>) {
+    /// Adds the release's details. A message in `outages` is left out, since it is shown under its
+    /// repository.
+    fn explain(&self, page: &mut Page, outages: &[&String], now: DateTime<Utc>) {
         let Self { id, status, .. } = self;
-        let mut say = |style, label: &str, text: String| {
+        let is_outage_message = outages.contains(&&status.message);
+        let mut add_line = |style, label: &str, text: String| {
             page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
         };
-        let wary = Tone::Waiting.style();
-        // The message is the most pressing of the details, and would repeat one of the lists.
+        let waiting_style = RemarkKind::Waiting.style();
+        // The message is the most urgent detail, so it is left out if one of the lists below has it.
         let listed = status.waits.contains(&status.message)
             || status.unhealthy.first().is_some_and(|first| status.message.starts_with(&first.to_string()));
         match &self.suspension {
             Some(_) if status.phase == Phase::Suspended => {}
-            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed || is_said => {}
-            _ => say(
+            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed || is_outage_message => {}
+            _ => add_line(
                 phase_style(status.phase).bold(),
                 &status.phase.to_string().to_lowercase(),
                 status.message.clone(),
@@ -245,23 +248,26 @@ impl ReleaseView {
         }
         if let Some(Suspension { reason, since, .. }) = &self.suspension {
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-            say(
-                wary,
+            add_line(
+                waiting_style,
                 "suspended",
                 format!("{} ago{reason}; `moorline resume {id}` lifts that", age(*since, now)),
             );
         }
-        status.unhealthy.iter().for_each(|unhealthy_objects| {
-            say(Tone::Unhealthy.style(), "unhealthy", unhealthy_objects.to_string())
-        });
-        status.waits.iter().for_each(|wait| say(wary, "waiting", wait.clone()));
-        status.drift.iter().for_each(|drift| say(wary, "drift", drift.to_string()));
-        status
-            .holds
-            .iter()
-            .for_each(|hold| say(wary, "held", format!("{}: {}", hold.object_ref, hold.reason)));
+        for object in &status.unhealthy {
+            add_line(RemarkKind::Unhealthy.style(), "unhealthy", object.to_string());
+        }
+        for wait in &status.waits {
+            add_line(waiting_style, "waiting", wait.clone());
+        }
+        for drift in &status.drift {
+            add_line(waiting_style, "drift", drift.to_string());
+        }
+        for hold in &status.holds {
+            add_line(waiting_style, "held", format!("{}: {}", hold.object_ref, hold.reason));
+        }
         if status.held > 0 {
-            say(wary, "held", format!("{} in all; see `moorline approve {id}`", status.held));
+            add_line(waiting_style, "held", format!("{} in all; see `moorline approve {id}`", status.held));
         }
     }
 

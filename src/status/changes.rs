@@ -1,4 +1,4 @@
-//! Changes of state that people may want to hear of: one Event, and one notification, for each.
+//! Changes of a release's state. Each causes one Event and one notification.
 
 use super::ReleaseStatus;
 use crate::{
@@ -6,68 +6,68 @@ use crate::{
     plan::{Action, Cause, Outcome, Part, Phase, Record, some_of},
 };
 
-const MOST_PENDING: usize = 20;
+const MAX_PENDING: usize = 20;
 const UNINSTALLED: &str = "it is uninstalled";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StateChange {
     pub kind: NotificationEvent,
     pub message: String,
-    /// The commit that it befell.
+    /// The commit that the change is about.
     pub commit: Option<String>,
     /// The commits whose status on a forge it sets.
-    pub judges: Vec<String>,
+    pub status_commits: Vec<String>,
 }
 
 impl StateChange {
     pub fn new(kind: NotificationEvent, message: impl Into<String>, commit: Option<&String>) -> Self {
-        let judges = commit.cloned().into_iter().collect();
-        Self { kind, message: message.into(), commit: commit.cloned(), judges }
+        let status_commits = commit.cloned().into_iter().collect();
+        Self { kind, message: message.into(), commit: commit.cloned(), status_commits }
     }
 
-    /// Also decides the commits that were left waiting for an approval.
-    fn settle(&mut self, pending: &[String]) {
-        self.judges.extend(pending.iter().filter(|commit| self.commit.as_ref() != Some(commit)).cloned());
+    /// Also sets the status of the commits that were waiting for an approval.
+    fn include_pending(&mut self, pending: &[String]) {
+        self.status_commits
+            .extend(pending.iter().filter(|commit| self.commit.as_ref() != Some(commit)).cloned());
     }
 }
 
-/// Also brings the `pending_commits` of `status` up to date.
+/// The changes from `earlier` to `status`. Also updates the `pending_commits` of `status`.
 pub(super) fn since(
     earlier: &ReleaseStatus,
     status: &mut ReleaseStatus,
     outcome: &Outcome,
     record: &Record,
 ) -> Vec<StateChange> {
-    let (mut verdict, mut pending) =
-        (verdict(earlier, status, outcome, record), earlier.pending_commits.clone());
+    let mut result = rollout_result(earlier, status, outcome, record);
+    let mut pending = earlier.pending_commits.clone();
     let held = newly_held(earlier, status, outcome);
-    if let Some(verdict) = verdict.as_mut().filter(|_| status.held == 0) {
-        verdict.settle(&std::mem::take(&mut pending));
+    if let Some(result) = result.as_mut().filter(|_| status.held == 0) {
+        result.include_pending(&std::mem::take(&mut pending));
     }
     if let Some(commit) = held.as_ref().and_then(|held| held.commit.as_ref()) {
         // A pipeline that reads the status must not see it green in between.
-        verdict
-            .iter_mut()
-            .filter(|it| it.kind == Deployed)
-            .for_each(|it| it.judges.retain(|own| own != commit));
-        if !pending.contains(commit) && pending.len() < MOST_PENDING {
+        if let Some(result) = result.as_mut().filter(|result| result.kind == Deployed) {
+            result.status_commits.retain(|own| own != commit);
+        }
+        if !pending.contains(commit) && pending.len() < MAX_PENDING {
             pending.push(commit.clone());
         }
     }
     status.pending_commits = pending;
-    [verdict, held, drifted(earlier, status, outcome)].into_iter().flatten().collect()
+    [result, held, drifted(earlier, status, outcome)].into_iter().flatten().collect()
 }
 
-/// For a release that has left git, and whose status goes with it.
-pub(super) fn farewell(earlier: &ReleaseStatus, outcome: &Outcome) -> StateChange {
-    let mut news =
+/// The last change of a release that has left git, and whose status object is deleted.
+pub(super) fn uninstall_change(earlier: &ReleaseStatus, outcome: &Outcome) -> StateChange {
+    let mut change =
         StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first().or(outcome.commit.as_ref()));
-    news.settle(&earlier.pending_commits);
-    news
+    change.include_pending(&earlier.pending_commits);
+    change
 }
 
-/// How a rollout ends befalls the commit that made its revision, whatever has been pushed since.
-fn verdict(
+/// A rollout's result belongs to the commit that made its revision, whatever has been pushed since.
+fn rollout_result(
     earlier: &ReleaseStatus,
     status: &ReleaseStatus,
     outcome: &Outcome,
@@ -75,30 +75,30 @@ fn verdict(
 ) -> Option<StateChange> {
     let (head, of_revision) = (outcome.commit.as_ref(), status.commit.as_ref());
     let earlier_phase = earlier.phase_before.unwrap_or(earlier.phase);
-    let moved = earlier_phase != status.phase || earlier.revision != status.revision;
-    let carries_on =
+    let has_changed = earlier_phase != status.phase || earlier.revision != status.revision;
+    let is_recovery =
         matches!(earlier_phase, Phase::Degraded | Phase::Suspended) && earlier.revision == status.revision;
-    let released = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
-    // The wording of a passing error, such as a port number, may differ from one try to the next.
-    let fails_otherwise =
+    let holds_ended = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
+    // The text of a transient error, such as a port number, may differ from one attempt to the next.
+    let has_new_error =
         earlier.message != status.message && outcome.errors.iter().any(|error| !error.transient);
     match (status.phase, status.revision) {
-        (Phase::Ready, Some(number)) if (moved && !carries_on) || released => {
+        (Phase::Ready, Some(number)) if (has_changed && !is_recovery) || holds_ended => {
             let ends_rollout = earlier.revision != status.revision || earlier.rolling;
-            let waited = earlier.pending_commits.first().filter(|_| !moved);
+            let waited = earlier.pending_commits.first().filter(|_| !has_changed);
             let commit = of_revision.filter(|_| ends_rollout).or(waited).or(head);
             Some(StateChange::new(Deployed, format!("revision {number} is deployed"), commit))
         }
-        (Phase::Failed, _) if moved || fails_otherwise => {
+        (Phase::Failed, _) if has_changed || has_new_error => {
             let in_rollout = status.rolling && outcome.errors.iter().all(|error| error.part == Part::Apply);
             Some(StateChange::new(Failed, &status.message, of_revision.filter(|_| in_rollout).or(head)))
         }
-        (Phase::RolledBack, _) if moved => {
-            let given_up =
+        (Phase::RolledBack, _) if has_changed => {
+            let rolled_back =
                 record.revisions.last().map(|newest| &newest.commit.id).filter(|id| !id.is_empty());
-            Some(StateChange::new(RolledBack, &status.message, given_up))
+            Some(StateChange::new(RolledBack, &status.message, rolled_back))
         }
-        (Phase::Uninstalled, _) if moved => {
+        (Phase::Uninstalled, _) if has_changed => {
             Some(StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first()))
         }
         _ => None,
@@ -116,7 +116,7 @@ fn newly_held(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome
     ))
 }
 
-/// Drift says nothing about a commit.
+/// Drift sets no commit status.
 fn drifted(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome) -> Option<StateChange> {
     let repairs = outcome
         .steps
@@ -124,9 +124,9 @@ fn drifted(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome) -
         .filter(|step| step.cause == Cause::Drift && !matches!(step.action, Action::Hold(_)));
     let found = status.drift.iter().filter(|drift| !earlier.drift.contains(drift));
     let drifted: Vec<_> = repairs.map(ToString::to_string).chain(found.map(ToString::to_string)).collect();
-    let news = || StateChange {
-        judges: Vec::new(),
+    let change = || StateChange {
+        status_commits: Vec::new(),
         ..StateChange::new(Drifted, some_of(&drifted), outcome.commit.as_ref())
     };
-    (!drifted.is_empty()).then(news)
+    (!drifted.is_empty()).then(change)
 }

@@ -1,18 +1,26 @@
-//! What people see with kubectl: the `Release` and `Repository` objects, and Events.
+//! The `Release` and `Repository` status objects, and Events: writing, reading and watching them.
 
 mod answer;
 mod changes;
 mod definitions;
+mod kinds;
+mod object_health;
 mod objects;
 mod outage;
+mod read;
+mod watch;
 mod writer;
 
 pub use answer::Answer;
 pub use changes::StateChange;
 pub use definitions::{Missing, definitions, prepare_cluster};
+pub use kinds::{ReleaseObject, RepositoryObject, StatusObject, release_resource, repository_resource};
+pub use object_health::ObjectHealth;
 pub use objects::{ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
 pub use outage::Outage;
-pub use writer::{StatusObject, StatusWriter, release_resource, repository_resource};
+pub use read::{Releases, Repositories, list_releases, list_repositories, read_release};
+pub use watch::{Cache, WatchEvent, Watcher};
+pub use writer::StatusWriter;
 
 use crate::{cluster, config::Namespace};
 

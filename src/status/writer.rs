@@ -1,112 +1,57 @@
 //! Publishing status objects and Events. Nothing depends on them, so a failure here fails no deploy.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Error, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StateChange, changes,
-    prepare_cluster,
+    Error, ReleaseObject, ReleaseStatus, ReleaseSummary, RepositoryObject, RepositoryStatus,
+    RepositorySummary, StateChange, StatusObject, changes,
+    kinds::{release_object_name, uid_and_generation},
+    list_releases, prepare_cluster,
+    read::read_repository,
+    release_resource, repository_resource,
 };
 use crate::{
-    cluster::{self, Client, Query, Resource, kinds},
-    config::{Namespace, NotificationEvent, Reference, ReleaseId, ReleaseName, RepositoryName},
-    manifest::{Live, labels},
+    cluster::{self, Client, Resource, kinds},
+    config::{Namespace, NotificationEvent, Reference, ReleaseName, RepositoryName},
+    manifest::labels,
     plan::{Gate, Outcome, Record},
     release::{Commit, Identity},
 };
-
-pub fn release_resource() -> Arc<Resource> {
-    Resource::known("moorline.dev/v1", "Release", "releases", true)
-}
-
-pub fn repository_resource() -> Arc<Resource> {
-    Resource::known("moorline.dev/v1", "Repository", "repositories", true)
-}
-
-/// A status object as last read or written.
-#[derive(Clone, Debug, Default)]
-pub struct StatusObject<Summary, Status> {
-    pub summary: Summary,
-    pub status: Status,
-    /// The object's UID and generation; `None` if the cluster does not have it.
-    stored: Option<(String, u64)>,
-}
 
 /// One repository's status objects.
 pub struct StatusWriter {
     client: Client,
     namespace: Namespace,
     name: RepositoryName,
-    /// Without it the board is kept in memory only, as for a dry run.
+    /// If false, statuses are only kept in memory, as in a dry run.
     writes: bool,
-    releases: Mutex<BTreeMap<ReleaseName, StatusObject<ReleaseSummary, ReleaseStatus>>>,
-    repository: Mutex<StatusObject<RepositorySummary, RepositoryStatus>>,
-}
-
-impl<Summary: Default + DeserializeOwned, Status: Default + DeserializeOwned> StatusObject<Summary, Status> {
-    /// Anyone may have edited it, so what does not parse counts as empty.
-    pub fn read(live: &Live) -> Self {
-        Self {
-            summary: Summary::deserialize(&live.0["spec"]).unwrap_or_default(),
-            status: Status::deserialize(&live.0["status"]).unwrap_or_default(),
-            stored: Some(identity(live)),
-        }
-    }
-}
-
-fn identity(live: &Live) -> (String, u64) {
-    (live.uid().to_owned(), live.metadata()["generation"].as_u64().unwrap_or(1))
+    releases: Mutex<BTreeMap<ReleaseName, ReleaseObject>>,
+    repository: Mutex<RepositoryObject>,
 }
 
 impl StatusWriter {
-    /// A board that knows of nothing published yet.
+    /// A writer with an empty cache. [`Self::load`] fills it.
     pub fn new(client: Client, namespace: Namespace, name: RepositoryName, writes: bool) -> Self {
         Self { client, namespace, name, writes, releases: Mutex::default(), repository: Mutex::default() }
     }
 
-    /// The `Release` objects of one repository, or of all. A cluster without the CRD has none.
-    pub async fn read_releases(
-        client: &Client,
-        namespace: &Namespace,
-        repository: Option<&RepositoryName>,
-    ) -> Result<BTreeMap<ReleaseId, StatusObject<ReleaseSummary, ReleaseStatus>>, cluster::Error> {
-        let selector = repository.map(|name| format!("{}={name}", labels::REPOSITORY)).unwrap_or_default();
-        let query = Query::new(&release_resource(), Some(namespace)).labelled(selector);
-        let reduce =
-            |live: Live| Some((live.name().replacen('.', "/", 1).parse().ok()?, StatusObject::read(&live)));
-        match client.list_reduced(&query, reduce).await {
-            Err(error) if error.has_code(404) => Ok(BTreeMap::new()),
-            listed => Ok(listed?.0.into_iter().flatten().collect()),
-        }
-    }
-
-    pub async fn read_repository(
-        client: &Client,
-        namespace: &Namespace,
-        name: &RepositoryName,
-    ) -> Result<StatusObject<RepositorySummary, RepositoryStatus>, cluster::Error> {
-        match client.get(&repository_resource(), &repository_resource().id(namespace, name)).await {
-            Err(error) if error.has_code(404) => Ok(StatusObject::default()),
-            read => Ok(read?.as_ref().map(StatusObject::read).unwrap_or_default()),
-        }
-    }
-
-    /// Learns what is published, so that only changes are written.
+    /// Reads the published objects into the cache, so that only changes are written.
     pub async fn load(&self) -> Result<(), Error> {
         let (releases, repository) = tokio::try_join!(
-            Self::read_releases(&self.client, &self.namespace, Some(&self.name)),
-            Self::read_repository(&self.client, &self.namespace, &self.name)
+            list_releases(&self.client, &self.namespace, Some(&self.name)),
+            read_repository(&self.client, &self.namespace, &self.name)
         )?;
-        *self.releases.lock() = releases.into_iter().map(|(id, listing)| (id.name, listing)).collect();
+        *self.releases.lock() = releases.into_iter().map(|(id, object)| (id.name, object)).collect();
         *self.repository.lock() = repository;
         Ok(())
     }
 
-    pub fn releases(&self) -> BTreeMap<ReleaseName, StatusObject<ReleaseSummary, ReleaseStatus>> {
+    pub fn releases(&self) -> BTreeMap<ReleaseName, ReleaseObject> {
         self.releases.lock().clone()
     }
 
@@ -114,7 +59,7 @@ impl StatusWriter {
         self.releases.lock().keys().cloned().collect()
     }
 
-    pub fn repository(&self) -> StatusObject<RepositorySummary, RepositoryStatus> {
+    pub fn repository(&self) -> RepositoryObject {
         self.repository.lock().clone()
     }
 
@@ -122,13 +67,15 @@ impl StatusWriter {
     pub fn note_deleted(&self, release: Option<&ReleaseName>) {
         match release {
             Some(release) => {
-                self.releases.lock().get_mut(release).into_iter().for_each(|listing| listing.stored = None)
+                if let Some(object) = self.releases.lock().get_mut(release) {
+                    object.stored = None;
+                }
             }
             None => self.repository.lock().stored = None,
         }
     }
 
-    /// Gives the news since the last status, and whether the cluster now has this one.
+    /// Publishes a release's status. Returns the changes since its last status, and the result of the write.
     pub async fn publish(
         &self,
         outcome: &Outcome,
@@ -139,27 +86,27 @@ impl StatusWriter {
         let name = &outcome.release.name;
         let earlier = self.releases.lock().get(name).cloned().unwrap_or_default();
         let mut status = ReleaseStatus::new(outcome, record, objects, &earlier.status.conditions);
-        let news = changes::since(&earlier.status, &mut status, outcome, record);
-        let mut listing = StatusObject { summary, status, stored: None };
-        let object = format!("{}.{name}", self.name);
-        let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
-        if let Some((uid, _)) = &listing.stored {
-            for news in &news {
-                self.announce(&object, uid, news).await;
+        let state_changes = changes::since(&earlier.status, &mut status, outcome, record);
+        let mut object = StatusObject { summary, status, stored: None };
+        let object_name = release_object_name(&self.name, name);
+        let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
+        if let Some((uid, _)) = &object.stored {
+            for change in &state_changes {
+                self.record_event(&object_name, uid, change).await;
             }
         }
-        self.releases.lock().insert(name.clone(), listing);
-        (news, written)
+        self.releases.lock().insert(name.clone(), object);
+        (state_changes, written)
     }
 
-    /// Changes only the phase and the message, and is no news.
+    /// Changes only the phase and the message, and records no Event.
     pub async fn publish_wait(&self, release: &ReleaseName, gate: &Gate) -> Result<(), Error> {
         let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
-        let mut listing =
+        let mut object =
             StatusObject { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
-        let object = format!("{}.{release}", self.name);
-        let written = self.write(&release_resource(), &object, &earlier, &mut listing).await;
-        self.releases.lock().insert(release.clone(), listing);
+        let object_name = release_object_name(&self.name, release);
+        let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
+        self.releases.lock().insert(release.clone(), object);
         written
     }
 
@@ -179,30 +126,30 @@ impl StatusWriter {
             reference: reference.map(Reference::to_string),
         };
         let status = match (fetched, problem) {
-            // Nothing new is known, but commands need the object to leave their requests on.
+            // Nothing new is known, but commands need the object to write their requests on.
             (None, None) => earlier.status.clone(),
             _ => earlier.status.next(fetched, problem),
         };
-        let mut listing =
+        let mut object =
             StatusObject { summary, status: RepositoryStatus { daemon, ..status }, stored: None };
-        let written = self.write(&repository_resource(), &self.name, &earlier, &mut listing).await;
-        *self.repository.lock() = listing;
+        let written = self.write(&repository_resource(), &self.name, &earlier, &mut object).await;
+        *self.repository.lock() = object;
         written
     }
 
-    /// The news of a release's end, unless it was never published.
-    pub fn farewell(&self, outcome: &Outcome) -> Option<StateChange> {
+    /// The change to notify when a release is uninstalled. `None` if its status was never published.
+    pub fn uninstall_change(&self, outcome: &Outcome) -> Option<StateChange> {
         self.releases
             .lock()
             .get(&outcome.release.name)
-            .map(|earlier| changes::farewell(&earlier.status, outcome))
+            .map(|earlier| changes::uninstall_change(&earlier.status, outcome))
     }
 
     /// Removes a release's object, or with `None` the repository's.
     pub async fn withdraw(&self, release: Option<&ReleaseName>) -> Result<(), Error> {
         let (resource, name) = match release {
             Some(release) if !self.releases.lock().contains_key(release) => return Ok(()),
-            Some(release) => (release_resource(), format!("{}.{release}", self.name)),
+            Some(release) => (release_resource(), release_object_name(&self.name, release)),
             None => (repository_resource(), self.name.to_string()),
         };
         if self.writes
@@ -221,16 +168,16 @@ impl StatusWriter {
         resource: &Resource,
         name: &str,
         earlier: &StatusObject<Summary, Status>,
-        listing: &mut StatusObject<Summary, Status>,
+        object: &mut StatusObject<Summary, Status>,
     ) -> Result<(), Error> {
-        let mut known = earlier.stored.clone().filter(|_| self.writes && earlier.summary == listing.summary);
-        if !self.writes || (known.is_some() && earlier.status == listing.status) {
-            listing.stored = known;
+        let mut known = earlier.stored.clone().filter(|_| self.writes && earlier.summary == object.summary);
+        if !self.writes || (known.is_some() && earlier.status == object.status) {
+            object.stored = known;
             return Ok(());
         }
         // The object may be gone, or its CRD too; a new CRD takes a moment to be served.
         for attempt in 0.. {
-            match self.write_once(resource, name, known.take(), listing).await {
+            match self.write_once(resource, name, known.take(), object).await {
                 Err(error) if error.has_code(404) && attempt < 8 => {
                     if attempt == 2 {
                         prepare_cluster(&self.client, &self.namespace).await?;
@@ -238,7 +185,7 @@ impl StatusWriter {
                     tokio::time::sleep(Duration::from_millis(50) * attempt).await;
                 }
                 other => {
-                    listing.stored = Some(other?);
+                    object.stored = Some(other?);
                     break;
                 }
             }
@@ -251,7 +198,7 @@ impl StatusWriter {
         resource: &Resource,
         name: &str,
         known: Option<(String, u64)>,
-        listing: &StatusObject<Summary, Status>,
+        object: &StatusObject<Summary, Status>,
     ) -> Result<(String, u64), cluster::Error> {
         let id = resource.id(&self.namespace, name);
         let mut body = json!({"apiVersion": resource.api_version, "kind": resource.kind.kind, "metadata": {"name": name}});
@@ -260,34 +207,35 @@ impl StatusWriter {
             None => {
                 let mut whole = body.clone();
                 whole["metadata"]["labels"] = json!({labels::REPOSITORY: self.name});
-                whole["spec"] = json!(listing.summary);
-                identity(&self.client.apply(resource, &id, &whole).await?.live)
+                whole["spec"] = json!(object.summary);
+                uid_and_generation(&self.client.apply(resource, &id, &whole).await?.live)
             }
         };
-        body["status"] = json!(listing.status);
+        body["status"] = json!(object.status);
         body["status"]["observedGeneration"] = generation.into();
-        Ok(identity(&self.client.apply_status(resource, &id, &body).await?))
+        Ok(uid_and_generation(&self.client.apply_status(resource, &id, &body).await?))
     }
 
-    async fn announce(&self, object: &str, uid: &str, news: &StateChange) {
+    async fn record_event(&self, object_name: &str, uid: &str, change: &StateChange) {
         let events = kinds::events();
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
         let body = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": format!("{object}.{:016x}", fastrand::u64(..))},
+            "metadata": {"name": format!("{object_name}.{:016x}", fastrand::u64(..))},
             "involvedObject": {
-                "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object, "uid": uid,
+                "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object_name, "uid": uid,
             },
-            "type": if news.kind == NotificationEvent::Deployed { "Normal" } else { "Warning" },
-            "reason": format!("{:?}", news.kind),
-            "message": news.message[..news.message.floor_char_boundary(1024)],
+            "type": if change.kind == NotificationEvent::Deployed { "Normal" } else { "Warning" },
+            "reason": format!("{:?}", change.kind),
+            "message": change.message[..change.message.floor_char_boundary(1024)],
             "source": {"component": "moorline"},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         });
-        if let Err(error) = self.client.create(&events, &events.id(&self.namespace, object), &body).await {
+        if let Err(error) = self.client.create(&events, &events.id(&self.namespace, object_name), &body).await
+        {
             tracing::debug!(%error, "cannot record an Event");
         }
     }

@@ -1,22 +1,22 @@
 //! `moorline status`
 
 mod ancestry;
-mod arrival;
-mod obstacle;
+mod blocker;
+mod commit;
 mod outages;
-mod survey;
+mod overview;
 mod wait;
-mod watch;
 
 use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use clap::builder::BoolishValueParser;
 
-pub(super) use self::survey::repositories;
 use super::{Error, Format, Global, names, output};
 use crate::{
+    config::ReleaseId,
     plan::Severity,
+    report::Overview,
     sync::{self, Services},
 };
 
@@ -54,7 +54,7 @@ fn commit_id(text: &str) -> Result<String, &'static str> {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        // clap's `requires` would be content with MOORLINE_WAIT=false.
+        // clap's `requires` would accept MOORLINE_WAIT=false.
         if self.commit.is_some() && !self.wait {
             return Err(Error::usage("--commit (or MOORLINE_COMMIT) goes with --wait"));
         }
@@ -67,46 +67,50 @@ impl Args {
     }
 
     async fn show(&self, global: &Global, services: &Arc<Services>) -> Result<Severity, Error> {
-        let goal = wait::Goal { release: self.release.as_deref(), commit: self.commit.as_deref() };
-        let end = if self.wait { Some(goal.wait(services, self.timeout).await?) } else { None };
-        let mut overview = survey::survey(&services.home, &services.instance).await?;
-        if let Some(repositories) = end.as_ref().and_then(|end| end.repositories.as_ref()) {
+        let target = wait::WaitTarget { release: self.release.as_deref(), commit: self.commit.as_deref() };
+        let waited = if self.wait { Some(target.wait(services, self.timeout).await?) } else { None };
+        let mut overview = overview::read(&services.home, &services.instance).await?;
+        if let Some(repositories) = waited.as_ref().and_then(|waited| waited.repositories.as_ref()) {
             overview.repositories.retain(|repository| repositories.contains(&repository.name));
             overview.releases.retain(|release| repositories.contains(&release.id.repository));
         }
-        let shortfall = end.as_ref().and_then(|end| end.shortfall.as_ref());
+        let unmet = waited.as_ref().and_then(|waited| waited.unmet.as_ref());
         if let Some(typed) = &self.release {
             let known = overview.releases.iter().map(|release| release.id.clone()).collect();
             match names::pick(&known, typed, &services.instance) {
-                Ok(id) => {
-                    overview.repositories.retain(|repository| repository.name == id.repository);
-                    overview.releases.retain(|release| release.id == id);
-                    // A pipeline that waits needs no right to read anything but the status objects.
-                    if !self.wait {
-                        match sync::inspect(services, &id).await {
-                            Ok(objects) => overview.objects = Some(objects),
-                            Err(sync::Error::State(error)) if error.is_forbidden() => output::warning(
-                                "its objects are left out: that takes the right to read the state's Secrets",
-                            ),
-                            Err(error) => overview.errors.push(error.to_string()),
-                        }
-                    }
-                }
-                // The commit that was to bring it has not come.
-                Err(_) if shortfall.is_some() => {}
+                Ok(id) => self.narrow_to(&id, &mut overview, services).await,
+                // The commit that adds the release has not been deployed.
+                Err(_) if unmet.is_some() => {}
                 Err(error) => return Err(error),
             }
         }
-        overview.errors.extend(shortfall.cloned());
+        overview.errors.extend(unmet.cloned());
         match global.output {
             Format::Json => output::json(&overview.json(Utc::now()))?,
             _ => output::page(&overview.text(Utc::now()))?,
         }
         overview.errors.iter().for_each(|error| output::error(error));
-        Ok(match (&end, shortfall) {
+        Ok(match (&waited, unmet) {
             (None, _) => overview.severity(),
             (Some(_), None) => Severity::Done,
             (Some(_), Some(_)) => Severity::Unfinished,
         })
+    }
+
+    /// Keeps only one release, and adds its objects.
+    async fn narrow_to(&self, id: &ReleaseId, overview: &mut Overview, services: &Arc<Services>) {
+        overview.repositories.retain(|repository| repository.name == id.repository);
+        overview.releases.retain(|release| release.id == *id);
+        // `--wait` leaves out the objects, so that a pipeline needs rights only to the status objects.
+        if self.wait {
+            return;
+        }
+        match sync::inspect(services, id).await {
+            Ok(objects) => overview.objects = Some(objects),
+            Err(sync::Error::State(error)) if error.is_forbidden() => {
+                output::warning("its objects are left out: that takes the right to read the state's Secrets")
+            }
+            Err(error) => overview.errors.push(error.to_string()),
+        }
     }
 }

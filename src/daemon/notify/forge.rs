@@ -5,15 +5,23 @@ use url::Url;
 
 use super::{
     Notice,
-    message::{ComposeError, Request, clip, headline},
+    message::{ComposeError, Request, title, truncate},
 };
 use crate::config::{CommitStatus, Forge, NotificationEvent};
 
-/// `is_named` tells that the target lists this repository. Only then may the repository's own host
-/// get the token: a config with several forges must not hand each the others' tokens.
+/// Which repositories a target is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// The target lists this repository, so the repository's own host may get the token.
+    Listed,
+    /// The token goes only to the target's own API, so that no forge gets the token of another.
+    All,
+}
+
+/// Returns `None` if the notice sets no commit status on this forge.
 pub fn compose(
     status: &CommitStatus,
-    is_named: bool,
+    scope: Scope,
     notice: &Notice,
 ) -> Result<Option<Request>, ComposeError> {
     let forge = status.forge;
@@ -23,13 +31,13 @@ pub fn compose(
     let (authority, path) = notice.origin.split_once('/').unwrap_or_default();
     let mut url = match (&status.api, forge) {
         (Some(api), _) => Some(api.clone()),
-        (None, _) if is_named => api_of(forge, authority),
+        (None, _) if scope == Scope::Listed => api_of(forge, authority),
         (None, Forge::GitHub) => api_of(forge, "github.com"),
         (None, Forge::GitLab) => api_of(forge, "gitlab.com"),
         (None, Forge::Gitea) => None,
     }
     .ok_or(ComposeError::UnknownProject)?;
-    if !is_named && !serves(&url, authority) {
+    if scope == Scope::All && !is_api_of(&url, authority) {
         return Ok(None);
     }
 
@@ -60,7 +68,8 @@ pub fn compose(
         Forge::Gitea => (vec![("authorization", format!("token {token}"))], "context", 255),
     };
     let name = format!("{}/{}", status.context, notice.subject());
-    let body = json!({"state": state, name_field: name, "description": clip(&description(notice), limit)});
+    let body =
+        json!({"state": state, name_field: name, "description": truncate(&description(notice), limit)});
     Ok(Some(Request { url, headers, body: body.to_string() }))
 }
 
@@ -87,7 +96,7 @@ fn api_of(forge: Forge, host: &str) -> Option<Url> {
     url.parse().ok()
 }
 
-fn serves(api: &Url, authority: &str) -> bool {
+fn is_api_of(api: &Url, authority: &str) -> bool {
     let host = authority.rsplit_once(':').map_or(authority, |(host, _)| host).to_ascii_lowercase();
     api.host_str().is_some_and(|api| api == host || api.strip_prefix("api.") == Some(&host))
 }
@@ -103,7 +112,7 @@ fn project_in<'a>(path: &'a str, api: &Url) -> &'a str {
 fn description(notice: &Notice) -> String {
     let words = notice.message.split(|c: char| c.is_whitespace() || c.is_control() || c > '\u{ffff}');
     match words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").as_str() {
-        "" => headline(notice),
-        message => format!("{}: {message}", headline(notice)),
+        "" => title(notice),
+        message => format!("{}: {message}", title(notice)),
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use url::Url;
 
-use super::{Notice, Parcel, forge};
+use super::{Notice, QueuedNotice, forge};
 use crate::config::{Destination, Notification, NotificationEvent, Secret, SecretError};
 
 /// A POST of JSON. It has no `Debug`, as its URL and headers hold secrets.
@@ -27,22 +27,26 @@ pub enum ComposeError {
     Key,
 }
 
-/// `None` if the notice means nothing to this target. Secrets are read now, so a rotated one is used.
-pub fn compose(target: &Notification, parcel: &Parcel) -> Result<Option<Request>, ComposeError> {
-    let notice = &parcel.notice;
+/// Returns `None` if the notice does not apply to this target. Secrets are read at each call, so they can be
+/// rotated.
+pub fn compose(target: &Notification, queued_notice: &QueuedNotice) -> Result<Option<Request>, ComposeError> {
+    let notice = &queued_notice.notice;
     match &target.destination {
         Destination::Slack { url } => {
             Ok(Some(Request { url: read_url(url)?, headers: Vec::new(), body: slack(notice).to_string() }))
         }
         Destination::Webhook { url, secret } => {
-            let body = webhook(parcel).to_string();
-            let mut headers = vec![("x-moorline-delivery", parcel.id.clone())];
+            let body = webhook(queued_notice).to_string();
+            let mut headers = vec![("x-moorline-delivery", queued_notice.id.clone())];
             if let Some(secret) = secret {
                 headers.push(("x-moorline-signature", signature(&secret.read()?, &body)?));
             }
             Ok(Some(Request { url: read_url(url)?, headers, body }))
         }
-        Destination::CommitStatus(status) => forge::compose(status, target.repositories.is_some(), notice),
+        Destination::CommitStatus(status) => {
+            let scope = if target.repositories.is_some() { forge::Scope::Listed } else { forge::Scope::All };
+            forge::compose(status, scope, notice)
+        }
     }
 }
 
@@ -51,7 +55,7 @@ fn read_url(secret: &Secret) -> Result<Url, ComposeError> {
     url.ok_or_else(|| ComposeError::Url(secret.clone()))
 }
 
-fn webhook(Parcel { notice, id, .. }: &Parcel) -> Value {
+fn webhook(QueuedNotice { notice, id, .. }: &QueuedNotice) -> Value {
     json!({
         "id": id,
         "time": notice.time,
@@ -70,10 +74,10 @@ pub fn signature(secret: &str, body: &str) -> Result<String, ComposeError> {
     Ok(format!("sha256={}", hex::encode(mac.chain_update(body).finalize().into_bytes())))
 }
 
-/// The message goes in a code block, which is the one way to switch off markup and mentions that
-/// Slack's imitators share. Slack reads `<...>` even there.
+/// The message goes in a code block, which turns off markup and mentions in all Slack-compatible services.
+/// Slack still interprets `<...>` there, so that is escaped.
 fn slack(notice: &Notice) -> Value {
-    let mut text = format!("{}: *{}*", headline(notice), notice.subject());
+    let mut text = format!("{}: *{}*", title(notice), notice.subject());
     if let Some(commit) = notice.commit_hash() {
         text += &format!(" at `{commit:.8}`");
     }
@@ -85,7 +89,7 @@ fn slack(notice: &Notice) -> Value {
     json!({"text": text, "unfurl_links": false, "unfurl_media": false})
 }
 
-pub fn headline(notice: &Notice) -> String {
+pub fn title(notice: &Notice) -> String {
     let event = match notice.event {
         NotificationEvent::Deployed => "Deployed",
         NotificationEvent::Failed => "Failed",
@@ -97,7 +101,7 @@ pub fn headline(notice: &Notice) -> String {
 }
 
 /// At most `limit` characters, of which the last marks a cut.
-pub fn clip(text: &str, limit: usize) -> String {
+pub fn truncate(text: &str, limit: usize) -> String {
     match text.chars().nth(limit) {
         Some(_) => text.chars().take(limit - 1).chain(['…']).collect(),
         None => text.to_owned(),

@@ -1,12 +1,12 @@
-//! One object's diff, folded away and cut to its share of the comment.
+//! One object's diff, in a collapsed block and cut to a size limit.
 
 use std::collections::BTreeSet;
 
 use super::{
-    Entry, SHARE,
+    Entry, SECTION_BYTES,
     quote::{LONGEST_SPAN, clipped, code, fence, html},
 };
-use crate::report::{count, printable, remarks, unified};
+use crate::report::{Kind, count, printable, remarks, unified};
 
 /// How much of a long line's start is shown, and how much before its first change.
 const CONTEXT: usize = 80;
@@ -17,14 +17,14 @@ pub fn folded((outcome, step): Entry) -> String {
     let mut text = format!(
         "<details><summary>{action} <code>{object_ref}</code> in <code>{release}</code></summary>\n\n"
     );
-    for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, true)) {
+    for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, Kind::Preview)) {
         text += &format!("- {}\n", code(&note));
     }
     let (hunks, mut shown) = (unified(step), String::new());
     let [removed, added] = ['-', '+']
         .map(|sign| hunks.lines().filter_map(|line| line.strip_prefix(sign)).collect::<BTreeSet<_>>());
     let mut lines = hunks.lines().peekable();
-    while let Some(line) = lines.next_if(|_| shown.len() < SHARE) {
+    while let Some(line) = lines.next_if(|_| shown.len() < SECTION_BYTES) {
         let line = match line.split_at_checked(1) {
             Some(("-", content)) => format!("-{}", around_change(content, &added)),
             Some(("+", content)) => format!("+{}", around_change(content, &removed)),
@@ -42,7 +42,7 @@ pub fn folded((outcome, step): Entry) -> String {
     text + "\n</details>\n"
 }
 
-/// Cuts a long line so that it shows where it first differs from the likest line of the other side.
+/// Cuts a long line so that it shows where it first differs from the most similar line of the other side.
 fn around_change(line: &str, other_side: &BTreeSet<&str>) -> String {
     // In sorted order, the longest common start is with a neighbour.
     let neighbours = [other_side.range(..line).next_back(), other_side.range(line..).find(|it| **it != line)];

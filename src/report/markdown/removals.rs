@@ -41,7 +41,8 @@ impl Removals {
             groups.entry(key).or_default().push(&id.name);
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
-        // A hold gets a second look at `approve`, and a rare kind is the likelier surprise.
+        // Holds go last, since `approve` shows them again. Small groups go first, since they are less likely
+        // to be expected.
         groups.sort_by_key(|((is_held, ..), names)| (*is_held, names.len()));
         let (mut text, mut counted) = (String::new(), BTreeMap::<_, BTreeMap<_, usize>>::new());
         for ((_, action, release, kind, namespace, cluster), names) in groups {
@@ -75,6 +76,12 @@ fn is_held(step: &Step) -> bool {
 fn fitting<'a>(names: &[&'a str], room: usize) -> Vec<&'a str> {
     let all = names.join(" ");
     let mut room = room.saturating_sub(span(&all).len() - printable(&all).len());
-    let fits = |name: &&str| room.checked_sub(printable(name).len() + 1).map(|left| room = left).is_some();
-    names.iter().copied().filter(fits).collect()
+    let mut fitting = Vec::new();
+    for name in names {
+        if let Some(left) = room.checked_sub(printable(name).len() + 1) {
+            room = left;
+            fitting.push(*name);
+        }
+    }
+    fitting
 }

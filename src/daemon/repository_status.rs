@@ -1,0 +1,60 @@
+//! Keeping a repository's status object up to date.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use tokio::sync::watch;
+
+use super::{Repository, backoff::Backoff};
+use crate::{release::Commit, sync::Session};
+
+#[derive(Clone, Default)]
+pub struct FetchStatus {
+    /// The newest commit that every release has reported on, and when it was last fetched.
+    pub fetched: Option<(Commit, DateTime<Utc>)>,
+    /// What is wrong with that commit.
+    pub commit_problem: Option<String>,
+    /// Why no newer commit could be fetched.
+    pub fetch_problem: Option<String>,
+    /// The `Repository` object was deleted, and must be written whole.
+    pub was_deleted: bool,
+}
+
+/// Writes the `Repository` object whenever the status changes, and retries failed writes. Never returns.
+pub async fn publish(
+    session: Arc<Session>,
+    repository: Arc<Repository>,
+    fetch_status: watch::Sender<FetchStatus>,
+) {
+    let (mut changes, mut backoff) = (fetch_status.subscribe(), Backoff::default());
+    changes.changed().await.ok();
+    loop {
+        changes.mark_unchanged();
+        let mut now = FetchStatus::default();
+        fetch_status.send_if_modified(|fetch_status| {
+            now = fetch_status.clone();
+            fetch_status.was_deleted = false;
+            false
+        });
+        if now.was_deleted {
+            session.status_writer.note_deleted(None);
+        }
+        let (config, problem) = (repository.config(), now.fetch_problem.or(now.commit_problem));
+        let (identity, reference) = (&config.identity, config.policy.reference.as_ref());
+        let fetched = now.fetched.as_ref().map(|(commit, time)| (commit, *time));
+        match session
+            .status_writer
+            .publish_repository(identity, reference, fetched, problem.as_deref(), true)
+            .await
+        {
+            Ok(()) => {
+                backoff.reset();
+                changes.changed().await.ok();
+            }
+            Err(error) => {
+                tracing::warn!(repository = %session.name, %error, "cannot write the Repository object");
+                tokio::time::sleep(backoff.next()).await;
+            }
+        }
+    }
+}
