@@ -31,10 +31,9 @@ impl Config {
         let unreadable = |cause| Error::Read { path: path.to_owned(), cause };
         let invalid = |line, message| Error::Invalid { path: path.to_owned(), line, message };
         let bytes = fs::read(path).map_err(unreadable)?;
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            return Err(invalid(None, "this is not Unicode text: save it as UTF-8".to_owned()));
-        }
+        let text = super::decode_text(&bytes).map_err(|error| {
+            invalid(Some(error.line), "this is not Unicode text: save it as UTF-8".to_owned())
+        })?;
         let mut config: Self = serde_yaml::from_str(&text).map_err(|error| {
             let line = error.location().map(|place| place.line());
             let pasted =

@@ -27,6 +27,7 @@ mod reference;
 mod schedule;
 mod secret;
 mod settings;
+mod text;
 mod window;
 
 pub use backoff::{Backoff, jittered};
@@ -38,4 +39,5 @@ pub use reference::Reference;
 pub use schedule::{Schedule, TimeZone};
 pub use secret::{Secret, SecretError};
 pub use settings::*;
+pub use text::{MalformedText, decode_text};
 pub use window::Window;

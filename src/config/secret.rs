@@ -10,6 +10,8 @@ use serde::{
     de::{self, MapAccess, Visitor},
 };
 
+use super::{MalformedText, decode_text};
+
 const FORM: &str = "{file: PATH} or {env: NAME}";
 
 /// Where a secret is kept. It is read at each use, so a rotated one takes effect at once.
@@ -23,6 +25,8 @@ pub enum Secret {
 pub enum SecretError {
     #[error("cannot read the secret in {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
+    #[error("cannot read the secret in {}: {cause}", path.display())]
+    Malformed { path: PathBuf, cause: MalformedText },
     #[error("the environment variable {0} is not set: set it to the secret, or correct the config")]
     Unset(String),
     #[error("{0} is empty: put the secret in it")]
@@ -36,7 +40,8 @@ impl Secret {
             Self::File(path) => {
                 let bytes =
                     fs::read(path).map_err(|cause| SecretError::File { path: path.clone(), cause })?;
-                encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+                let malformed = |cause| SecretError::Malformed { path: path.clone(), cause };
+                decode_text(&bytes).map_err(malformed)?.into_owned()
             }
             Self::Env(name) => env::var(name).map_err(|_| SecretError::Unset(name.clone()))?,
         };
@@ -112,5 +117,18 @@ impl<'de> Visitor<'de> for Discreet {
             Ok(None) => Ok(secret),
             _ => misplaced(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_is_not_utf8_is_refused_instead_of_altered() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, b"hunter\xfc\n").unwrap();
+        let message = Secret::File(file.path().into()).read().unwrap_err().to_string();
+        assert!(message.contains("line 1 is not UTF-8") && !message.contains("hunter"), "{message}");
     }
 }

@@ -10,6 +10,7 @@ pub use reader::Reader;
 use serde_json::Value;
 
 use super::limits;
+use crate::config::decode_text;
 
 pub struct Document {
     pub value: Value,
@@ -79,13 +80,13 @@ pub enum Cause {
     TooLarge,
 }
 
-/// UTF-8, or UTF-16 with a byte order mark.
+/// As `decode_text`, but also refuses NUL characters, which mean binary data or UTF-16 with no byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let flaw = if malformed { text.find(char::REPLACEMENT_CHARACTER) } else { text.find('\0') };
-    match flaw {
+    let wrong_encoding = |line: usize| Error { line: line as u32, cause: Cause::Encoding };
+    let text = decode_text(bytes).map_err(|error| wrong_encoding(error.line))?;
+    match text.split_once('\0') {
+        Some((before, _)) => Err(wrong_encoding(before.matches('\n').count() + 1)),
         None => Ok(text),
-        Some(at) => Err(Error { line: text[..at].matches('\n').count() as u32 + 1, cause: Cause::Encoding }),
     }
 }
 

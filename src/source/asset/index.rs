@@ -6,7 +6,10 @@ use granit_parser::{Event, Parser};
 use url::Url;
 
 use super::download::{Download, Sha256};
-use crate::source::{Context, Error, address::Address, job};
+use crate::{
+    config::decode_text,
+    source::{Context, Error, address::Address, job},
+};
 
 pub struct Index {
     charts: HashMap<String, Vec<Package>>,
@@ -31,11 +34,14 @@ impl Index {
         let address = repo.join("index.yaml")?;
         let (mut download, url) = (Download::from_address(context, &address).await?, address.to_string());
         job::run(url.clone(), move |_| {
+            let unusable = |problem: String| Error::Answer { url: url.clone(), problem };
             let mut bytes = Vec::new();
-            let read = download.file.read_to_end(&mut bytes).ok();
-            let index = read.and_then(|_| Self::parse(&encoding_rs::UTF_8.decode(&bytes).0));
-            let problem = "it is not the index of a Helm repository; check `repo`".to_owned();
-            index.map(Arc::new).ok_or(Error::Answer { url, problem })
+            download.file.read_to_end(&mut bytes).map_err(|error| unusable(error.to_string()))?;
+            let text = decode_text(&bytes).map_err(|error| unusable(error.to_string()))?;
+            let index = Self::parse(&text).ok_or_else(|| {
+                unusable("it is not the index of a Helm repository; check `repo`".to_owned())
+            })?;
+            Ok(Arc::new(index))
         })
         .await
     }

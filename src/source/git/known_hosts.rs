@@ -1,6 +1,9 @@
 //! Checking a server's key against `known_hosts`. libgit2 reads only the user's file, and cannot tell why it refuses.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use globset::Glob;
 use ring::hmac;
@@ -9,7 +12,10 @@ use ssh_key::{
     known_hosts::{Entry, HostPatterns, Marker},
 };
 
-use crate::source::Error;
+use crate::{
+    config::{MalformedText, decode_text},
+    source::Error,
+};
 
 /// Without a `configured` file, the user's and the system's are read.
 pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> Result<(), Error> {
@@ -17,13 +23,12 @@ pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> 
         Some(file) => {
             let unreadable =
                 |error| Error::Credential(format!("cannot read knownHosts {}: {error}", file.display()));
-            (encoding_rs::UTF_8.decode(&fs::read(&file).map_err(unreadable)?).0.into_owned(), file)
+            (read(&file).map_err(unreadable)?, file)
         }
         None => {
             let file = dirs::home_dir().unwrap_or_default().join(".ssh/known_hosts");
-            let texts =
-                [&file, &"/etc/ssh/ssh_known_hosts".into()].map(|it| fs::read(it).unwrap_or_default());
-            (String::from_utf8_lossy(&texts.join(&b'\n')).into_owned(), file)
+            let texts = [&file, Path::new("/etc/ssh/ssh_known_hosts")].map(|it| read(it).unwrap_or_default());
+            (texts.join("\n"), file)
         }
     };
     let offered = PublicKey::from_bytes(key)
@@ -36,6 +41,11 @@ pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> 
         Standing::Unknown => Err(Error::UnknownHost { host, port, key, file }),
         Standing::Changed => Err(Error::ChangedHost { host, key, file }),
     }
+}
+
+/// ssh accepts comments in any encoding, and an entry with such a comment still counts.
+fn read(file: &Path) -> io::Result<String> {
+    Ok(decode_text(&fs::read(file)?).unwrap_or_else(MalformedText::into_lossy).into_owned())
 }
 
 #[derive(Debug, PartialEq)]
@@ -105,5 +115,22 @@ mod tests {
             standing(format!("example.com {KEY}\n@revoked * {KEY}"), "example.com"),
             Standing::Changed
         );
+    }
+
+    #[test]
+    fn entries_with_latin1_comments_are_trusted_and_revoked_like_any_other() {
+        const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAILM+rvN+ot98qgEN796jTiQfZfG1KaT0PtFDJ/XFSqti";
+        let check_with = |marker: &[u8]| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(
+                &file,
+                [b"# J\xfcrgen\n", marker, b"git.example.com ", KEY.as_bytes(), b" f\xfcr CI\n"].concat(),
+            )
+            .unwrap();
+            let key = PublicKey::from_openssh(KEY).unwrap().to_bytes().unwrap();
+            check(Some(file.path().into()), "git.example.com", 22, &key)
+        };
+        assert!(check_with(b"").is_ok());
+        assert!(matches!(check_with(b"@revoked "), Err(Error::ChangedHost { .. })));
     }
 }

@@ -11,7 +11,10 @@ use pgp::{
 use ssh_key::{PublicKey, SshSig};
 
 use super::{failure, files::CommitFiles};
-use crate::source::Error;
+use crate::{
+    config::{MalformedText, decode_text},
+    source::Error,
+};
 
 const PGP_KEYS: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
@@ -72,7 +75,8 @@ fn is_pgp_signature_by(key: &SignedPublicKey, signature: &DetachedSignature, con
 
 /// Errors quote nothing, since a private key is an easy mistake here.
 fn parse_keys(bytes: &[u8]) -> Result<Vec<Key>, String> {
-    let text = encoding_rs::UTF_8.decode(bytes).0;
+    // A comment may be in any encoding. The keys themselves are base64, which a replaced byte makes invalid.
+    let text = decode_text(bytes).unwrap_or_else(MalformedText::into_lossy);
     let mut keys = Vec::new();
     if text.contains(PGP_KEYS) {
         for (at, _) in text.match_indices(PGP_KEYS) {
@@ -92,4 +96,18 @@ fn parse_keys(bytes: &[u8]) -> Result<Vec<Key>, String> {
         }
     }
     if keys.is_empty() { Err("it holds no key".to_owned()) } else { Ok(keys) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &[u8] = b"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAILM+rvN+ot98qgEN796jTiQfZfG1KaT0PtFDJ/XFSqti";
+
+    #[test]
+    fn a_comment_may_be_latin1_but_a_key_may_not() {
+        let commented = [b"# J\xfcrgen\n", KEY, b" j\xfcrgen@example.com\n"].concat();
+        assert_eq!(parse_keys(&commented).map(|keys| keys.len()), Ok(1));
+        assert!(parse_keys(&[KEY, b"\xfc"].concat()).is_err());
+    }
 }

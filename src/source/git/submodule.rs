@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::{Request, check_out_at, files::CommitFiles};
 use crate::{
-    config::Reference,
+    config::{MalformedText, Reference, decode_text},
     manifest::RepoPath,
     source::{Context, Error, address::Address, job::Job, policy::Policy},
 };
@@ -88,7 +88,9 @@ impl Submodules {
 pub fn declared_submodules(gitmodules: &[u8]) -> BTreeMap<RepoPath, String> {
     let mut declared = BTreeMap::new();
     let (mut path, mut url) = (None, None);
-    for line in encoding_rs::UTF_8.decode(gitmodules).0.lines().map(str::trim) {
+    // git accepts any bytes here. File names in a tree get the same replacement characters, so paths still match.
+    let text = decode_text(gitmodules).unwrap_or_else(MalformedText::into_lossy);
+    for line in text.lines().map(str::trim) {
         if line.starts_with('[') {
             (path, url) = (None, None);
         } else if let Some((key, value)) = line.split_once('=') {
@@ -105,4 +107,16 @@ pub fn declared_submodules(gitmodules: &[u8]) -> BTreeMap<RepoPath, String> {
         }
     }
     declared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_latin1_comment_hides_no_submodule() {
+        let declared =
+            declared_submodules(b"# J\xfcrgen\n[submodule \"a\"]\npath = a\nurl = ../a.git ; f\xfcr a\n");
+        assert_eq!(declared, [(RepoPath::default().child("a"), "../a.git".to_owned())].into());
+    }
 }
