@@ -17,7 +17,7 @@ use super::Error;
 use crate::{
     cluster::{self, Change, Client, Fence, Query, Resource, kinds},
     config::{Namespace, RepositoryName},
-    manifest::{Digest, Live, ObjectId},
+    manifest::{Live, ObjectId},
 };
 
 const DURATION: Duration = Duration::from_secs(15);
@@ -27,7 +27,6 @@ const TRUSTED: Duration = Duration::from_secs(11);
 const BRIEFLY: Duration = Duration::from_secs(6);
 /// How far clocks may differ before an old renewal time alone is taken as expiry.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
-const PROCESS: &str = "moorline.dev/process";
 /// When a daemon last held it. Other holders carry this over, as their renewals replace the daemon's.
 const DAEMON_SEEN: &str = "moorline.dev/daemon-seen";
 const WANTED_BY: &str = "moorline.dev/wanted-by";
@@ -92,8 +91,7 @@ impl Lease {
     /// Whether a daemon has renewed it lately, by our clock. Good enough to decide whom to ask first.
     pub async fn has_daemon(&self) -> Result<bool, Error> {
         let live = self.client.get(&self.resource, &self.id).await?;
-        let alive = |live: &Live| age(live) < duration(live) && !holder_has_died(live);
-        Ok(live.is_some_and(|live| holder(&live).starts_with("daemon/") && alive(&live)))
+        Ok(live.is_some_and(|live| holder(&live).starts_with("daemon/") && age(&live) < duration(&live)))
     }
 
     pub async fn acquire(self: &Arc<Self>, patience: Patience) -> Result<Held, Error> {
@@ -141,7 +139,7 @@ impl Lease {
             let expires = since + live.as_ref().map_or(Duration::ZERO, duration);
             let taken = live.as_ref().filter(|live| {
                 let abandoned = Instant::now() >= expires || age(live) > duration(live) + CLOCK_SKEW;
-                !["", &self.identity].contains(&holder(live)) && !abandoned && !holder_has_died(live)
+                !["", &self.identity].contains(&holder(live)) && !abandoned
             });
             let Some(taken) = taken else {
                 match self.write(live.as_ref(), &self.identity, true).await {
@@ -183,8 +181,7 @@ impl Lease {
         let fresh = || json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.id.name}});
         let mut body = read.map_or_else(fresh, |live| live.0.clone());
         if takes {
-            let process = this_process().filter(|_| holder == self.identity);
-            body["metadata"]["annotations"] = process.map(|process| json!({PROCESS: process})).into();
+            body["metadata"]["annotations"] = Value::Null;
             if let Some(seen) = read.and_then(|live| LeaseView::read(live).daemon_seen) {
                 body["metadata"]["annotations"][DAEMON_SEEN] = json!(seen);
             }
@@ -308,28 +305,4 @@ fn duration(live: &Live) -> Duration {
 fn age(live: &Live) -> Duration {
     let renewed = live.0["spec"]["renewTime"].as_str().and_then(|time| time.parse::<DateTime<Utc>>().ok());
     renewed.and_then(|time| (Utc::now() - time).to_std().ok()).unwrap_or_default()
-}
-
-/// This boot and PID namespace, on systems that tell. The user counts too, as /proc may hide other users.
-fn process_space() -> Option<String> {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let user = status.lines().find(|line| line.starts_with("Uid:"))?;
-    let namespace = std::fs::read_link("/proc/self/ns/pid").ok()?;
-    Some(Digest::of(format!("{boot}{user}{}", namespace.display())).to_string())
-}
-
-fn this_process() -> Option<String> {
-    Some(format!("{}/{}", process_space()?, std::process::id()))
-}
-
-/// A holder that was killed on this very machine need not be waited for.
-fn holder_has_died(live: &Live) -> bool {
-    let Some((space, pid)) = live.annotation(PROCESS).and_then(|process| process.split_once('/')) else {
-        return false;
-    };
-    let is_holder = holder(live).rsplit('/').nth(1) == Some(pid);
-    is_holder
-        && process_space().as_deref() == Some(space)
-        && std::fs::exists(format!("/proc/{pid}")).is_ok_and(|exists| !exists)
 }

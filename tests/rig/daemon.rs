@@ -85,6 +85,7 @@ impl Daemon {
         self.wait()
     }
 
+    /// SIGKILL, and the wait for it to end. See [`super::runner::Invocation::expiring_leases_in`].
     pub fn kill(&self) {
         self.signal(Signal::KILL);
         self.wait();

@@ -10,6 +10,7 @@ pub mod audit;
 pub mod daemon;
 pub mod http;
 pub mod kubelet;
+mod leases;
 pub mod manifests;
 pub mod output;
 pub mod pki;

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::api::Api;
 use super::daemon::Daemon;
+use super::leases::expire_leases_of;
 use super::output::Output;
-use super::process::{Process, command_line, free_port};
+use super::process::{Process, Signal, command_line, free_port};
 use super::tools::{self, Tool};
 
 /// A command line that can be cloned and added to.
@@ -19,6 +21,7 @@ pub struct Invocation {
     env: BTreeMap<String, OsString>,
     folder: PathBuf,
     deadline: Duration,
+    lease_cluster: Option<Api>,
 }
 
 impl Invocation {
@@ -31,6 +34,7 @@ impl Invocation {
             env: [("HOME".into(), home.into()), ("PATH".into(), tools::system_path())].into(),
             folder: home.to_owned(),
             deadline: Duration::from_secs(120),
+            lease_cluster: None,
         }
     }
 
@@ -86,6 +90,13 @@ impl Invocation {
         self
     }
 
+    /// If it is killed, its Leases in this cluster are expired once it is waited for or dropped. A test of
+    /// the real wait sends the signal, and does neither.
+    pub fn expiring_leases_in(mut self, cluster: &Api) -> Invocation {
+        self.lease_cluster = Some(cluster.clone());
+        self
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.args).env_clear().envs(&self.env).current_dir(&self.folder);
@@ -101,7 +112,13 @@ impl Invocation {
         let mut command = self.command();
         let started = Instant::now();
         let process = Process::spawn(&mut command);
-        Running { process, line: command_line(&command), started, deadline: self.deadline }
+        Running {
+            process,
+            line: command_line(&command),
+            started,
+            deadline: self.deadline,
+            lease_cluster: self.lease_cluster.clone(),
+        }
     }
 
     /// Starts a `run` command, adding `--listen` with a free loopback port.
@@ -117,6 +134,7 @@ pub struct Running {
     pub line: String,
     started: Instant,
     deadline: Duration,
+    lease_cluster: Option<Api>,
 }
 
 impl Running {
@@ -136,6 +154,24 @@ impl Running {
             stderr: self.process.stderr(),
         };
         assert!(status.is_some(), "still running at its deadline\n{output}");
+        self.expire_leases_if_killed();
         output
+    }
+
+    fn expire_leases_if_killed(&mut self) {
+        let was_killed = self.process.status().is_some_and(|status| status.code().is_none());
+        if let Some(cluster) = self.lease_cluster.take().filter(|_| was_killed) {
+            expire_leases_of(&cluster, self.process.pid());
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.process.signal(Signal::KILL);
+            self.process.wait(self.deadline);
+            self.expire_leases_if_killed();
+        }
     }
 }

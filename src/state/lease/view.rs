@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, Utc};
 
-use super::{DAEMON_SEEN, Holder, duration, holder, holder_has_died};
+use super::{DAEMON_SEEN, Holder, duration, holder};
 use crate::{
     cluster::{Client, Query, kinds},
     config::{Namespace, RepositoryName},
@@ -35,7 +35,7 @@ impl LeaseView {
         let lasts = chrono::TimeDelta::from_std(duration(live).saturating_add(MARGIN)).ok();
         let until = renewed.zip(lasts).and_then(|(renewed, lasts)| renewed.checked_add_signed(lasts));
         Self {
-            held: role.zip(until).filter(|_| !holder_has_died(live)),
+            held: role.zip(until),
             daemon_seen: renewed
                 .filter(|_| role == Some(Holder::Daemon))
                 .or(time(live.annotation(DAEMON_SEEN))),

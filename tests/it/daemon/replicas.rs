@@ -57,3 +57,14 @@ fn replicas_share_repositories_and_take_over_from_a_frozen_one_which_then_writes
     second.thaw();
     names.iter().for_each(|name| wait_for_setting(&world, &second, name, "1"));
 }
+
+#[test]
+fn a_killed_holders_lease_is_waited_for_also_on_the_same_host() {
+    let (world, daemon) = running(&[config_map("a", "1")]);
+    daemon.signal(Signal::KILL);
+    eventually("the daemon to end", || !daemon.is_running());
+
+    let sync = world.sync_with(&["--override"]).exits(0);
+
+    assert!(sync.elapsed >= Duration::from_secs(14), "{sync}");
+}

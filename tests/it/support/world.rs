@@ -54,7 +54,8 @@ impl World {
         plane.api.apply("test", "", &namespace(&name));
         World {
             base: Invocation::moorline(BINARY, folder.path(), &kubeconfig)
-                .env("MOORLINE_STATE_NAMESPACE", &state_namespace),
+                .env("MOORLINE_STATE_NAMESPACE", &state_namespace)
+                .expiring_leases_in(&plane.api),
             repo: Repo::create(folder.path(), "deploy"),
             api: plane.api.clone(),
             namespace: name,
