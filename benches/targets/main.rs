@@ -4,13 +4,12 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 #[path = "../../tests/rig/mod.rs"]
-mod rig;
+pub mod rig;
 #[path = "../../tests/it/support"]
-#[allow(dead_code, reason = "the tests use the rest")]
-mod support {
+pub mod support {
     pub mod git_server;
-    mod stall;
-    mod visits;
+    pub mod stall;
+    pub mod visits;
 }
 
 mod commands;

@@ -5,9 +5,11 @@ use serde_json::json;
 use crate::measure::Cost;
 use crate::rig::manifests::{Edit, object};
 use crate::rig::runner::Invocation;
-use crate::rig::tools::{FLUX, HELM, KUBECTL};
+use crate::rig::tools::{HELM, KUBECTL, Tool, tool};
 use crate::site::{Change, FOLDER, Site, touches_workload};
 use crate::workload::{NAMESPACE, SMALL};
+
+const FLUX: Tool = tool("flux", "flux", "2.8.8");
 
 fn apply(site: &Site) -> Invocation {
     site.tool(KUBECTL).args(&["apply", "--server-side", "--filename", FOLDER])

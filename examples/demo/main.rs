@@ -4,7 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 #[path = "../../tests/rig/mod.rs"]
-mod rig;
+pub mod rig;
 mod stage;
 
 use std::time::Instant;

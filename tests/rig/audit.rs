@@ -19,7 +19,6 @@ pub struct Call {
     pub verb: String,
     /// The plural, such as `configmaps`. Empty for discovery.
     pub resource: String,
-    pub subresource: String,
     pub namespace: String,
     pub name: String,
     pub uri: String,
@@ -42,7 +41,6 @@ impl Call {
             impersonated: Some(text("/impersonatedUser/username")).filter(|name| !name.is_empty()),
             verb: text("/verb"),
             resource: text("/objectRef/resource"),
-            subresource: text("/objectRef/subresource"),
             namespace: text("/objectRef/namespace"),
             name: text("/objectRef/name"),
             uri: text("/requestURI"),

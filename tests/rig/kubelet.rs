@@ -48,7 +48,7 @@ enum Fate {
 
 pub struct Kubelet {
     node: Arc<Node>,
-    logs: Server,
+    _logs: Server,
 }
 
 struct Node {
@@ -75,7 +75,7 @@ impl Kubelet {
         api.create("kubelet", "", &registration);
         follow(Arc::downgrade(&node), "/api/v1/pods", Node::tend_pod);
         follow(Arc::downgrade(&node), "/api/v1/persistentvolumeclaims", Node::tend_claim);
-        Kubelet { node, logs }
+        Kubelet { node, _logs: logs }
     }
 
     /// Lets present and future Pods of a gated image in that namespace go on.

@@ -2,7 +2,9 @@
 //!
 //! The tests, the demo and the benchmark each include this folder with `#[path]`. Everything is synchronous,
 //! and a failure is a panic that says what was being done.
-#![allow(dead_code, reason = "each program that includes the rig uses a part of it")]
+//!
+//! The tests include it as a private module, so the compiler reports whatever they do not use. The demo and
+//! the benchmark use only a part, and include it as a public module. What only they need belongs with them.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod api;

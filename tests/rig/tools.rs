@@ -31,10 +31,9 @@ pub const SSHD: Tool = tool("sshd", "openssh", OPENSSH);
 pub const SSH_KEYGEN: Tool = tool("ssh-keygen", "openssh", OPENSSH);
 pub const SSH_AGENT: Tool = tool("ssh-agent", "openssh", OPENSSH);
 pub const SSH_ADD: Tool = tool("ssh-add", "openssh", OPENSSH);
-pub const FLUX: Tool = tool("flux", "flux", "2.8.8");
 pub const GPG: Tool = tool("gpg", "gnupg", "2.5.16");
 
-const fn tool(program: &'static str, package: &'static str, version: &'static str) -> Tool {
+pub const fn tool(program: &'static str, package: &'static str, version: &'static str) -> Tool {
     Tool { program, package, version }
 }
 

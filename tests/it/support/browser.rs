@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
@@ -34,7 +34,7 @@ pub struct Browser {
     last_id: Cell<u64>,
     session: Option<Value>,
     process: Process,
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 impl Browser {
@@ -57,7 +57,8 @@ impl Browser {
             texts.try_for_each(|text| sender.send(serde_json::from_slice(&text).ok()?).ok())
         });
         let (events, last_id) = Default::default();
-        let mut browser = Browser { commands, messages, events, last_id, session: None, process, folder };
+        let mut browser =
+            Browser { commands, messages, events, last_id, session: None, process, _folder: folder };
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         let mut attached =
             browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}));

@@ -27,8 +27,6 @@ pub enum Fault {
     KillAfter,
     /// Calls back, then forwards.
     Before(Callback),
-    /// Forwards, calls back, then answers.
-    After(Callback),
     /// Answers with a `Status` of this code, and does not forward. A 429 says `Retry-After: 1`.
     Status(u16),
     /// Drops the connection, and does not forward.
@@ -43,10 +41,6 @@ impl Fault {
     /// The callback may block, and may use the rest of the harness.
     pub fn before(callback: impl Fn() + Send + Sync + 'static) -> Fault {
         Fault::Before(Arc::new(callback))
-    }
-
-    pub fn after(callback: impl Fn() + Send + Sync + 'static) -> Fault {
-        Fault::After(Arc::new(callback))
     }
 }
 
@@ -184,7 +178,6 @@ impl Shared {
         match &fault {
             Some(Fault::KillAfter) => return self.kill().and(reset),
             Some(Fault::ResetAfter) => return reset,
-            Some(Fault::After(callback)) => call(callback).await?,
             _ => {}
         }
         if passing.is_watch() {

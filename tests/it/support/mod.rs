@@ -1,5 +1,4 @@
 //! Everything a test needs: `use crate::support::*;`.
-#![allow(dead_code, unused_imports, reason = "a toolbox, of which each test uses a part")]
 
 mod browser;
 mod fault_proxy;
@@ -40,5 +39,4 @@ pub use git_server::GitServer;
 pub use held_helm::HeldHelm;
 pub use registry::Registry;
 pub use ssh_server::{SshServer, ssh_key};
-pub use visits::Visit;
 pub use world::{World, offline};

@@ -14,8 +14,8 @@ const PASSWORD_HASH: &str = "$2b$04$moorlinemoorlinemoorle8Z.cQPNZDKhq0t0xsxksjb
 pub struct Registry {
     /// `127.0.0.1:PORT`.
     pub host: String,
-    process: Process,
-    folder: TempDir,
+    _process: Process,
+    _folder: TempDir,
 }
 
 impl Registry {
@@ -42,7 +42,7 @@ impl Registry {
                 .arg(config),
         );
         process.wait_until_serving("the registry", || web::get(&format!("https://{host}/v2/")).is_ok());
-        Registry { host, process, folder }
+        Registry { host, _process: process, _folder: folder }
     }
 
     /// `oci://HOST/PATH`.
@@ -81,11 +81,6 @@ impl Registry {
     /// A request below `/v2/`, with the password.
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         signed_in(method, &format!("https://{}/v2/{path}", self.host))
-    }
-
-    /// One line for each request so far.
-    pub fn access_log(&self) -> String {
-        self.process.stdout()
     }
 
     fn push_blob(&self, name: &str, media_type: &str, content: &[u8]) -> Value {

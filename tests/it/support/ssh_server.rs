@@ -22,8 +22,8 @@ pub struct SshServer {
 pub struct SshAgent {
     /// For `SSH_AUTH_SOCK`.
     pub socket: PathBuf,
-    process: Process,
-    folder: TempDir,
+    _process: Process,
+    _folder: TempDir,
 }
 
 impl SshServer {
@@ -79,7 +79,7 @@ impl SshServer {
         let mut process = Process::spawn(tools::SSH_AGENT.command().args(["-D", "-a"]).arg(&socket));
         process.wait_until_serving("ssh-agent", || std::os::unix::net::UnixStream::connect(&socket).is_ok());
         run(tools::SSH_ADD.command().env("SSH_AUTH_SOCK", &socket).arg(&self.client_key));
-        SshAgent { socket, process, folder }
+        SshAgent { socket, _process: process, _folder: folder }
     }
 
     pub fn log(&self) -> String {
