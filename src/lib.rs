@@ -1,6 +1,8 @@
 //! moorline keeps Kubernetes clusters equal to what git says.
 
 mod allocator;
+#[cfg(test)]
+mod architecture;
 mod cli;
 mod cluster;
 mod config;
