@@ -1,4 +1,4 @@
-//! Sending one request: bounded in flight, with a deadline, and politely retried.
+//! Sending one request, with a concurrency limit, a deadline, and retries that obey `Retry-After`.
 
 use std::{
     sync::{Arc, LazyLock},
@@ -21,10 +21,10 @@ use super::{
 };
 use crate::{config::ServiceAccount, manifest::Refusal};
 
-/// Above the 30 s that an admission webhook may take, so that the server's own answer names it.
+/// Longer than the 30 s that an admission webhook may take, so that the server's error names the webhook.
 const DEADLINE: Duration = Duration::from_secs(35);
-/// How long one call goes on obeying `Retry-After`.
-const THROTTLE_PATIENCE: Duration = Duration::from_secs(60);
+/// How long one call keeps retrying after `Retry-After`.
+const RETRY_AFTER_LIMIT: Duration = Duration::from_secs(60);
 
 /// Requests sent by this process, by method and status code. The code is 0 where no answer came.
 pub static REQUESTS: LazyLock<Family<[(&'static str, String); 2], Counter>> = LazyLock::new(Family::default);
@@ -34,9 +34,9 @@ pub static REQUESTS: LazyLock<Family<[(&'static str, String); 2], Counter>> = La
 pub struct Client {
     pub(super) shared: Arc<Shared>,
     impersonate: Option<Arc<str>>,
-    /// `None` writes freely.
+    /// Checked before each write. With `None`, writes are always allowed.
     fence: Option<Fence>,
-    queues: bool,
+    limits_concurrency: bool,
 }
 
 pub(super) struct Shared {
@@ -45,7 +45,7 @@ pub(super) struct Shared {
     in_flight: Semaphore,
     concurrency: usize,
     pub discovery: Cache,
-    /// Set while probes fail.
+    /// Set while `probe` finds the cluster unreachable.
     pub outage: watch::Sender<Option<Error>>,
 }
 
@@ -82,7 +82,12 @@ impl Client {
             discovery: Cache::default(),
             outage: watch::Sender::default(),
         };
-        Self { shared: Arc::new(shared), impersonate: None, fence: Some(Fence::default()), queues: true }
+        Self {
+            shared: Arc::new(shared),
+            impersonate: None,
+            fence: Some(Fence::default()),
+            limits_concurrency: true,
+        }
     }
 
     pub fn impersonating(&self, account: Option<&ServiceAccount>) -> Self {
@@ -97,12 +102,12 @@ impl Client {
     }
 
     /// For what is written without holding a Lease: the Lease itself, the CRDs, requests to a daemon.
-    /// These also skip the queue, so that a large deploy cannot starve a renewal.
+    /// These also bypass the concurrency limit, so that a large deploy cannot starve a renewal.
     pub fn unfenced(&self) -> Self {
-        Self { fence: None, queues: false, ..self.clone() }
+        Self { fence: None, limits_concurrency: false, ..self.clone() }
     }
 
-    /// How many requests one release should have under way. The rest stay free for the others.
+    /// How many requests one release should have in flight. The remaining slots are left for other releases.
     pub fn window(&self) -> usize {
         self.shared.concurrency - self.shared.concurrency / 4
     }
@@ -129,11 +134,11 @@ impl Client {
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
-        self.unless_silent(Box::pin(self.exchange(request))).await
+        self.unless_outage(Box::pin(self.exchange(request))).await
     }
 
     async fn exchange(&self, request: &Request) -> Result<Response, Error> {
-        let _permit = if self.queues { self.shared.in_flight.acquire().await.ok() } else { None };
+        let _permit = if self.limits_concurrency { self.shared.in_flight.acquire().await.ok() } else { None };
         let response = self.open(request).await?;
         let code = response.status().as_u16();
         let warnings = response.headers().get_all(header::WARNING).iter();
@@ -141,13 +146,13 @@ impl Client {
             .filter_map(|value| serde_json::from_str(value.to_str().ok()?.strip_prefix("299 - ")?).ok())
             .collect();
         let connection = self.connection().await?;
-        let body = within(&connection, request.deadline, response.into_body().collect_bytes()).await?;
+        let body = with_deadline(&connection, request.deadline, response.into_body().collect_bytes()).await?;
         Ok(Response { code, body, warnings })
     }
 
-    /// Gets as far as the head of a successful answer.
+    /// Sends the request, and returns once the headers of a successful response have arrived.
     pub(super) async fn open(&self, request: &Request) -> Result<http::Response<Body>, Error> {
-        let give_up = Instant::now() + THROTTLE_PATIENCE;
+        let retry_until = Instant::now() + RETRY_AFTER_LIMIT;
         let mut reconnected = false;
         loop {
             let connection = self.connection().await?;
@@ -158,12 +163,13 @@ impl Client {
             };
             if error.has_code(401) || matches!(error, Error::Unreachable { .. }) {
                 self.disconnect(&connection).await;
-                if !std::mem::replace(&mut reconnected, true) {
+                if !reconnected {
+                    reconnected = true;
                     continue;
                 }
             }
             match retry_after {
-                Some(pause) if Instant::now() + pause < give_up => sleep(pause).await,
+                Some(pause) if Instant::now() + pause < retry_until => sleep(pause).await,
                 _ => return Err(error),
             }
         }
@@ -175,7 +181,7 @@ impl Client {
         request: &Request,
     ) -> Result<http::Response<Body>, Error> {
         if let Some(fence) = self.fence.as_ref().filter(|_| request.writes)
-            && !fence.admits().await
+            && !fence.allows_write().await
         {
             return Err(Error::Fenced);
         }
@@ -192,7 +198,7 @@ impl Client {
             None => builder.body(Body::empty()),
         };
         let sent = async { connection.client.send(built.map_err(kube::Error::HttpError)?).await };
-        let response = within(connection, request.deadline, sent).await;
+        let response = with_deadline(connection, request.deadline, sent).await;
         let code = response.as_ref().map_or(0, |response| response.status().as_u16());
         tracing::trace!(method = %request.method, path = request.path, code, "request");
         REQUESTS.get_or_create(&[("method", request.method.to_string()), ("code", code.to_string())]).inc();
@@ -206,10 +212,11 @@ async fn refused(
     response: http::Response<Body>,
 ) -> (Error, Option<Duration>) {
     let code = response.status().as_u16();
-    let asked =
+    let retry_after =
         response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let seconds: Option<u16> = asked.or((code == 429).then_some(1));
-    let error = match within(connection, request.deadline, response.into_body().collect_bytes()).await {
+    let seconds: Option<u16> = retry_after.or((code == 429).then_some(1));
+    let error = match with_deadline(connection, request.deadline, response.into_body().collect_bytes()).await
+    {
         Ok(body) => Error::Refused(Box::new(Refusal::parse(code, &body))),
         Err(error) => error,
     };
@@ -217,7 +224,7 @@ async fn refused(
     (error, seconds.map(|seconds| Duration::from_secs(seconds.into()) + jitter))
 }
 
-pub(super) async fn within<T>(
+pub(super) async fn with_deadline<T>(
     connection: &Connection,
     deadline: Duration,
     call: impl Future<Output = kube::Result<T>>,

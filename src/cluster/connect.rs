@@ -11,7 +11,7 @@ use crate::config::ClusterName;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
-/// Where a cluster's address and credentials are written down.
+/// Which kubeconfig and context lead to a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Address {
     /// Its name in the config. `None` for the cluster that holds the state.
@@ -57,7 +57,7 @@ impl Address {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = async { Config::from_custom_kubeconfig(file?, &options).await }.await;
         config.map_err(|error| match error {
-            // The parser quotes the file, tokens and all.
+            // The parser's message quotes the file, which may contain tokens.
             KubeconfigError::Parse(_) => self.unusable("it is not a valid kubeconfig".into()),
             other => self.unusable(other.to_string()),
         })
@@ -72,7 +72,7 @@ impl Address {
     }
 }
 
-/// A failed credential plugin's error holds all that it printed.
+/// The error's root cause. A failed credential plugin's output is left out, because it may hold a secret.
 pub(super) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Auth(kube::client::AuthError::AuthExecRun { .. }) => {

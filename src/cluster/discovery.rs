@@ -15,7 +15,7 @@ use crate::manifest::{GroupKind, ObjectId};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
-/// Discovery is the first thing asked of a cluster, so it decides how soon a dead one is reported.
+/// Discovery is the first request to a cluster, so this decides how soon an unreachable one is reported.
 const DEADLINE: Duration = Duration::from_secs(10);
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -31,7 +31,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// For kinds whose path is known without asking.
+    /// For kinds whose path is known without discovery.
     pub fn known(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Arc<Self> {
         let (kind, plural) = (GroupKind::of(api_version, kind), plural.into());
         let api_version = api_version.into();
@@ -143,38 +143,38 @@ impl Discovery {
     }
 }
 
-/// The latest answer, or the latest failure and when it came, so that one outage costs one deadline.
+/// The latest result, and the latest failure with its time, so that concurrent callers share one timeout.
 #[derive(Default)]
 pub(super) struct Cache {
-    good: parking_lot::Mutex<Option<Arc<Discovery>>>,
-    asking: Mutex<Option<(Instant, Error)>>,
+    latest: parking_lot::Mutex<Option<Arc<Discovery>>>,
+    last_failure: Mutex<Option<(Instant, Error)>>,
 }
 
 impl Client {
-    /// Fails during an outage even if the answer is cached, since that is all that an idle pass asks for.
+    /// Fails during an outage even if the result is cached: an idle sync makes no other call that would fail.
     pub async fn discovery(&self) -> Result<Arc<Discovery>, Error> {
-        self.check_answers()?;
-        let known = self.shared.discovery.good.lock().clone();
+        self.check_no_outage()?;
+        let known = self.shared.discovery.latest.lock().clone();
         match known {
             Some(known) => Ok(known),
             None => self.discovery_since(None).await,
         }
     }
 
-    /// An answer to a question asked no earlier than `since`. Callers share one question.
+    /// A result that was requested no earlier than `since`. Concurrent callers share one request.
     pub async fn discovery_since(&self, since: Option<Instant>) -> Result<Arc<Discovery>, Error> {
         let (cache, called) = (&self.shared.discovery, Instant::now());
-        let mut failure = cache.asking.lock().await;
-        if let Some(known) = cache.good.lock().clone().filter(|known| Some(known.asked) >= since) {
+        let mut failure = cache.last_failure.lock().await;
+        if let Some(known) = cache.latest.lock().clone().filter(|known| Some(known.asked) >= since) {
             return Ok(known);
         }
         if let Some((_, error)) = failure.as_ref().filter(|(when, _)| *when > called) {
             return Err(error.clone());
         }
-        // What a cluster serves is the same for everyone, and the answer is shared between tenants.
+        // Discovery is the same for every user and the cache is shared, so do not impersonate.
         let answer = self.impersonating(None).discover().await.map(Arc::new);
         match &answer {
-            Ok(discovery) => *cache.good.lock() = Some(discovery.clone()),
+            Ok(discovery) => *cache.latest.lock() = Some(discovery.clone()),
             Err(error) => *failure = Some((Instant::now(), error.clone())),
         }
         answer
@@ -182,9 +182,10 @@ impl Client {
 
     async fn discover(&self) -> Result<Discovery, Error> {
         let asked = Instant::now();
-        let ask = |path: &str, accept| Request { accept, deadline: DEADLINE, ..Request::get(path.into()) };
-        let (core, named) = (ask("/api", AGGREGATED), ask("/apis", AGGREGATED));
-        let version = ask("/version", "application/json");
+        let request =
+            |path: &str, accept| Request { accept, deadline: DEADLINE, ..Request::get(path.into()) };
+        let (core, named) = (request("/api", AGGREGATED), request("/apis", AGGREGATED));
+        let version = request("/version", "application/json");
         let (core, named, version) =
             tokio::try_join!(self.send(&core), self.send(&named), self.send(&version))?;
         let version = serde_json::from_slice::<ServerVersion>(&version.body)?.git_version;

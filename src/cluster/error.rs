@@ -13,7 +13,7 @@ pub enum Error {
     #[error("the cluster at {server} did not answer within {} s", .deadline.as_secs())]
     Deadline { server: String, deadline: Duration },
     #[error("the cluster at {server} has not answered since {}: {cause}", .since.to_rfc3339_opts(SecondsFormat::Secs, true))]
-    Silent { server: String, since: DateTime<Utc>, cause: String },
+    Outage { server: String, since: DateTime<Utc>, cause: String },
     #[error("{0}")]
     Refused(Box<Refusal>),
     #[error("the API server's answer is not the JSON that was expected")]
@@ -41,7 +41,7 @@ impl Error {
     }
 }
 
-/// The parser's own message could quote a Secret.
+/// Drops the parser's message, because it could quote a Secret.
 impl From<serde_json::Error> for Error {
     fn from(_: serde_json::Error) -> Self {
         Self::Malformed
@@ -49,7 +49,7 @@ impl From<serde_json::Error> for Error {
 }
 
 pub trait OrAbsent<T> {
-    /// Turns the server's "no such object" into `None`, and nothing else.
+    /// Turns the server's NotFound for this object into `None`. Every other error stays an error.
     fn or_absent(self) -> Result<Option<T>, Error>;
 }
 
@@ -62,7 +62,7 @@ impl<T> OrAbsent<T> for Result<T, Error> {
     }
 }
 
-/// The innermost cause, which is the one that says what happened.
+/// The message of the innermost error in the chain.
 pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

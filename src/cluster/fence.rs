@@ -1,11 +1,11 @@
-//! The permission to write, which runs out by itself unless the Lease is renewed.
+//! The permission to write, which expires unless the Lease is renewed.
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-const LATE_RENEWAL: Duration = Duration::from_secs(10);
+const RENEWAL_GRACE: Duration = Duration::from_secs(10);
 
 /// Starts closed.
 #[derive(Clone, Default)]
@@ -24,9 +24,9 @@ impl Fence {
         self.0.lock().is_some_and(|end| Instant::now() < end)
     }
 
-    /// Whether a write may go now. If the permission has only run out, a late renewal is given time to come.
-    pub async fn admits(&self) -> bool {
-        let give_up = Instant::now() + LATE_RENEWAL;
+    /// Whether a write may be sent. If the permission expired but was not closed, waits for a late renewal.
+    pub async fn allows_write(&self) -> bool {
+        let give_up = Instant::now() + RENEWAL_GRACE;
         loop {
             match *self.0.lock() {
                 Some(end) if Instant::now() < end => return true,
@@ -45,16 +45,16 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_write_waits_for_a_late_renewal_and_for_no_other() {
         let fence = Fence::default();
-        assert!(!fence.admits().await);
+        assert!(!fence.allows_write().await);
 
         fence.open_until(Instant::now());
         let renew = async {
-            sleep(LATE_RENEWAL / 2).await;
+            sleep(RENEWAL_GRACE / 2).await;
             fence.open_until(Instant::now() + Duration::from_secs(1));
         };
-        assert!(tokio::join!(fence.admits(), renew).0);
+        assert!(tokio::join!(fence.allows_write(), renew).0);
 
         sleep(Duration::from_secs(1)).await;
-        assert!(!fence.admits().await);
+        assert!(!fence.allows_write().await);
     }
 }

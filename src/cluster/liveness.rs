@@ -1,4 +1,4 @@
-//! Finding out that a cluster has stopped answering. A watch on such a cluster just stays silent.
+//! Detecting that a cluster has stopped responding. A watch would not notice, as it just gets no events.
 
 use std::time::Duration;
 
@@ -7,22 +7,27 @@ use tokio::time::{Instant, sleep};
 
 use super::{Client, Error, client::Request};
 
-const PERIOD: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(6);
-const RETRY: Duration = Duration::from_secs(2);
-/// Probes must fail for this long, so that one lost request or a quick restart is no outage.
-const OUTAGE: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// Probes must fail for this long, so that one lost request or a quick restart does not count as an outage.
+const OUTAGE_AFTER: Duration = Duration::from_secs(10);
 
 impl Client {
-    /// Never ends. While the probes fail, so does every other call to this cluster, at once.
-    /// `changed` is called when that begins and when it ends.
+    /// Probes the cluster for ever. During an outage, every other call to this cluster fails at once.
+    /// `changed` is called when an outage begins and when it ends.
     pub async fn probe<Never>(&self, changed: impl Fn()) -> Never {
         let (client, outage) = (self.impersonating(None), &self.shared.outage);
         let request = Request { deadline: DEADLINE, ..Request::get("/version".to_owned()) };
         let mut failing: Option<(Instant, DateTime<Utc>)> = None;
         loop {
-            sleep(if failing.is_some() && outage.borrow().is_none() { RETRY } else { PERIOD }).await;
-            let asked = (Instant::now(), Utc::now());
+            sleep(if failing.is_some() && outage.borrow().is_none() {
+                RETRY_INTERVAL
+            } else {
+                PROBE_INTERVAL
+            })
+            .await;
+            let sent = (Instant::now(), Utc::now());
             let Some(cause) = client.open(&request).await.err().filter(is_outage) else {
                 failing = None;
                 if outage.send_if_modified(|outage| outage.take().is_some()) {
@@ -30,36 +35,36 @@ impl Client {
                 }
                 continue;
             };
-            let (started, since) = *failing.get_or_insert(asked);
-            if started.elapsed() >= OUTAGE && outage.borrow().is_none() {
+            let (started, since) = *failing.get_or_insert(sent);
+            if started.elapsed() >= OUTAGE_AFTER && outage.borrow().is_none() {
                 outage.send_replace(Some(self.outage_error(since, cause).await));
                 changed();
             }
         }
     }
 
-    /// Since when the probes have failed, if they count as an outage.
+    /// When the current outage began, if there is one.
     pub fn silent_since(&self) -> Option<DateTime<Utc>> {
         match *self.shared.outage.borrow() {
-            Some(Error::Silent { since, .. }) => Some(since),
+            Some(Error::Outage { since, .. }) => Some(since),
             _ => None,
         }
     }
 
-    pub(super) fn check_answers(&self) -> Result<(), Error> {
+    pub(super) fn check_no_outage(&self) -> Result<(), Error> {
         self.shared.outage.borrow().clone().map_or(Ok(()), Err)
     }
 
-    /// Ends the call as its deadline would, once the cluster is known not to answer.
-    pub(super) async fn unless_silent<T>(
+    /// Runs the call, but fails as soon as the probes report an outage.
+    pub(super) async fn unless_outage<T>(
         &self,
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let mut outage = self.shared.outage.subscribe();
-        let silent = async { outage.wait_for(Option::is_some).await.ok()?.clone() };
+        let outage_began = async { outage.wait_for(Option::is_some).await.ok()?.clone() };
         tokio::select! {
             biased;
-            Some(error) = silent => Err(error),
+            Some(error) = outage_began => Err(error),
             result = call => result,
         }
     }
@@ -73,11 +78,11 @@ impl Client {
                 (server.unwrap_or_else(|_| "an unknown address".to_owned()), other.to_string())
             }
         };
-        Error::Silent { server, since, cause }
+        Error::Outage { server, since, cause }
     }
 }
 
-/// A load balancer answers 5xx for a server that is gone, and with refused credentials no watch works.
+/// 5xx counts because a load balancer gives it for a dead server, and 401 because no watch works then.
 fn is_outage(error: &Error) -> bool {
     error.refusal().is_none_or(|refusal| refusal.code == 401 || refusal.code >= 500)
 }

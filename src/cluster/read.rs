@@ -73,7 +73,8 @@ impl Client {
         Ok(self.list_reduced(query, |live| live).await?.0)
     }
 
-    /// Reduces each object as it is parsed, so a long list is never held whole. Also gives its version.
+    /// Applies `reduce` to each object as it is parsed, to save memory. Also returns the list's
+    /// resourceVersion.
     pub async fn list_reduced<T>(
         &self,
         query: &Query,

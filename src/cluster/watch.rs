@@ -1,4 +1,4 @@
-//! Following a query: one list, then watches, and a new list whenever the thread is lost.
+//! List and watch: one list, then watches from its resourceVersion, and a new list if the server rejects that.
 
 use std::{ops::ControlFlow, time::Duration};
 
@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Client, Error, Query, Resource,
-    client::{Request, within},
+    client::{Request, with_deadline},
 };
 use crate::{
     config::Backoff,
@@ -17,17 +17,17 @@ use crate::{
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// The server sends a bookmark about once a minute, so a longer silence is a dead connection.
-const SILENCE: Duration = Duration::from_secs(150);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(150);
 /// A watch that lasted this long counts as a success, and resets the back-off.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 pub enum Change<T> {
-    /// All that there is. What was known before and is not here has gone.
+    /// A full list and its resourceVersion. Any object that is not in it no longer exists.
     Listed(Vec<T>, String),
     Put(T),
     /// Deleted, or no longer matching the query.
     Gone(T),
-    /// It will be tried again after a pause.
+    /// The list or watch failed, and will be retried after a back-off.
     Failed(Error),
 }
 
@@ -38,7 +38,7 @@ struct Event {
 }
 
 impl Client {
-    /// Feeds `sink` until it breaks. Starts from the list at `version`, or else makes its own.
+    /// Passes each change to `sink` until that returns `Break`. Watches from `version`, or else lists first.
     pub async fn follow<T, B>(
         &self,
         query: &Query,
@@ -49,7 +49,7 @@ impl Client {
         let mut backoff = Backoff::default();
         loop {
             let started = Instant::now();
-            let round = match &mut version {
+            let outcome = match &mut version {
                 Some(version) => self.watch(query, version, &reduce, &mut sink).await,
                 None => match self.list_reduced(query, &reduce).await {
                     Ok((items, listed)) => {
@@ -61,8 +61,9 @@ impl Client {
                     Err(error) => Err(error),
                 },
             };
-            let flow = round.unwrap_or_else(|error| {
-                // Expired, or from the future of a cluster that was restored or rebuilt.
+            let flow = outcome.unwrap_or_else(|error| {
+                // List again: the resourceVersion may have expired, or be too new for a restored or
+                // rebuilt cluster.
                 if error.refusal().is_some() {
                     version = None;
                 }
@@ -78,29 +79,29 @@ impl Client {
         }
     }
 
-    /// Waits until `judge` has a result for the object, or for its absence. The caller sets the deadline.
+    /// Waits until `check` has a result for the object, or for its absence. The caller sets the deadline.
     pub async fn wait_for<B>(
         &self,
         resource: &std::sync::Arc<Resource>,
         id: &ObjectId,
-        judge: impl FnMut(Option<&Live>) -> Option<B>,
+        check: impl FnMut(Option<&Live>) -> Option<B>,
     ) -> Result<B, Error> {
-        self.wait_from(resource, id, None, judge).await
+        self.wait_from(resource, id, None, check).await
     }
 
-    /// Sees every state after `known`, also one that the object was in only just before it went.
+    /// As `wait_for`, but `check` sees every state after `known`, including the last one before a deletion.
     pub async fn wait_from<B>(
         &self,
         resource: &std::sync::Arc<Resource>,
         id: &ObjectId,
         known: Option<&Live>,
-        mut judge: impl FnMut(Option<&Live>) -> Option<B>,
+        mut check: impl FnMut(Option<&Live>) -> Option<B>,
     ) -> Result<B, Error> {
         let sink = |change: Change<Live>| {
             let result = match change {
-                Change::Listed(items, _) => judge(items.first()).map(Ok),
-                Change::Put(live) => judge(Some(&live)).map(Ok),
-                Change::Gone(_) => judge(None).map(Ok),
+                Change::Listed(items, _) => check(items.first()).map(Ok),
+                Change::Put(live) => check(Some(&live)).map(Ok),
+                Change::Gone(_) => check(None).map(Ok),
                 Change::Failed(error) => (!error.is_transient()).then_some(Err(error)),
             };
             result.map_or(ControlFlow::Continue(()), ControlFlow::Break)
@@ -135,7 +136,11 @@ impl Client {
         let connection = self.connection().await?;
         let mut pending = Vec::new();
         loop {
-            let frame = match within(&connection, SILENCE, async { body.frame().await.transpose() }).await {
+            let frame = match with_deadline(&connection, IDLE_TIMEOUT, async {
+                body.frame().await.transpose()
+            })
+            .await
+            {
                 Ok(Some(frame)) => frame,
                 Ok(None) | Err(Error::Deadline { .. }) => return Ok(ControlFlow::Continue(())),
                 Err(error) => return Err(error),

@@ -16,14 +16,14 @@ pub struct Applied {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Run {
+enum WriteMode {
     Dry,
     Real,
 }
 
 impl Client {
     pub async fn apply(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Applied, Error> {
-        self.change(Method::PATCH, resource.path(id), APPLY, body, Run::Real).await
+        self.change(Method::PATCH, resource.path(id), APPLY, body, WriteMode::Real).await
     }
 
     pub async fn dry_apply(
@@ -32,7 +32,7 @@ impl Client {
         id: &ObjectId,
         body: &Value,
     ) -> Result<Applied, Error> {
-        self.change(Method::PATCH, resource.path(id), APPLY, body, Run::Dry).await
+        self.change(Method::PATCH, resource.path(id), APPLY, body, WriteMode::Dry).await
     }
 
     pub async fn apply_status(
@@ -42,26 +42,26 @@ impl Client {
         body: &Value,
     ) -> Result<Live, Error> {
         let path = format!("{}/status", resource.path(id));
-        Ok(self.change(Method::PATCH, path, APPLY, body, Run::Real).await?.live)
+        Ok(self.change(Method::PATCH, path, APPLY, body, WriteMode::Real).await?.live)
     }
 
     pub async fn create(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
         let path = resource.collection_path(id.namespace.as_deref());
-        Ok(self.change(Method::POST, path, JSON, body, Run::Real).await?.live)
+        Ok(self.change(Method::POST, path, JSON, body, WriteMode::Real).await?.live)
     }
 
     pub async fn dry_create(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
         let path = resource.collection_path(id.namespace.as_deref());
-        Ok(self.change(Method::POST, path, JSON, body, Run::Dry).await?.live)
+        Ok(self.change(Method::POST, path, JSON, body, WriteMode::Dry).await?.live)
     }
 
     /// A compare-and-swap, as the body carries a resourceVersion.
     pub async fn update(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
-        Ok(self.change(Method::PUT, resource.path(id), JSON, body, Run::Real).await?.live)
+        Ok(self.change(Method::PUT, resource.path(id), JSON, body, WriteMode::Real).await?.live)
     }
 
     pub async fn dry_update(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
-        Ok(self.change(Method::PUT, resource.path(id), JSON, body, Run::Dry).await?.live)
+        Ok(self.change(Method::PUT, resource.path(id), JSON, body, WriteMode::Dry).await?.live)
     }
 
     /// A resourceVersion in the patch is a precondition.
@@ -72,17 +72,17 @@ impl Client {
         patch: &Value,
     ) -> Result<Live, Error> {
         let kind = "application/merge-patch+json";
-        Ok(self.change(Method::PATCH, resource.path(id), kind, patch, Run::Real).await?.live)
+        Ok(self.change(Method::PATCH, resource.path(id), kind, patch, WriteMode::Real).await?.live)
     }
 
     /// Deletes exactly the object that was read, and nothing that has changed since.
-    /// Tells whether it is gone already, as opposed to terminating.
+    /// Returns whether it is already gone, as opposed to terminating.
     pub async fn delete(&self, resource: &Resource, read: &Live) -> Result<bool, Error> {
         let preconditions = json!({"uid": read.uid(), "resourceVersion": read.resource_version()});
         self.delete_if(resource, &read.id(&resource.kind), preconditions).await
     }
 
-    /// For moorline's own bookkeeping only.
+    /// Deletes without preconditions. Only for moorline's own state and status objects.
     pub async fn delete_unread(&self, resource: &Resource, id: &ObjectId) -> Result<bool, Error> {
         self.delete_if(resource, id, Value::Null).await
     }
@@ -110,29 +110,30 @@ impl Client {
         path: String,
         content_type: &'static str,
         body: &Value,
-        run: Run,
+        mode: WriteMode,
     ) -> Result<Applied, Error> {
         let force = if content_type == APPLY { "&force=true" } else { "" };
-        let dry = if run == Run::Dry { "&dryRun=All" } else { "" };
+        let dry = if mode == WriteMode::Dry { "&dryRun=All" } else { "" };
         let path = format!("{path}?fieldManager={FIELD_MANAGER}{force}{dry}");
         let body = Some((content_type, encode(body).into()));
-        let response =
-            self.send(&Request { method, body, writes: run == Run::Real, ..Request::get(path) }).await?;
+        let response = self
+            .send(&Request { method, body, writes: mode == WriteMode::Real, ..Request::get(path) })
+            .await?;
         let live = serde_json::from_slice(&response.body)?;
         Ok(Applied { live, created: response.code == 201, warnings: response.warnings })
     }
 }
 
-/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
+/// The server parses an apply as YAML, which rejects or folds some characters that JSON leaves unescaped.
 fn encode(body: &Value) -> String {
-    let is_bare = |c: char| {
+    let needs_escape = |c: char| {
         matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
     };
     let json = body.to_string();
-    if !json.contains(is_bare) {
+    if !json.contains(needs_escape) {
         return json;
     }
     json.chars()
-        .map(|c| if is_bare(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .map(|c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
         .collect()
 }

@@ -16,8 +16,8 @@ pub enum Error {
     Invalid { path: PathBuf, line: Option<usize>, message: String },
 }
 
-/// What pasting from a page leaves on a line, and the parser has no words for.
-fn pasting_slip(line: &str) -> Option<&'static str> {
+/// Advice for a common mistake in text pasted from a web page, which the parser's own error does not explain.
+fn paste_mistake(line: &str) -> Option<&'static str> {
     match line.trim_start_matches(' ') {
         rest if rest.starts_with('\t') => Some("a tab indents this line; use spaces"),
         rest if rest.starts_with("```") => Some("a Markdown code fence; remove it"),
@@ -37,12 +37,12 @@ impl Config {
         let mut config: Self = serde_yaml::from_str(&text).map_err(|error| {
             let line = error.location().map(|place| place.line());
             let pasted =
-                line.and_then(|line| text.lines().nth(line.saturating_sub(1))).and_then(pasting_slip);
+                line.and_then(|line| text.lines().nth(line.saturating_sub(1))).and_then(paste_mistake);
             invalid(line, pasted.map_or_else(|| explain(&error), str::to_owned))
         })?;
         config.check().map_err(|message| invalid(None, message))?;
-        // Not canonical: a mounted ConfigMap's real folder is replaced at each update.
-        config.anchor(&std::path::absolute(path).map_err(unreadable)?.with_file_name(""));
+        // The path is not canonicalized, because a mounted ConfigMap's real folder is replaced at each update.
+        config.resolve_paths(&std::path::absolute(path).map_err(unreadable)?.with_file_name(""));
         Ok(config)
     }
 
@@ -59,35 +59,36 @@ impl Config {
         unique("credential prefix", self.credentials.iter().map(|credential| &*credential.prefix))
     }
 
-    fn anchor(&mut self, folder: &Path) {
-        let anchor_url = |url: &mut String| {
+    fn resolve_paths(&mut self, folder: &Path) {
+        let resolve_url = |url: &mut String| {
             if is_local_path(url) {
                 let mut path = PathBuf::from(&url);
-                anchor(&mut path, folder);
+                resolve_path(&mut path, folder);
                 *url = path.to_string_lossy().into_owned();
             }
         };
         for repository in &mut self.repositories {
-            anchor_url(&mut repository.url);
-            repository.allowed_urls.iter_mut().flatten().for_each(anchor_url);
-            repository.trusted_keys.iter_mut().for_each(|path| anchor(path, folder));
+            resolve_url(&mut repository.url);
+            repository.allowed_urls.iter_mut().flatten().for_each(resolve_url);
+            repository.trusted_keys.iter_mut().for_each(|path| resolve_path(path, folder));
             for secret in [&mut repository.webhook_secret, &mut repository.sops_age_key].into_iter().flatten()
             {
-                secret.anchor(folder);
+                secret.resolve_path(folder);
             }
         }
         for Credential { password, token, ssh_key, known_hosts, ca_file, .. } in &mut self.credentials {
-            [password, token, ssh_key].into_iter().flatten().for_each(|secret| secret.anchor(folder));
-            [known_hosts, ca_file].into_iter().flatten().for_each(|path| anchor(path, folder));
+            [password, token, ssh_key].into_iter().flatten().for_each(|secret| secret.resolve_path(folder));
+            [known_hosts, ca_file].into_iter().flatten().for_each(|path| resolve_path(path, folder));
         }
         for cluster in &mut self.clusters {
-            anchor(&mut cluster.kubeconfig, folder);
+            resolve_path(&mut cluster.kubeconfig, folder);
         }
-        self.notifications.iter_mut().for_each(|notification| notification.anchor(folder));
+        self.notifications.iter_mut().for_each(|notification| notification.resolve_paths(folder));
     }
 }
 
-pub(super) fn anchor(path: &mut PathBuf, folder: &Path) {
+/// Expands `~`, and makes a relative path relative to `folder`.
+pub(super) fn resolve_path(path: &mut PathBuf, folder: &Path) {
     *path = match (path.strip_prefix("~"), dirs::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => folder.join(&path),
@@ -145,13 +146,13 @@ fn unique<'a>(what: &str, names: impl IntoIterator<Item = &'a str>) -> Result<()
 }
 
 fn did_you_mean<'a>(found: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
-    let likeness = |name: &str| strsim::jaro_winkler(&found.to_lowercase(), &name.to_lowercase());
+    let similarity = |name: &str| strsim::jaro_winkler(&found.to_lowercase(), &name.to_lowercase());
     let best =
-        known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|name| likeness(name) > 0.8)?;
+        known.max_by(|a, b| similarity(a).total_cmp(&similarity(b))).filter(|name| similarity(name) > 0.8)?;
     Some(format!("did you mean `{best}`?"))
 }
 
-/// serde's message, less its position and any value that it quotes, and with a guess at a misspelt field.
+/// serde's message without its position or any quoted value, plus a suggestion for a misspelt field.
 fn explain(error: &serde_yaml::Error) -> String {
     let text = error.to_string();
     let position = error.location().map(|at| format!(" at line {} column {}", at.line(), at.column()));

@@ -18,12 +18,12 @@ pub enum NotificationEvent {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "RawNotification")]
 pub struct Notification {
     pub destination: Destination,
-    /// All when absent.
+    /// `None` means every event.
     pub events: Option<Vec<NotificationEvent>>,
-    /// All when absent.
+    /// `None` means every repository.
     pub repositories: Option<Vec<RepositoryName>>,
 }
 
@@ -41,7 +41,7 @@ pub struct CommitStatus {
     pub api: Option<Url>,
     /// Such as `owner/name`.
     pub project: Option<String>,
-    /// Stands before the release in the status's name.
+    /// The prefix of the commit status's name, before the release.
     pub context: String,
 }
 
@@ -59,13 +59,13 @@ impl Notification {
     }
 
     /// Makes relative files relative to `folder`.
-    pub(super) fn anchor(&mut self, folder: &Path) {
+    pub(super) fn resolve_paths(&mut self, folder: &Path) {
         let (first, second) = match &mut self.destination {
             Destination::Slack { url } => (url, None),
             Destination::Webhook { url, secret } => (url, secret.as_mut()),
             Destination::CommitStatus(status) => (&mut status.token, None),
         };
-        [first].into_iter().chain(second).for_each(|secret| secret.anchor(folder));
+        [first].into_iter().chain(second).for_each(|secret| secret.resolve_path(folder));
     }
 }
 
@@ -94,7 +94,7 @@ pub enum InvalidNotification {
 /// One flat struct, because a tagged enum would lose the line of a misspelt field.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct RawNotification {
     r#type: Type,
     events: Option<Vec<NotificationEvent>>,
     repositories: Option<Vec<RepositoryName>>,
@@ -116,20 +116,20 @@ enum Type {
     Gitea,
 }
 
-impl TryFrom<Written> for Notification {
+impl TryFrom<RawNotification> for Notification {
     type Error = InvalidNotification;
 
-    fn try_from(mut written: Written) -> Result<Self, InvalidNotification> {
-        let mut url = || written.url.take().ok_or(InvalidNotification::Missing("url"));
-        let destination = match written.r#type {
+    fn try_from(mut raw: RawNotification) -> Result<Self, InvalidNotification> {
+        let mut url = || raw.url.take().ok_or(InvalidNotification::Missing("url"));
+        let destination = match raw.r#type {
             Type::Slack => Destination::Slack { url: url()? },
-            Type::Webhook => Destination::Webhook { url: url()?, secret: written.secret.take() },
-            Type::GitHub => written.take_commit_status(Forge::GitHub)?,
-            Type::GitLab => written.take_commit_status(Forge::GitLab)?,
-            Type::Gitea => written.take_commit_status(Forge::Gitea)?,
+            Type::Webhook => Destination::Webhook { url: url()?, secret: raw.secret.take() },
+            Type::GitHub => raw.take_commit_status(Forge::GitHub)?,
+            Type::GitLab => raw.take_commit_status(Forge::GitLab)?,
+            Type::Gitea => raw.take_commit_status(Forge::Gitea)?,
         };
-        let Written { events, repositories, url, secret, token, api, project, context, .. } = written;
-        let left_over = [
+        let RawNotification { events, repositories, url, secret, token, api, project, context, .. } = raw;
+        let unused_fields = [
             url.map(|_| "url"),
             secret.map(|_| "secret"),
             token.map(|_| "token"),
@@ -137,7 +137,7 @@ impl TryFrom<Written> for Notification {
             project.map(|_| "project"),
             context.map(|_| "context"),
         ];
-        if let Some(field) = left_over.into_iter().flatten().next() {
+        if let Some(field) = unused_fields.into_iter().flatten().next() {
             Err(InvalidNotification::Misplaced(field))
         } else if events.as_ref().is_some_and(Vec::is_empty) {
             Err(InvalidNotification::Empty("events"))
@@ -149,7 +149,7 @@ impl TryFrom<Written> for Notification {
     }
 }
 
-impl Written {
+impl RawNotification {
     fn take_commit_status(&mut self, forge: Forge) -> Result<Destination, InvalidNotification> {
         let token = self.token.take().ok_or(InvalidNotification::Missing("token"))?;
         let api = self.api.take().map(|text| plain_url(&text).ok_or(InvalidNotification::Api)).transpose()?;

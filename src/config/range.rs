@@ -21,15 +21,15 @@ pub struct VersionRange {
 }
 
 impl VersionRange {
-    /// Every version that is no pre-release.
+    /// Matches every version that is not a pre-release.
     pub fn any() -> Self {
-        let bound = Bound { operator: Operator::Equal, version: Version::new(0, 0, 0), given: 0 };
+        let bound = Bound { operator: Operator::Equal, version: Version::new(0, 0, 0), specified_parts: 0 };
         Self { text: "*".to_owned(), alternatives: vec![vec![bound]] }
     }
 
     /// A pre-release matches only where the range itself names one.
     pub fn matches(&self, version: &str) -> bool {
-        parse_version(version).is_some_and(|version| self.admits(&version))
+        parse_version(version).is_some_and(|version| self.allows(&version))
     }
 
     /// Ignores suffixes, which Kubernetes distributions use for their own builds: `v1.30.2-eks-1`.
@@ -40,18 +40,18 @@ impl VersionRange {
     /// The version spelled just like the range, or else the highest that matches.
     pub fn newest<'a>(&self, versions: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         let parsed = versions.into_iter().filter_map(|text| Some((parse_version(text)?, text)));
-        // A floating `v1.2` beside `v1.2.0` or `v1.2.1` is not what the range `v1.2` spells out.
+        // A floating tag such as `v1.2` is not an exact match for the range `v1.2`, so `v1.2.1` beats it.
         let is_exact = |text: &str| text == self.text && text.split('.').count() >= 3;
         parsed
-            .filter(|(version, _)| self.admits(version))
+            .filter(|(version, _)| self.allows(version))
             .max_by_key(|(version, text)| (is_exact(text), version.clone(), text.len(), *text))
             .map(|(_, text)| text)
     }
 
-    fn admits(&self, version: &Version) -> bool {
+    fn allows(&self, version: &Version) -> bool {
         self.alternatives.iter().any(|bounds| {
             (version.pre.is_empty() || bounds.iter().any(|bound| !bound.version.pre.is_empty()))
-                && bounds.iter().all(|bound| bound.admits(version))
+                && bounds.iter().all(|bound| bound.allows(version))
         })
     }
 }
@@ -88,16 +88,16 @@ struct Bound {
     operator: Operator,
     version: Version,
     /// How many numbers come before the first wildcard or the end.
-    given: usize,
+    specified_parts: usize,
 }
 
 impl Bound {
-    fn admits(&self, version: &Version) -> bool {
+    fn allows(&self, version: &Version) -> bool {
         let numbers = |version: &Version| [version.major, version.minor, version.patch];
-        let (theirs, ours) = (numbers(version), numbers(&self.version));
-        let compare_first = |count: usize| theirs[..count].cmp(&ours[..count]);
+        let (candidate, bound) = (numbers(version), numbers(&self.version));
+        let compare_first = |count: usize| candidate[..count].cmp(&bound[..count]);
         let exact = version.cmp_precedence(&self.version);
-        let loose = if self.given == 3 { exact } else { compare_first(self.given) };
+        let loose = if self.specified_parts == 3 { exact } else { compare_first(self.specified_parts) };
         match self.operator {
             Operator::Equal => exact.is_ge() && loose.is_eq(),
             Operator::NotEqual => loose.is_ne(),
@@ -105,11 +105,12 @@ impl Bound {
             Operator::AtLeast => exact.is_ge(),
             Operator::Below => exact.is_lt(),
             Operator::AtMost => loose.is_le(),
-            Operator::Tilde if self.given == 3 && ours == [0; 3] => exact.is_ge(),
-            Operator::Tilde => exact.is_ge() && compare_first(self.given.min(2)).is_eq(),
+            Operator::Tilde if self.specified_parts == 3 && bound == [0; 3] => exact.is_ge(),
+            Operator::Tilde => exact.is_ge() && compare_first(self.specified_parts.min(2)).is_eq(),
             Operator::Caret => {
-                let through_first_nonzero = ours.iter().position(|number| *number > 0).map_or(3, |at| at + 1);
-                exact.is_ge() && compare_first(through_first_nonzero.min(self.given)).is_eq()
+                let through_first_nonzero =
+                    bound.iter().position(|number| *number > 0).map_or(3, |at| at + 1);
+                exact.is_ge() && compare_first(through_first_nonzero.min(self.specified_parts)).is_eq()
             }
         }
     }
@@ -120,33 +121,34 @@ fn parse_pattern(text: &str) -> Option<(Version, usize)> {
     let text = text.strip_prefix('v').unwrap_or(text);
     let (text, build) = text.split_once('+').unwrap_or((text, ""));
     let (text, pre) = text.split_once('-').unwrap_or((text, ""));
-    let (mut numbers, mut given) = ([0; 3], 0);
+    let (mut numbers, mut specified_parts) = ([0; 3], 0);
     for (at, part) in text.split('.').enumerate() {
         let slot = numbers.get_mut(at)?;
         if !matches!(part, "x" | "X" | "*") {
             let number = part.parse().ok()?;
-            if given == at {
-                (*slot, given) = (number, at + 1);
+            if specified_parts == at {
+                (*slot, specified_parts) = (number, at + 1);
             }
         }
     }
     let [major, minor, patch] = numbers;
     Some((
         Version { major, minor, patch, pre: Prerelease::new(pre).ok()?, build: build.parse().ok()? },
-        given,
+        specified_parts,
     ))
 }
 
 fn parse_version(text: &str) -> Option<Version> {
     let numbers = text.split(['-', '+']).next()?.split('.').count();
-    parse_pattern(text).filter(|(_, given)| *given == numbers).map(|(version, _)| version)
+    parse_pattern(text).filter(|(_, specified_parts)| *specified_parts == numbers).map(|(version, _)| version)
 }
 
 fn parse_bounds(text: &str) -> Option<Vec<Bound>> {
     let mut words = text.split([' ', '\t', ',']).filter(|word| !word.is_empty()).peekable();
     let mut bounds = Vec::new();
     let mut push = |operator, pattern| {
-        parse_pattern(pattern).map(|(version, given)| bounds.push(Bound { operator, version, given }))
+        parse_pattern(pattern)
+            .map(|(version, specified_parts)| bounds.push(Bound { operator, version, specified_parts }))
     };
     while let Some(word) = words.next() {
         match OPERATORS.iter().find_map(|(sign, operator)| Some((*operator, word.strip_prefix(sign)?))) {

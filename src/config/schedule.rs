@@ -38,7 +38,7 @@ pub enum InvalidSchedule {
 #[schemars(inline)]
 pub struct Schedule {
     text: Arc<str>,
-    /// The `cron` crate wants both day fields to match, so a line where either may is two of these.
+    /// The `cron` crate requires both day fields to match. A line where either may match becomes two schedules.
     alternatives: Arc<[cron::Schedule]>,
 }
 
@@ -46,7 +46,7 @@ impl Schedule {
     /// The first firing later than `after`.
     ///
     /// A time that the clocks skip fires right after the gap, and one that they repeat fires once. A line
-    /// that covers every hour goes on through the repeated one, so that a window made of it has no hole.
+    /// that covers every hour also fires during the repeated hour, so that a window made of it has no gap.
     pub fn next_after(&self, after: DateTime<Utc>, TimeZone(zone): TimeZone) -> Option<DateTime<Utc>> {
         if !(1..=2100).contains(&after.year()) {
             return None;
@@ -121,7 +121,7 @@ impl FromStr for Schedule {
     }
 }
 
-/// As for a CronJob, `*/2` restricts a day field, while `1-31` does so too although it leaves nothing out.
+/// As in a CronJob, `*/2` and `1-31` both count as restricting a day field, though `1-31` excludes no day.
 fn is_wildcard(field: &str) -> bool {
     field.split(',').any(|item| matches!(item, "*" | "?" | "*/1" | "?/1"))
 }
@@ -130,24 +130,24 @@ struct Field {
     name: &'static str,
     first: u8,
     last: u8,
-    /// For the values from `first` on.
-    words: &'static [&'static str],
+    /// Names for the values, starting at `first`.
+    names: &'static [&'static str],
 }
 
-const MINUTE: Field = Field { name: "minute", first: 0, last: 59, words: &[] };
-const HOUR: Field = Field { name: "hour", first: 0, last: 23, words: &[] };
-const DAY: Field = Field { name: "day of month", first: 1, last: 31, words: &[] };
+const MINUTE: Field = Field { name: "minute", first: 0, last: 59, names: &[] };
+const HOUR: Field = Field { name: "hour", first: 0, last: 23, names: &[] };
+const DAY: Field = Field { name: "day of month", first: 1, last: 31, names: &[] };
 const MONTH: Field = Field {
     name: "month",
     first: 1,
     last: 12,
-    words: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
+    names: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
 };
 const WEEKDAY: Field = Field {
     name: "day of week",
     first: 0,
     last: 7,
-    words: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"],
+    names: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"],
 };
 
 impl Field {
@@ -189,7 +189,7 @@ impl Field {
     }
 
     fn value(&self, text: &str) -> Option<u8> {
-        let named = (self.first..).zip(self.words).find(|(_, word)| word.eq_ignore_ascii_case(text));
+        let named = (self.first..).zip(self.names).find(|(_, word)| word.eq_ignore_ascii_case(text));
         let value = named.map(|(value, _)| value).or_else(|| text.parse().ok())?;
         (self.first..=self.last).contains(&value).then_some(value)
     }

@@ -1,4 +1,4 @@
-//! Where secrets are kept. The config names the place and never holds the value.
+//! References to secrets. The config names a file or an environment variable, and never holds the value.
 
 use std::{
     env, fmt, fs, io,
@@ -34,7 +34,7 @@ pub enum SecretError {
 }
 
 impl Secret {
-    /// The value, less the newline that editors and `echo` add.
+    /// The value, without the trailing newline that editors and `echo` add.
     pub fn read(&self) -> Result<String, SecretError> {
         let text = match self {
             Self::File(path) => {
@@ -52,9 +52,9 @@ impl Secret {
     }
 
     /// Makes a relative file relative to `folder`.
-    pub(super) fn anchor(&mut self, folder: &Path) {
+    pub(super) fn resolve_path(&mut self, folder: &Path) {
         if let Self::File(path) = self {
-            super::load::anchor(path, folder);
+            super::load::resolve_path(path, folder);
         }
     }
 }
@@ -70,26 +70,26 @@ impl fmt::Display for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Discreet)
+        deserializer.deserialize_any(SecretVisitor)
     }
 }
 
-/// serde's own errors quote what they found, which here may be the secret itself.
-struct Discreet;
+/// Replaces serde's own errors, which quote what they found. Here that may be the secret itself.
+struct SecretVisitor;
 
-fn misplaced<T, E: de::Error>() -> Result<T, E> {
+fn not_a_reference<T, E: de::Error>() -> Result<T, E> {
     Err(E::custom(format_args!("write where the secret is kept, as {FORM}, and not the secret itself")))
 }
 
 macro_rules! refuse {
     ($($method:ident($found:ty)),*) => {$(
         fn $method<E: de::Error>(self, _: $found) -> Result<Secret, E> {
-            misplaced()
+            not_a_reference()
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for Discreet {
+impl<'de> Visitor<'de> for SecretVisitor {
     type Value = Secret;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -108,14 +108,16 @@ impl<'de> Visitor<'de> for Discreet {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Secret, A::Error> {
         let is_variable = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let secret = match map.next_entry::<String, String>() {
-            Ok(Some((_, place))) if place.is_empty() || place.contains('\n') => return misplaced(),
+            Ok(Some((_, location))) if location.is_empty() || location.contains('\n') => {
+                return not_a_reference();
+            }
             Ok(Some((key, path))) if key == "file" => Secret::File(path.into()),
             Ok(Some((key, name))) if key == "env" && is_variable(&name) => Secret::Env(name),
-            _ => return misplaced(),
+            _ => return not_a_reference(),
         };
         match map.next_key::<de::IgnoredAny>() {
             Ok(None) => Ok(secret),
-            _ => misplaced(),
+            _ => not_a_reference(),
         }
     }
 }

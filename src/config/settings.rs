@@ -25,7 +25,7 @@ pub struct Repository {
     #[serde(rename = "ref")]
     pub reference: Option<Reference>,
     pub path: Option<String>,
-    /// For releases that name none.
+    /// The default for releases that name no namespace.
     pub namespace: Option<Namespace>,
     #[serde(with = "humantime_serde")]
     pub poll: Option<Duration>,
@@ -84,7 +84,7 @@ written_as_string!(ServiceAccount);
 pub struct Credential {
     pub prefix: String,
     pub username: Option<String>,
-    /// With `ssh_key`, its passphrase.
+    /// With `ssh_key`, this is the key's passphrase.
     pub password: Option<Secret>,
     /// Sent as `Authorization: Bearer`.
     pub token: Option<Secret>,

@@ -10,7 +10,7 @@ use super::{Schedule, TimeZone};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
-/// Bounds the search for a change. It crosses two months of spans that are each a minute long.
+/// Bounds the search for the next change. It is enough for two months of one-minute spans.
 const MAX_LOOKUPS: usize = 100_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +55,7 @@ struct Written {
 /// New revisions must wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Closed {
-    /// `None` if no opening is in sight.
+    /// `None` if the search found no opening.
     pub opens: Option<DateTime<Utc>>,
 }
 
@@ -66,8 +66,8 @@ impl Window {
         (!open).then(|| Closed { opens: Self::next_change(windows, zone, now) })
     }
 
-    /// When `closed` next gives the other answer. `None` if no change is in sight: the search ends at
-    /// most some weeks into an unbroken run of spans, so ask again now and then.
+    /// When the result of `closed` next changes. `None` if the search found no change: it gives up some
+    /// weeks into an unbroken run of spans, so the caller should ask again periodically.
     pub fn next_change(windows: &[Window], zone: TimeZone, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let mut search = Search { windows, zone, lookups: 0 };
         let State { open, mut until } = search.state_at(now);
@@ -115,7 +115,7 @@ impl Search<'_> {
                 TimeDelta::from_std(window.duration).ok().and_then(|span| time.checked_sub_signed(span));
             match since.and_then(|since| self.start_after(window, since)) {
                 Some(start) if start <= time => {
-                    ends.push(self.late_start(window, start, time) + window.duration)
+                    ends.push(self.latest_start(window, start, time) + window.duration)
                 }
                 later => starts.extend(later),
             }
@@ -124,7 +124,7 @@ impl Search<'_> {
     }
 
     /// Bisects towards the last start up to `time`, so that overlapping spans are crossed in one step.
-    fn late_start(
+    fn latest_start(
         &mut self,
         window: &Window,
         mut start: DateTime<Utc>,

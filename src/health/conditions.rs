@@ -1,4 +1,4 @@
-//! What statuses have in common: conditions, and the generation that they speak of.
+//! Reading `status.conditions` and `observedGeneration`.
 
 use serde_json::Value;
 
@@ -39,13 +39,13 @@ impl<'a> Condition<'a> {
         is_behind(&self.0["observedGeneration"], live)
     }
 
-    /// The controller's own words, or the nearest thing to them.
+    /// The condition's message, or else its reason, or else its type and status.
     pub fn explain(self) -> String {
         match (text(&self.0["message"]), self.reason()) {
             ("", "") => {
                 format!("{} is {}", text(&self.0["type"]), if self.is_true() { "true" } else { "not true" })
             }
-            ("", words) | (words, _) => words.to_owned(),
+            ("", message) | (message, _) => message.to_owned(),
         }
     }
 }

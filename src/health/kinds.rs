@@ -14,7 +14,7 @@ pub fn volume_claim(live: &Live) -> Verdict {
     }
 }
 
-/// Whether the budget is met is a matter of the workload's health.
+/// Only waits for the controller. Whether the budget is met depends on the workload, which has its own health.
 pub fn disruption_budget(live: &Live) -> Verdict {
     unobserved(live).unwrap_or(Verdict::Ready)
 }

@@ -1,4 +1,4 @@
-//! One object to a verdict. There is no I/O and no clock here: the same object gives the same words.
+//! One object to a verdict. There is no I/O and no clock here: the same object gives the same verdict.
 
 mod conditions;
 mod kinds;
@@ -14,7 +14,7 @@ use crate::{
     release::{Expression, HealthCheck},
 };
 
-/// Controllers may write pages into a condition, and verdicts are stored per object.
+/// A condition's message can be very long, and a verdict is stored for each object.
 const MAX_MESSAGE_CHARS: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ fn one_line(text: &str) -> String {
     line
 }
 
-/// The rule for a kind, unless existing is all it takes.
+/// The health rule for a kind. `None` if an object of this kind is healthy as soon as it exists.
 fn rule(kind: &GroupKind) -> Option<fn(&Live) -> Verdict> {
     Some(match kind.pair() {
         ("apps", "Deployment") => workloads::deployment,
@@ -58,7 +58,7 @@ fn rule(kind: &GroupKind) -> Option<fn(&Live) -> Verdict> {
         ("policy", "PodDisruptionBudget") => kinds::disruption_budget,
         ("apiextensions.k8s.io", "CustomResourceDefinition") => kinds::definition,
         ("apiregistration.k8s.io", "APIService") => kinds::api_service,
-        // Services too: all that kstatus asks of one is a cluster IP, which it has from its creation.
+        // This includes Services: kstatus only requires a cluster IP, which is assigned at creation.
         _ if kind.is_built_in() => return None,
         _ => kinds::custom,
     })
@@ -72,7 +72,7 @@ pub fn needs_status(kind: &GroupKind) -> bool {
 /// Judges an object by the built-in rules.
 pub fn assess(kind: &GroupKind, live: &Live) -> Verdict {
     match rule(kind).map(|rule| rule(live)) {
-        // A TTL removes a failed Job through a terminating state, in which it has still failed.
+        // A failed Job that its TTL is deleting still counts as failed.
         Some(failed @ Verdict::Failed(_)) if kind.is_job() => failed,
         own => terminating(live).or(own).unwrap_or(Verdict::Ready),
     }

@@ -11,18 +11,18 @@ use crate::manifest::{GroupKind, Live};
 
 pub fn pod(live: &Live) -> Verdict {
     let status = &live.0["status"];
-    let trouble = trouble(live);
-    // One that is not restarted for ever is a task, like a Job: it is done when it ends.
+    let problem = problem(live);
+    // A Pod that is not always restarted is a task, like a Job: it is ready once it has succeeded.
     let is_task = matches!(text(&live.0["spec"]["restartPolicy"]), "Never" | "OnFailure");
-    match (text(&status["phase"]), trouble) {
+    match (text(&status["phase"]), problem) {
         ("Succeeded", _) => Verdict::Ready,
-        ("Failed", trouble) => Verdict::failed(trouble.map_or("it has failed".into(), |it| it.words)),
+        ("Failed", problem) => Verdict::failed(problem.map_or("it has failed".into(), |it| it.message)),
         ("Running", _) if !is_task && Condition::find_true(live, "Ready").is_some() => Verdict::Ready,
-        ("Running", Some(Trouble { cause: Cause::CrashLoop, words })) => Verdict::failed(words),
-        ("Running", None | Some(Trouble { cause: Cause::Unready, .. })) if is_task => {
+        ("Running", Some(Problem { cause: Cause::CrashLoop, message })) => Verdict::failed(message),
+        ("Running", None | Some(Problem { cause: Cause::Unready, .. })) if is_task => {
             Verdict::progressing("running")
         }
-        (_, Some(trouble)) => Verdict::progressing(trouble.words),
+        (_, Some(problem)) => Verdict::progressing(problem.message),
         ("Running", None) => Verdict::progressing("running, but not ready"),
         _ => Verdict::progressing("waiting to start"),
     }
@@ -55,12 +55,12 @@ pub fn pod_selector(kind: &GroupKind, live: &Live) -> Option<String> {
     (!terms.is_empty()).then(|| terms.join(","))
 }
 
-/// Why these Pods do not start: the most telling cause, from the newest Pod that has it.
+/// Why these Pods do not start: the most informative cause, from the newest Pod that has it.
 pub fn pod_trouble(pods: &[Live]) -> Option<String> {
-    let troubled =
-        pods.iter().filter(|pod| !pod.is_terminating()).filter_map(|pod| Some((pod, trouble(pod)?)));
-    let (pod, trouble) = troubled.max_by_key(|(pod, trouble)| (trouble.cause, recency(pod)))?;
-    Some(one_line(&format!("Pod {}: {}", pod.name(), trouble.words)))
+    let with_problems =
+        pods.iter().filter(|pod| !pod.is_terminating()).filter_map(|pod| Some((pod, problem(pod)?)));
+    let (pod, problem) = with_problems.max_by_key(|(pod, problem)| (problem.cause, recency(pod)))?;
+    Some(one_line(&format!("Pod {}: {}", pod.name(), problem.message)))
 }
 
 /// The Pod and container whose log best explains a failure: the newest that exited with an error, or
@@ -71,7 +71,7 @@ pub fn failed_container(pods: &[Live]) -> Option<(String, String)> {
         found.max_by_key(|(pod, _)| recency(pod))
     };
     let (pod, container) =
-        newest(|it| bad_exit(it).is_some()).or_else(|| newest(|it| it["state"]["running"].is_object()))?;
+        newest(|it| failed_exit(it).is_some()).or_else(|| newest(|it| it["state"]["running"].is_object()))?;
     Some((pod.name().to_owned(), text(&container["name"]).to_owned()))
 }
 
@@ -79,7 +79,7 @@ fn recency(pod: &Live) -> (&str, &str) {
     (text(&pod.metadata()["creationTimestamp"]), pod.name())
 }
 
-/// From the least telling to the most.
+/// Ordered from the least informative to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
     Unready,
@@ -90,30 +90,33 @@ enum Cause {
     CannotStart,
 }
 
-struct Trouble {
+struct Problem {
     cause: Cause,
-    words: String,
+    message: String,
 }
 
-fn trouble(pod: &Live) -> Option<Trouble> {
+fn problem(pod: &Live) -> Option<Problem> {
     let status = &pod.0["status"];
     if status["phase"] == "Succeeded" {
         return None;
     }
-    // Evicted, or past its deadline: how its containers ended is only the effect.
+    // The Pod was evicted or passed its deadline, which explains more than its containers' exit codes.
     if status["phase"] == "Failed" && status["reason"].is_string() {
-        return Some(Trouble { cause: Cause::Stopped, words: with_message(text(&status["reason"]), status) });
+        return Some(Problem {
+            cause: Cause::Stopped,
+            message: with_message(text(&status["reason"]), status),
+        });
     }
     if let Some(scheduled) = Condition::find(pod, "PodScheduled").filter(|it| it.is_false()) {
-        let words = format!("cannot be scheduled: {}", scheduled.explain());
-        return Some(Trouble { cause: Cause::Unschedulable, words });
+        let message = format!("cannot be scheduled: {}", scheduled.explain());
+        return Some(Problem { cause: Cause::Unschedulable, message });
     }
-    containers(pod).filter_map(container_trouble).min_by_key(|trouble| std::cmp::Reverse(trouble.cause))
+    containers(pod).filter_map(container_problem).min_by_key(|problem| std::cmp::Reverse(problem.cause))
 }
 
-fn container_trouble(container: &Value) -> Option<Trouble> {
+fn container_problem(container: &Value) -> Option<Problem> {
     let waiting = &container["state"]["waiting"];
-    let (cause, words) = match (text(&waiting["reason"]), bad_exit(container)) {
+    let (cause, message) = match (text(&waiting["reason"]), failed_exit(container)) {
         _ if container["ready"] == true => return None,
         (reason @ ("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"), _) => (
             Cause::CannotStart,
@@ -131,11 +134,11 @@ fn container_trouble(container: &Value) -> Option<Trouble> {
         ("" | "ContainerCreating" | "PodInitializing", None) => return None,
         (reason, _) => (Cause::CannotStart, with_message(&format!("cannot start ({reason})"), waiting)),
     };
-    Some(Trouble { cause, words: format!("container {} {words}", text(&container["name"])) })
+    Some(Problem { cause, message: format!("container {} {message}", text(&container["name"])) })
 }
 
-/// How the container last ended, if badly. Its termination message stays out: that is the program's output.
-fn bad_exit(container: &Value) -> Option<String> {
+/// The container's last exit, if it failed. The termination message is left out, as it is program output.
+fn failed_exit(container: &Value) -> Option<String> {
     let ended = ["state", "lastState"].into_iter().find_map(|state| container[state].get("terminated"))?;
     let code = ended["exitCode"].as_i64().filter(|code| *code != 0)?;
     Some(match text(&ended["reason"]) {
@@ -144,8 +147,8 @@ fn bad_exit(container: &Value) -> Option<String> {
     })
 }
 
-/// In the order in which they run, but for init containers that are still running, which are often
-/// sidecars and so explain the least.
+/// Container statuses in the order in which they run. Init containers that are still running come last,
+/// because they are often sidecars and explain the least.
 fn containers(pod: &Live) -> impl Iterator<Item = &Value> {
     let status = &pod.0["status"];
     let init = move |running: bool| {
@@ -156,9 +159,9 @@ fn containers(pod: &Live) -> impl Iterator<Item = &Value> {
     init(false).chain(items(&status["containerStatuses"])).chain(init(true))
 }
 
-fn with_message(words: &str, source: &Value) -> String {
+fn with_message(summary: &str, source: &Value) -> String {
     match text(&source["message"]) {
-        "" => words.to_owned(),
-        message => format!("{words}: {message}"),
+        "" => summary.to_owned(),
+        message => format!("{summary}: {message}"),
     }
 }

@@ -7,23 +7,23 @@ use super::{
 use crate::manifest::Live;
 
 pub fn deployment(live: &Live) -> Verdict {
-    if let Some(verdict) = before_counting(live) {
+    if let Some(verdict) = outdated_status(live) {
         return verdict;
     }
     // No rollout will happen, so there is none to wait for.
     if live.0["spec"]["paused"] == true {
         return Verdict::Ready;
     }
-    let wanted = wanted(live);
+    let desired = desired_replicas(live);
     let progressing = Condition::find(live, "Progressing");
     let waiting = replica_failure(live)
-        .or_else(|| short_of(live, "updatedReplicas", wanted, "updated"))
-        .or_else(|| short_of(live, "availableReplicas", wanted, "available"))
-        .or_else(|| short_of(live, "readyReplicas", wanted, "ready"))
+        .or_else(|| too_few(live, "updatedReplicas", desired, "updated"))
+        .or_else(|| too_few(live, "availableReplicas", desired, "available"))
+        .or_else(|| too_few(live, "readyReplicas", desired, "ready"))
         .or_else(|| {
             // The counts above include old Pods, which stay for as long as new ones fail to replace them.
             let stuck = count(live, "unavailableReplicas") > 0;
-            surplus(live, wanted)
+            old_pods(live, desired)
                 .map(|old| if stuck { format!("not all new Pods are available, {old}") } else { old })
         });
     if progressing.is_some_and(|it| it.reason() == "ProgressDeadlineExceeded" && !predates_spec(it, live)) {
@@ -38,8 +38,8 @@ pub fn deployment(live: &Live) -> Verdict {
     verdict(waiting.or_else(|| (!finished || !available).then(|| "waiting for the rollout to finish".into())))
 }
 
-/// On a return to an earlier template, the controller reports the new generation a moment before it
-/// withdraws the failed rollout's condition. Both times are in UTC to the second, so they compare as text.
+/// After a rollback, the controller reports the new generation a moment before it removes the failed
+/// rollout's condition. Both times are in UTC to the second, so they compare as text.
 fn predates_spec(condition: Condition, live: &Live) -> bool {
     let mut writes = items(&live.metadata()["managedFields"])
         .iter()
@@ -49,54 +49,55 @@ fn predates_spec(condition: Condition, live: &Live) -> bool {
 
 pub fn stateful_set(live: &Live) -> Verdict {
     let (strategy, status) = (&live.0["spec"]["updateStrategy"], &live.0["status"]);
-    // Whoever deletes the Pods runs the rollout.
+    // With `OnDelete` the controller replaces no Pods, so there is no rollout to wait for.
     if strategy["type"] == "OnDelete" {
         return unobserved(live).unwrap_or(Verdict::Ready);
     }
-    let wanted = wanted(live);
+    let desired = desired_replicas(live);
     let partition = strategy["rollingUpdate"]["partition"].as_i64();
-    let settled = partition.is_some() || wanted == 0 || status["currentRevision"] == status["updateRevision"];
-    before_counting(live).unwrap_or_else(|| {
+    let settled =
+        partition.is_some() || desired == 0 || status["currentRevision"] == status["updateRevision"];
+    outdated_status(live).unwrap_or_else(|| {
         verdict(
-            short_of(live, "readyReplicas", wanted, "ready")
+            too_few(live, "readyReplicas", desired, "ready")
                 .or_else(|| {
-                    short_of(
+                    too_few(
                         live,
                         "updatedReplicas",
-                        wanted.saturating_sub(partition.unwrap_or(0)),
+                        desired.saturating_sub(partition.unwrap_or(0)),
                         "updated",
                     )
                 })
-                .or_else(|| surplus(live, wanted))
+                .or_else(|| old_pods(live, desired))
                 .or_else(|| (!settled).then(|| "waiting for the rollout to finish".into())),
         )
     })
 }
 
 pub fn daemon_set(live: &Live) -> Verdict {
-    let wanted = count(live, "desiredNumberScheduled");
+    let desired = count(live, "desiredNumberScheduled");
     let on_delete = live.0["spec"]["updateStrategy"]["type"] == "OnDelete";
-    before_counting(live).unwrap_or_else(|| {
+    outdated_status(live).unwrap_or_else(|| {
         verdict(
-            short_of(live, "currentNumberScheduled", wanted, "scheduled")
+            too_few(live, "currentNumberScheduled", desired, "scheduled")
                 .or_else(|| {
-                    short_of(live, "updatedNumberScheduled", wanted, "updated").filter(|_| !on_delete)
+                    too_few(live, "updatedNumberScheduled", desired, "updated").filter(|_| !on_delete)
                 })
-                .or_else(|| short_of(live, "numberAvailable", wanted, "available"))
-                .or_else(|| short_of(live, "numberReady", wanted, "ready")),
+                .or_else(|| too_few(live, "numberAvailable", desired, "available"))
+                .or_else(|| too_few(live, "numberReady", desired, "ready")),
         )
     })
 }
 
 pub fn replica_set(live: &Live) -> Verdict {
-    let wanted = wanted(live);
-    before_counting(live).unwrap_or_else(|| {
+    let desired = desired_replicas(live);
+    outdated_status(live).unwrap_or_else(|| {
         verdict(
             replica_failure(live)
-                .or_else(|| short_of(live, "availableReplicas", wanted, "available"))
-                .or_else(|| short_of(live, "readyReplicas", wanted, "ready"))
-                .or_else(|| short_of(live, "fullyLabeledReplicas", wanted, "labelled"))
-                .or_else(|| surplus(live, wanted)),
+                .or_else(|| too_few(live, "availableReplicas", desired, "available"))
+                .or_else(|| too_few(live, "readyReplicas", desired, "ready"))
+                .or_else(|| too_few(live, "fullyLabeledReplicas", desired, "labelled"))
+                .or_else(|| old_pods(live, desired)),
         )
     })
 }
@@ -121,9 +122,13 @@ pub fn job(live: &Live) -> Verdict {
 }
 
 /// A verdict if the counts in the status do not describe this spec.
-fn before_counting(live: &Live) -> Option<Verdict> {
+fn outdated_status(live: &Live) -> Option<Verdict> {
     if live.0["status"]["observedGeneration"].is_null() {
-        return Some(if wanted(live) == 0 { Verdict::Ready } else { Verdict::progressing(UNOBSERVED) });
+        return Some(if desired_replicas(live) == 0 {
+            Verdict::Ready
+        } else {
+            Verdict::progressing(UNOBSERVED)
+        });
     }
     unobserved(live)
 }
@@ -132,7 +137,7 @@ fn verdict(waiting: Option<String>) -> Verdict {
     waiting.map_or(Verdict::Ready, Verdict::progressing)
 }
 
-fn wanted(live: &Live) -> i64 {
+fn desired_replicas(live: &Live) -> i64 {
     live.0["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 
@@ -140,20 +145,20 @@ fn count(live: &Live, field: &str) -> i64 {
     live.0["status"][field].as_i64().unwrap_or(0)
 }
 
-fn short_of(live: &Live, field: &str, wanted: i64, state: &str) -> Option<String> {
+fn too_few(live: &Live, field: &str, desired: i64, state: &str) -> Option<String> {
     let count = count(live, field);
-    (count < wanted).then(|| format!("{count} of {wanted} Pods {state}"))
+    (count < desired).then(|| format!("{count} of {desired} Pods {state}"))
 }
 
-fn surplus(live: &Live, wanted: i64) -> Option<String> {
-    match count(live, "replicas").saturating_sub(wanted) {
+fn old_pods(live: &Live, desired: i64) -> Option<String> {
+    match count(live, "replicas").saturating_sub(desired) {
         ..=0 => None,
         1 => Some("1 old Pod still to go".into()),
         old => Some(format!("{old} old Pods still to go")),
     }
 }
 
-/// A quota, an admission policy or a missing ServiceAccount: there is no Pod to ask.
+/// Why Pods cannot be created at all, such as a quota, an admission policy or a missing ServiceAccount.
 fn replica_failure(live: &Live) -> Option<String> {
     Condition::find_true(live, "ReplicaFailure").map(Condition::explain)
 }

@@ -16,7 +16,7 @@ pub fn to_yaml(value: &Value) -> String {
     out
 }
 
-/// Goes on from the cursor, and puts further lines at `indent`.
+/// Continues the current line, and indents further lines by `indent`.
 fn write_value(out: &mut String, value: &Value, indent: usize) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {
@@ -106,12 +106,12 @@ fn write_text(out: &mut String, text: &str) {
 }
 
 fn can_be_plain(text: &str) -> bool {
-    let starts_well = text.starts_with(|c: char| c.is_alphanumeric() || "/_$(^.+".contains(c))
+    let has_safe_start = text.starts_with(|c: char| c.is_alphanumeric() || "/_$(^.+".contains(c))
         || text.trim_start_matches('-').starts_with(char::is_alphabetic) && !text.starts_with("---");
     // Other readers take these for dates, or for numbers in base 60 or of any size.
     let looks_numeric = text.starts_with(|c: char| c.is_ascii_digit() || c == '.' || c == '+')
         && (text.starts_with("0x") || text.chars().all(|c| c.is_ascii_digit() || "_:.+-eEtTZ ".contains(c)));
-    starts_well
+    has_safe_start
         && !looks_numeric
         && !text.starts_with("...")
         && !text.ends_with([' ', ':'])

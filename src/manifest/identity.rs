@@ -1,4 +1,4 @@
-//! What makes two objects the same object. The API version is no part of it.
+//! Object identity: group, kind, namespace and name. The API version is not part of it.
 
 use std::{fmt, sync::Arc};
 

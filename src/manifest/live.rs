@@ -10,7 +10,7 @@ use crate::config::{Namespace, ReleaseId};
 
 pub const FIELD_MANAGER: &str = "moorline";
 
-/// The annotation left on an object that a release let go of. Its Namespace and its CRD are never deleted.
+/// Set on an object that a release kept instead of pruning. Its Namespace and its CRD are never deleted.
 pub const KEPT_BY: &str = "moorline.dev/kept-by";
 
 /// The labels that mark an object as a release's.
@@ -42,7 +42,7 @@ impl Owner {
     }
 }
 
-/// Moves when a person or a controller edits the object, but not when its status is written.
+/// Changes when a person or a controller edits the object, but not when its status is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(Digest);
 
@@ -115,7 +115,7 @@ impl Live {
         self.annotation(markers::REPLACE).is_some_and(|text| text.trim() == "true")
     }
 
-    /// The events that it is a Helm hook for, as its annotation lists them.
+    /// The value of the `helm.sh/hook` annotation.
     pub fn helm_hook(&self) -> Option<&str> {
         self.annotation(markers::HELM_HOOK)
     }
@@ -142,7 +142,7 @@ impl Live {
     }
 }
 
-/// The content stays out: it may be a Secret's.
+/// Leaves the content out, because the object may be a Secret.
 impl fmt::Debug for Live {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "Live({})", self.name())

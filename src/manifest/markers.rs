@@ -1,4 +1,4 @@
-//! The annotations that steer moorline: its own, and those of Helm, Argo CD and Flux.
+//! The annotations that control waves, hooks and pruning: moorline's, Helm's, Argo CD's and Flux's.
 
 use std::fmt;
 
@@ -40,7 +40,7 @@ pub struct Hook {
     /// Empty for hooks that never run: Helm's tests and rollback hooks, and Argo CD's `Skip`.
     pub phases: Vec<(HookPhase, HelmOperation)>,
     pub cleanup: HookCleanup,
-    /// It has Helm's annotation, perhaps beside another.
+    /// Whether it has Helm's hook annotation, possibly beside another tool's.
     pub is_helm: bool,
 }
 
@@ -67,7 +67,7 @@ pub enum HelmOperation {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HookCleanup {
-    /// Jobs and Pods go once they succeed; other kinds stay.
+    /// Jobs and Pods are deleted once they succeed. Other kinds are kept.
     Unset,
     Policy {
         on_success: bool,
@@ -122,7 +122,7 @@ impl Markers {
         let wave = annotations
             .number(WAVE)?
             .or(annotations.number("argocd.argoproj.io/sync-wave")?)
-            // Helm reads a weight that is no number as zero.
+            // Helm treats a weight that is not a number as zero.
             .or(annotations.number("helm.sh/hook-weight").unwrap_or_default());
         Ok(Self {
             wave: wave.unwrap_or(0),
@@ -134,7 +134,7 @@ impl Markers {
 }
 
 impl PruneMarker {
-    /// Any reason to keep wins, and so does a misspelt value on a live object.
+    /// The object is kept if any marker says so, or if `moorline.dev/prune` has an unknown value.
     pub fn read(metadata: &Value) -> Self {
         let annotations = Annotations(metadata);
         let own = annotations.get(PRUNE);

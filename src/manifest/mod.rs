@@ -1,4 +1,4 @@
-//! The shared vocabulary: file trees, objects, their identities, and what is observed of them.
+//! Types that all folders share: file trees, desired and live objects, and their identities.
 
 mod digest;
 mod emit;

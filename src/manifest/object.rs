@@ -1,4 +1,4 @@
-//! A wanted object: checked, brought into one canonical form, and held as compact JSON.
+//! A desired object: validated, put in canonical form, and held as compact JSON.
 
 use std::{fmt, sync::Arc};
 
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Digest, GroupKind, Hasher, Markers, ObjectId, labels, markers::InvalidMarker};
 
-/// Where something was written.
+/// The file and line that declare something.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub file: Arc<str>,
@@ -44,7 +44,7 @@ pub enum Invalid {
 pub struct Object {
     pub api_version: Arc<str>,
     pub kind: GroupKind,
-    /// As written. Only the cluster can say whether a default applies.
+    /// As written in the manifest. Only the cluster knows whether the kind is namespaced and needs a default.
     pub namespace: Option<Arc<str>>,
     pub name: Arc<str>,
     pub digest: Digest,
@@ -79,7 +79,7 @@ impl Object {
         Ok(Self { api_version, kind, namespace, name, digest, markers, origin, decrypted: false, json })
     }
 
-    /// From its own `json`. The text stays as it is, so the digest does whatever a parser makes of it.
+    /// Rebuilds an object from its stored `json`. The text is kept as is, so the digest cannot change.
     pub fn restore(json: &str, origin: Origin) -> Result<Self, Invalid> {
         let object = Self::new(serde_json::from_str(json).unwrap_or_default(), origin)?;
         Ok(Self { digest: Digest::of(json), json: json.into(), ..object })
@@ -108,23 +108,23 @@ impl Object {
     }
 }
 
-/// The content stays out: it may be a Secret's.
+/// Leaves the content out, because the object may be a Secret.
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{} ({})", self.kind.kind, self.name, self.origin)
     }
 }
 
-/// Text that becomes part of a request's path.
+/// Validates a field that becomes part of a request's URL path.
 fn path_text(value: &Value, field: &'static str, slashes: usize) -> Result<Arc<str>, Invalid> {
     let text = value.as_str().filter(|text| !text.is_empty()).ok_or(Invalid::Missing(field))?;
-    let sound = text.matches('/').count() <= slashes
+    let is_valid = text.matches('/').count() <= slashes
         && text.split('/').all(|part| !matches!(part, "" | "." | ".."))
         && !text.contains(|c: char| c == '%' || c.is_control());
-    if sound { Ok(text.into()) } else { Err(Invalid::Malformed(field, text.to_owned())) }
+    if is_valid { Ok(text.into()) } else { Err(Invalid::Malformed(field, text.to_owned())) }
 }
 
-/// A name that follows from the content lets a hook be found again after a crash.
+/// Derives the name from the content, so that the hook can be found again after a crash.
 fn name_generated_hook(value: &mut Value) {
     if let (None, Some(prefix)) = (value["metadata"].get("name"), value["metadata"]["generateName"].as_str())
     {
@@ -176,7 +176,7 @@ fn fold_string_data(fields: &mut Map<String, Value>) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Checked here because the server's complaint would quote the value.
+/// Checks that all values are strings. The API server's own error would quote the value.
 fn text_map<'a>(
     value: Option<&'a mut Value>,
     field: &'static str,
@@ -193,7 +193,7 @@ fn text_map<'a>(
     }
 }
 
-/// All that a release wants, in an order that does not depend on how its files are laid out.
+/// A release's desired objects, in an order that does not depend on how its files are laid out.
 #[derive(Clone, Debug)]
 pub struct Objects {
     sorted: Arc<[Arc<Object>]>,

@@ -1,4 +1,4 @@
-//! An API server's "no", and what can be told from it.
+//! An error response from the API server (a `Status`), and how to classify it.
 
 use std::fmt;
 
@@ -29,7 +29,7 @@ struct Cause {
 
 impl Refusal {
     pub fn parse(code: u16, body: &[u8]) -> Self {
-        // A path that nothing serves, or a proxy in between, answers in plain text.
+        // An unserved path, or a proxy in between, answers in plain text.
         let mut refusal = serde_json::from_slice(body).unwrap_or_else(|_| Self {
             message: String::from_utf8_lossy(body).trim().chars().take(200).collect(),
             ..Self::default()
@@ -77,7 +77,7 @@ impl Refusal {
         self.message.contains("request to convert CR to an invalid group/version")
     }
 
-    /// The fields that the server finds fault with.
+    /// The fields that the server reports as invalid.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.details.causes.iter().map(|cause| cause.field.as_str())
     }

@@ -49,7 +49,7 @@ fn integer(text: &str) -> Option<Value> {
     }
 }
 
-/// A whole number becomes an integer, as it does on kubectl's way through JSON.
+/// A whole number becomes an integer, as it does when kubectl converts YAML to JSON.
 fn float(text: &str) -> Option<Value> {
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     let whole = number.fract() == 0.0 && number.abs() < i64::MAX as f64;

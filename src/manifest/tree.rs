@@ -79,7 +79,7 @@ pub trait Files: Send + Sync {
     fn read(&self, file: &RepoPath, limit: u64) -> io::Result<Vec<u8>>;
 }
 
-/// A file or folder, at the path where it really is.
+/// A file or folder, at its path after symlinks are resolved.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub path: RepoPath,
@@ -113,7 +113,10 @@ pub fn lfs_object_id(bytes: &[u8]) -> Option<&str> {
     const LONGEST_POINTER: usize = 1024;
     const VERSIONS: [&str; 2] =
         ["version https://git-lfs.github.com/spec/v1", "version https://hawser.github.com/spec/v1"];
-    let mut lines = str::from_utf8(Some(bytes).filter(|all| all.len() <= LONGEST_POINTER)?).ok()?.lines();
+    if bytes.len() > LONGEST_POINTER {
+        return None;
+    }
+    let mut lines = str::from_utf8(bytes).ok()?.lines();
     lines.next().filter(|first| VERSIONS.contains(first))?;
     lines.find_map(|line| line.strip_prefix("oid sha256:")).filter(|id| id.len() == 64)
 }
@@ -156,7 +159,7 @@ impl Tree {
         })
     }
 
-    /// What an entry of `folder` is, or leads to.
+    /// The node for an entry of `folder`, or for its target if it is a symlink.
     pub fn follow(&self, folder: &RepoPath, entry: &Entry) -> Result<Node, TreeError> {
         match &entry.kind {
             EntryKind::Symlink { .. } => self.resolve(folder, &entry.name),
@@ -173,32 +176,35 @@ impl Tree {
         if relative.starts_with('/') {
             return Err(TreeError::Outside(relative.to_owned()));
         }
-        // Each part is paired with the symlink that it came from. The next part is the last.
+        // A stack of the remaining parts, each paired with the symlink that it came from.
         let written = folder.parts().chain(relative.split('/')).map(|part| (part.to_owned(), None));
-        let mut ahead: Vec<(String, Option<RepoPath>)> = written.collect();
-        ahead.reverse();
+        let mut remaining: Vec<(String, Option<RepoPath>)> = written.collect();
+        remaining.reverse();
         let mut parents = Vec::new();
-        let mut here = Node { is_folder: true, ..Node::default() };
+        let mut current = Node { is_folder: true, ..Node::default() };
         let mut links = 0;
-        while let Some((part, link)) = ahead.pop() {
+        while let Some((part, link)) = remaining.pop() {
             match part.as_str() {
                 "" | "." => {}
                 ".." => {
                     let outside = || TreeError::Outside(relative.to_owned());
-                    here = parents.pop().ok_or_else(|| link.map_or_else(outside, TreeError::LinkOutside))?;
+                    current =
+                        parents.pop().ok_or_else(|| link.map_or_else(outside, TreeError::LinkOutside))?;
                 }
                 name => {
-                    let path = here.path.child(name);
-                    let entries = if here.is_folder { self.list(&here.path)? } else { Arc::default() };
+                    let path = current.path.child(name);
+                    let entries = if current.is_folder { self.list(&current.path)? } else { Arc::default() };
                     let Ok(index) = entries.binary_search_by(|entry| entry.name.as_str().cmp(name)) else {
-                        let rest =
-                            ahead.iter().rev().fold(path, |path, (part, _)| path.join(part).unwrap_or(path));
+                        let rest = remaining
+                            .iter()
+                            .rev()
+                            .fold(path, |path, (part, _)| path.join(part).unwrap_or(path));
                         return Err(TreeError::Missing(rest));
                     };
                     let Entry { kind, id, .. } = &entries[index];
                     let EntryKind::Symlink { target } = kind else {
                         let next = Node { path, is_folder: *kind == EntryKind::Folder, id: *id };
-                        parents.push(std::mem::replace(&mut here, next));
+                        parents.push(std::mem::replace(&mut current, next));
                         continue;
                     };
                     links += 1;
@@ -207,14 +213,14 @@ impl Tree {
                     } else if links > limits::SYMLINKS {
                         return Err(TreeError::Loop(path));
                     }
-                    ahead.extend(target.rsplit('/').map(|part| (part.to_owned(), Some(path.clone()))));
+                    remaining.extend(target.rsplit('/').map(|part| (part.to_owned(), Some(path.clone()))));
                 }
             }
         }
-        Ok(here)
+        Ok(current)
     }
 
-    /// As `resolve`, for something that need not be there.
+    /// As `resolve`, but a missing path gives `None`.
     pub fn find(&self, folder: &RepoPath, relative: &str) -> Result<Option<Node>, TreeError> {
         match self.resolve(folder, relative) {
             Err(TreeError::Missing(_)) => Ok(None),

@@ -95,7 +95,7 @@ impl Declarations {
                 folder: file.parent().unwrap_or_default(),
                 origin: Some(Origin { file: file.as_str().into(), line: Some(document.line) }),
             })),
-            Err(Mistake { pointer, cause }) => self.broken.push(Broken {
+            Err(FieldError { pointer, cause }) => self.broken.push(Broken {
                 name: document.value["metadata"]["name"].as_str().and_then(|name| name.parse().ok()),
                 error: format!("{file}:{}: {}{cause}", document.line_of(&pointer), field_name(&pointer)),
             }),
@@ -104,16 +104,16 @@ impl Declarations {
 }
 
 /// What is wrong with the field at a JSON Pointer.
-pub struct Mistake {
+pub struct FieldError {
     pub pointer: String,
     pub cause: String,
 }
 
-fn parse(value: &Value) -> Result<Document, Mistake> {
+fn parse(value: &Value) -> Result<Document, FieldError> {
     let is_ours = value["apiVersion"].as_str().is_none_or(|version| version.starts_with("moorline"));
     if !value.is_object() || (!is_ours && value["kind"] != "Release") {
         let cause = "this document is not a Release; keep manifests in files of another name";
-        return Err(Mistake { pointer: String::new(), cause: cause.into() });
+        return Err(FieldError { pointer: String::new(), cause: cause.into() });
     }
     let document: Document = serde_path_to_error::deserialize(value).map_err(|error| {
         let parts = error.path().iter().map(|segment| match segment {
@@ -122,17 +122,19 @@ fn parse(value: &Value) -> Result<Document, Mistake> {
             Segment::Unknown => String::new(),
         });
         let (pointer, message): (String, _) = (parts.collect(), error.inner().to_string());
-        let is_choice = ["expected string or map", "expected map with a single key"]
-            .iter()
-            .any(|end| message.ends_with(end));
-        let cause = is_choice.then(|| choices(value, &pointer)).flatten().unwrap_or_else(|| reword(&message));
-        Mistake { pointer, cause }
+        let choices = if is_about_an_enum(&message) { choices(value, &pointer) } else { None };
+        let cause = choices.unwrap_or_else(|| reword(&message));
+        FieldError { pointer, cause }
     })?;
     validate::spec(&document.spec)?;
     Ok(document)
 }
 
-/// What the enum at `pointer` may be. serde lists its values only when it is given unknown text.
+fn is_about_an_enum(message: &str) -> bool {
+    message.ends_with("expected string or map") || message.ends_with("expected map with a single key")
+}
+
+/// Lists the valid values of the enum at `pointer`. serde names them only when given an unknown string.
 fn choices(document: &Value, pointer: &str) -> Option<String> {
     let mut probe = document.clone();
     *probe.pointer_mut(pointer)? = "?".into();
@@ -166,7 +168,7 @@ fn field_name(pointer: &str) -> String {
     name.strip_prefix('.').map(|name| format!("{name}: ")).unwrap_or_default()
 }
 
-/// Turns serde's message into advice. A value of the wrong type stays out: it may be a URL with a password.
+/// Turns serde's message into advice. A value of the wrong type is not quoted: it may be a URL with a password.
 fn reword(message: &str) -> String {
     if let Some((found, expected)) =
         message.strip_prefix("invalid type: ").and_then(|m| m.rsplit_once(", expected "))
@@ -191,9 +193,9 @@ fn reword(message: &str) -> String {
 
 /// Says that a field or value is unknown, and which one may be meant.
 pub fn unknown(what: &str, written: &str, known: &[&str]) -> String {
-    let likeness = |name: &&str| strsim::jaro_winkler(&name.to_lowercase(), &written.to_lowercase());
-    let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match nearest.filter(|name| likeness(name) > 0.8) {
+    let similarity = |name: &&str| strsim::jaro_winkler(&name.to_lowercase(), &written.to_lowercase());
+    let nearest = known.iter().copied().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    match nearest.filter(|name| similarity(name) > 0.8) {
         Some(name) => format!("unknown {what} {written:?}; did you mean {name:?}?"),
         None => format!("unknown {what} {written:?}; expected one of: {}", known.join(", ")),
     }

@@ -1,6 +1,6 @@
 //! CEL expressions over one object, within limits that the `cel` crate does not set itself.
 
-mod meter;
+mod cost;
 
 use std::{collections::HashMap, fmt, str::FromStr, sync::Arc};
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 const MAX_LENGTH: usize = 4096;
 const MAX_NESTING: u16 = 48;
-/// The crate recurses with large frames. This is address space, of which little is ever touched.
+/// The `cel` crate recurses with large frames. This only reserves address space, and little of it is used.
 const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -35,14 +35,14 @@ pub enum EvalError {
     Absent(Option<String>),
     #[error("it gives {found}, not {wanted}")]
     WrongResult { wanted: &'static str, found: String },
-    #[error("it costs more than {} steps on this object; use fewer nested loops", meter::BUDGET)]
+    #[error("it costs more than {} steps on this object; use fewer nested loops", cost::BUDGET)]
     TooCostly,
     #[error("{0}")]
     Failed(String),
 }
 
 impl EvalError {
-    /// The expression may be right, and the object not there yet.
+    /// Whether the expression may be correct, and the object just lacks the field so far.
     pub fn is_absent_field(&self) -> bool {
         matches!(self, Self::Absent(_))
     }
@@ -54,7 +54,7 @@ impl EvalError {
 #[schemars(inline)]
 pub struct Expression {
     text: Arc<str>,
-    metered: Arc<IdedExpr>,
+    instrumented: Arc<IdedExpr>,
 }
 
 impl Expression {
@@ -75,7 +75,7 @@ impl Expression {
     }
 
     fn evaluate(&self, object: &Value) -> Result<cel::Value, EvalError> {
-        let result = isolated(|| match meter::run(&self.metered, to_cel(object)) {
+        let result = on_large_stack(|| match cost::run(&self.instrumented, to_cel(object)) {
             None => Err(EvalError::TooCostly),
             Some(Ok(cel::Value::Null)) => Err(EvalError::Absent(None)),
             Some(result) => result.map_err(|error| self.without_values(error)),
@@ -85,7 +85,7 @@ impl Expression {
 
     fn without_values(&self, error: ExecutionError) -> EvalError {
         EvalError::Failed(match error {
-            // A computed key is a value of the object.
+            // Name the key only if the expression contains it. A computed key may be a value from the object.
             ExecutionError::NoSuchKey(key) => {
                 let mut words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_');
                 return EvalError::Absent(words.any(|word| word == *key).then(|| key.to_string()));
@@ -119,8 +119,8 @@ impl Expression {
     }
 }
 
-/// Runs `work` on a stack that is known to suffice, and from which a panic does not spread.
-fn isolated<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+/// Runs `work` on a thread with a large enough stack. `None` if it panics or the thread cannot start.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok()?.join().ok()
     })
@@ -164,7 +164,7 @@ fn compile(text: &str) -> Result<IdedExpr, InvalidExpression> {
             }
         })
     })?;
-    meter::instrument(&mut tree)?;
+    cost::instrument(&mut tree)?;
     Ok(tree)
 }
 
@@ -175,8 +175,8 @@ impl FromStr for Expression {
         if text.len() > MAX_LENGTH {
             return Err(InvalidExpression::TooLong);
         }
-        let metered = isolated(|| compile(text)).ok_or(InvalidExpression::Unreadable)??;
-        Ok(Self { text: text.into(), metered: Arc::new(metered) })
+        let instrumented = on_large_stack(|| compile(text)).ok_or(InvalidExpression::Unreadable)??;
+        Ok(Self { text: text.into(), instrumented: Arc::new(instrumented) })
     }
 }
 

@@ -25,7 +25,7 @@ pub enum Error {
 pub struct Found {
     /// Sorted by name. A repository that declares none has one, with its own name.
     pub releases: Vec<Arc<Release>>,
-    /// Some `moorline.yaml` exists.
+    /// Whether any `moorline.yaml` exists.
     pub declared: bool,
     pub broken: Vec<Broken>,
     pub warnings: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Found {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Broken {
-    /// If it could be told.
+    /// `None` if the name could not be read.
     pub name: Option<ReleaseName>,
     pub error: String,
 }
@@ -44,7 +44,7 @@ pub struct Finder {
     roots: HashMap<RepoPath, Arc<Folder>>,
 }
 
-/// What a folder holds, down to its symlinks, whose targets its id does not cover.
+/// The cached scan of a folder. Symlinks are only listed, because the folder's id does not cover their targets.
 #[derive(Default)]
 struct Folder {
     path: RepoPath,
@@ -150,7 +150,7 @@ fn scan(tree: &Tree, node: &Node, before: Option<&Arc<Folder>>) -> Result<Arc<Fo
     Ok(Arc::new(folder))
 }
 
-/// A fault in the repository breaks one file; one in reading it fails the search, and is not remembered.
+/// An invalid file breaks only its own releases. An I/O error fails the whole search, and is not cached.
 fn read(tree: &Tree, path: &RepoPath, file: Result<Node, TreeError>) -> Result<Declarations, Error> {
     match file.and_then(|file| tree.read(&file)) {
         Ok(bytes) => Ok(Declarations::read(path, &bytes)),

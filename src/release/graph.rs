@@ -1,4 +1,4 @@
-//! What releases of one repository say about each other: names, dependencies and cycles.
+//! Checks across one repository's releases: repeated names, unknown dependencies and cycles.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -8,17 +8,17 @@ use std::{
 use super::{Broken, Dependency, Found, Release};
 use crate::config::{ReleaseName, RepositoryName};
 
-/// Sorts the releases by name, and moves those that do not fit together to `broken`.
+/// Sorts the releases by name, and moves those that fail a check to `broken`.
 pub fn check(found: &mut Found, repository: &RepositoryName) {
     found.releases.sort_by(|a, b| a.name.cmp(&b.name));
-    let mut faults = repeated_names(found);
-    faults.extend(unknown_dependencies(found, repository));
-    faults.extend(cycles(&found.releases, repository));
-    found.broken.extend(faults);
+    let mut errors = repeated_names(found);
+    errors.extend(unknown_dependencies(found, repository));
+    errors.extend(cycles(&found.releases, repository));
+    found.broken.extend(errors);
     let broken: HashSet<_> = found.broken.iter().filter_map(|broken| broken.name.as_ref()).collect();
     found.releases.retain(|release| !broken.contains(&release.name));
 
-    // One entry for each name, however much is wrong with it.
+    // Merge the errors of each release into one entry.
     found.broken.sort_by(|a, b| a.name.cmp(&b.name));
     found.broken.dedup_by(|later, first| {
         let same = later.name.is_some() && later.name == first.name;
@@ -29,15 +29,18 @@ pub fn check(found: &mut Found, repository: &RepositoryName) {
     });
 }
 
-fn place(release: &Release) -> String {
+fn location(release: &Release) -> String {
     release.origin.as_ref().map(ToString::to_string).unwrap_or_default()
 }
 
-fn fault(release: &Release, cause: String) -> Broken {
-    Broken { name: Some(release.name.clone()), error: format!("{}: {cause}", place(release)) }
+fn broken_release(release: &Release, cause: String) -> Broken {
+    Broken { name: Some(release.name.clone()), error: format!("{}: {cause}", location(release)) }
 }
 
-fn needs<'a>(release: &'a Release, repository: &RepositoryName) -> impl Iterator<Item = &'a ReleaseName> {
+fn local_dependencies<'a>(
+    release: &'a Release,
+    repository: &RepositoryName,
+) -> impl Iterator<Item = &'a ReleaseName> {
     release.spec.depends_on.iter().filter_map(|dependency| match dependency {
         Dependency::Release(other) if other.is_in(repository) => Some(&other.name),
         _ => None,
@@ -45,52 +48,56 @@ fn needs<'a>(release: &'a Release, repository: &RepositoryName) -> impl Iterator
 }
 
 fn repeated_names(found: &Found) -> Vec<Broken> {
-    let twins = found.releases.chunk_by(|a, b| a.name == b.name).filter(|same| same.len() > 1);
+    let duplicates = found.releases.chunk_by(|a, b| a.name == b.name).filter(|same| same.len() > 1);
     let describe = |same: &[Arc<Release>]| {
         let cause = format!(
             "release {} is declared twice, here and at {}; rename one",
             same[0].name,
-            place(&same[1])
+            location(&same[1])
         );
-        fault(&same[0], cause)
+        broken_release(&same[0], cause)
     };
-    twins.map(describe).collect()
+    duplicates.map(describe).collect()
 }
 
 fn unknown_dependencies(found: &Found, repository: &RepositoryName) -> Vec<Broken> {
     let broken = found.broken.iter().filter_map(|broken| broken.name.as_ref());
     let names: HashSet<&ReleaseName> =
         found.releases.iter().map(|release| &release.name).chain(broken).collect();
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for release in &found.releases {
-        let Some(unknown) = needs(release, repository).find(|name| !names.contains(name)) else { continue };
+        let Some(unknown) = local_dependencies(release, repository).find(|name| !names.contains(name)) else {
+            continue;
+        };
         let near = names.iter().map(|name| (strsim::damerau_levenshtein(name, unknown), name));
         let advice = match near.filter(|(distance, name)| *distance <= 2 && ***name != release.name).min() {
             Some((_, name)) => format!("did you mean {name}?"),
             None => "write REPOSITORY/NAME for a release of another".to_owned(),
         };
-        faults.push(fault(
+        errors.push(broken_release(
             release,
             format!("dependsOn {unknown}, which is no release of this repository; {advice}"),
         ));
     }
-    faults
+    errors
 }
 
 fn cycles(releases: &[Arc<Release>], repository: &RepositoryName) -> Vec<Broken> {
     let index = |name: &ReleaseName| releases.binary_search_by(|release| release.name.cmp(name)).ok();
-    let edges: Vec<Vec<usize>> =
-        releases.iter().map(|release| needs(release, repository).filter_map(index).collect()).collect();
+    let edges: Vec<Vec<usize>> = releases
+        .iter()
+        .map(|release| local_dependencies(release, repository).filter_map(index).collect())
+        .collect();
     let describe = |start: usize| {
-        let path = way_back(&edges, start)?;
+        let path = shortest_cycle(&edges, start)?;
         let names: Vec<&str> = path.into_iter().map(|step| &*releases[step].name).collect();
-        Some(fault(&releases[start], format!("dependsOn forms a cycle: {}", names.join(" -> "))))
+        Some(broken_release(&releases[start], format!("dependsOn forms a cycle: {}", names.join(" -> "))))
     };
-    unordered(&edges).filter_map(describe).collect()
+    unsortable(&edges).filter_map(describe).collect()
 }
 
-/// What is left once everything that nothing depends on is taken away, again and again.
-fn unordered(edges: &[Vec<usize>]) -> impl Iterator<Item = usize> {
+/// The nodes that a topological sort cannot place: those on a cycle, and those that a cycle depends on.
+fn unsortable(edges: &[Vec<usize>]) -> impl Iterator<Item = usize> {
     let mut dependants = vec![0usize; edges.len()];
     edges.iter().flatten().for_each(|&needed| dependants[needed] += 1);
     let mut free: Vec<usize> = (0..edges.len()).filter(|&node| dependants[node] == 0).collect();
@@ -106,7 +113,7 @@ fn unordered(edges: &[Vec<usize>]) -> impl Iterator<Item = usize> {
 }
 
 /// The shortest path from `start` to itself.
-fn way_back(edges: &[Vec<usize>], start: usize) -> Option<Vec<usize>> {
+fn shortest_cycle(edges: &[Vec<usize>], start: usize) -> Option<Vec<usize>> {
     let mut came_from = HashMap::new();
     let mut queue = VecDeque::from([start]);
     while !came_from.contains_key(&start) {

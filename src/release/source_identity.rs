@@ -31,7 +31,7 @@ pub struct Commit {
     pub uncommitted_edits: bool,
 }
 
-/// Edits do not count, or a file that no release reads would look like a new commit to the daemon.
+/// Ignores uncommitted edits, or editing a file that no release reads would look like a new commit.
 impl PartialEq for Commit {
     fn eq(&self, other: &Self) -> bool {
         let Self { id, author, subject, time, uncommitted_edits: _ } = self;
@@ -39,7 +39,7 @@ impl PartialEq for Commit {
     }
 }
 
-/// What a ref or a range stood for.
+/// What a ref or a version range resolved to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
     /// A tag, a chart's version or a ref's full name.

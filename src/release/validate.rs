@@ -3,16 +3,20 @@
 use globset::{GlobBuilder, GlobSet};
 use serde_json::Value;
 
-use super::{Helm, Source, Spec, document::Mistake};
+use super::{Helm, Source, Spec, document::FieldError};
 
 const LONGEST_HELM_NAME: usize = 53;
 const LONGEST_OBJECT_NAME: usize = 253;
 
-fn require(holds: bool, field: &str, cause: &str) -> Result<(), Mistake> {
-    if holds { Ok(()) } else { Err(Mistake { pointer: format!("/spec/{field}"), cause: cause.to_owned() }) }
+fn require(holds: bool, field: &str, cause: &str) -> Result<(), FieldError> {
+    if holds {
+        Ok(())
+    } else {
+        Err(FieldError { pointer: format!("/spec/{field}"), cause: cause.to_owned() })
+    }
 }
 
-pub fn spec(spec: &Spec) -> Result<(), Mistake> {
+pub fn spec(spec: &Spec) -> Result<(), FieldError> {
     let path = spec.path.as_deref().unwrap_or_default();
     require(!path.starts_with('/'), "path", "must be relative to this file, or to the root of `source`")?;
     if let Err(error) = exclusions(&spec.exclude) {
@@ -24,8 +28,8 @@ pub fn spec(spec: &Spec) -> Result<(), Mistake> {
         patch(entry, &format!("patches/{index}"))?;
     }
     for (index, api) in spec.requires.apis.iter().enumerate() {
-        let sound = api.split('/').count() <= 3 && api.split('/').all(|part| !part.is_empty());
-        require(sound, &format!("requires/apis/{index}"), "must be GROUP/VERSION or GROUP/VERSION/KIND")?;
+        let is_valid = api.split('/').count() <= 3 && api.split('/').all(|part| !part.is_empty());
+        require(is_valid, &format!("requires/apis/{index}"), "must be GROUP/VERSION or GROUP/VERSION/KIND")?;
     }
     require(
         !spec.health.timeout.is_zero(),
@@ -42,7 +46,7 @@ pub fn spec(spec: &Spec) -> Result<(), Mistake> {
     require(account, "serviceAccount", "must be the bare name of an account in the release's namespace")
 }
 
-fn source(source: &Source) -> Result<(), Mistake> {
+fn source(source: &Source) -> Result<(), FieldError> {
     let urls = [
         ("source/git/url", source.git.as_ref().map(|git| &git.url)),
         ("source/chart/repo", source.chart.as_ref().map(|chart| &chart.repo)),
@@ -64,13 +68,17 @@ fn source(source: &Source) -> Result<(), Mistake> {
         require(known, "source/chart/repo", "must start with https:// or oci://")?;
     }
     if let Some(sum) = source.archive.as_ref().and_then(|archive| archive.sha256.as_ref()) {
-        let sound = sum.len() == 64 && sum.bytes().all(|byte| byte.is_ascii_hexdigit());
-        require(sound, "source/archive/sha256", "must be 64 hexadecimal digits, as sha256sum prints them")?;
+        let is_valid = sum.len() == 64 && sum.bytes().all(|byte| byte.is_ascii_hexdigit());
+        require(
+            is_valid,
+            "source/archive/sha256",
+            "must be 64 hexadecimal digits, as sha256sum prints them",
+        )?;
     }
     require(!source.interval().is_zero(), "source/interval", "must not be zero")
 }
 
-fn helm(helm: &Helm) -> Result<(), Mistake> {
+fn helm(helm: &Helm) -> Result<(), FieldError> {
     let name = helm.release_name.as_deref().is_none_or(|name| is_dns_name(name, LONGEST_HELM_NAME));
     require(name, "helm/releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")?;
     for (index, from) in helm.values_from.iter().enumerate() {
@@ -84,7 +92,7 @@ fn helm(helm: &Helm) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn patch(patch: &Value, field: &str) -> Result<(), Mistake> {
+fn patch(patch: &Value, field: &str) -> Result<(), FieldError> {
     const FIELDS: [&str; 4] = ["patch", "path", "target", "options"];
     const TARGET: [&str; 7] =
         ["group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector"];

@@ -37,7 +37,7 @@ impl Error {
         Self::Invalid(Problems { shown: vec![problem], more: 0 })
     }
 
-    /// Whether only a change to the release's files can cure it.
+    /// Whether only a change to the release's files can fix it.
     pub fn is_permanent(&self) -> bool {
         matches!(self, Self::Invalid(_) | Self::TooMuchOutput(_) | Self::Failed { .. })
     }

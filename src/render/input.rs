@@ -1,10 +1,10 @@
-//! One file that a render depends on, and what reading it showed.
+//! One file that a render depends on, and the result of scanning it.
 
 use std::{borrow::Cow, sync::Arc};
 
 use super::{
     Error,
-    helm::Mentions,
+    helm::Usage,
     objects::Batch,
     sops::{self, Format},
 };
@@ -12,13 +12,13 @@ use crate::manifest::{Digest, Node, RepoPath, Tree, lfs_object_id, yaml};
 
 /// A tree, and how messages name the files in it.
 #[derive(Clone)]
-pub struct Place {
+pub struct LabelledTree {
     pub tree: Tree,
     /// Empty for the release's own files.
     pub label: Arc<str>,
 }
 
-impl Place {
+impl LabelledTree {
     pub fn name(&self, path: &RepoPath) -> String {
         match (&*self.label, path.as_str()) {
             ("", _) => path.to_string(),
@@ -28,7 +28,7 @@ impl Place {
     }
 }
 
-/// What a file is to the render, and so what is looked for in it.
+/// How the render uses a file, which decides what the scan looks for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Manifest,
@@ -47,11 +47,11 @@ pub enum Role {
 pub struct Scan {
     pub size: usize,
     pub encryption: Option<Format>,
-    /// Without the key, a render lacks some or all of it.
+    /// Whether some or all of it is missing from a render that does not decrypt.
     pub is_left_out: bool,
     /// Has objects only for a manifest that is not encrypted.
     pub batch: Batch,
-    pub mentions: Option<Box<Mentions>>,
+    pub usage: Option<Box<Usage>>,
     /// Set if the file is a Git LFS pointer.
     pub lfs_object_id: Option<Box<str>>,
 }
@@ -79,9 +79,9 @@ impl Scan {
             Role::Yaml | Role::Values => scan.batch.each_document(name, &text, |_, _| {}),
             _ => {}
         }
-        scan.mentions = match role {
-            Role::Crds => Some(Box::new(Mentions::of_crds(name, &text, &mut scan.batch))),
-            Role::Values | Role::Template | Role::Data => Some(Box::new(Mentions::of(&text))),
+        scan.usage = match role {
+            Role::Crds => Some(Box::new(Usage::of_crds(name, &text, &mut scan.batch))),
+            Role::Values | Role::Template | Role::Data => Some(Box::new(Usage::of(&text))),
             Role::Manifest | Role::Yaml => None,
         };
         scan
@@ -93,7 +93,7 @@ pub struct Input {
     /// As messages show it.
     pub name: Arc<str>,
     pub role: Role,
-    /// Of the content, so it is the same from git and from a folder.
+    /// The digest of the content, so it is the same from git and from a folder.
     pub digest: Digest,
     pub scan: Arc<Scan>,
     pub content: Content,

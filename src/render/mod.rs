@@ -2,17 +2,17 @@
 //!
 //! `prepare` walks every reference and finds the inputs. `render` gives programs a copy of just those.
 
+mod base64_search;
+mod collector;
 mod error;
-mod excerpt;
-mod gather;
 mod helm;
 mod input;
 mod kustomize;
-mod needle;
 mod objects;
 mod plain;
 mod prepared;
 mod program;
+mod redact;
 mod sops;
 mod stage;
 #[cfg(test)]
@@ -24,9 +24,9 @@ use std::{
     sync::Arc,
 };
 
+use collector::{Collector, Scans};
 pub use error::Error;
 use futures::future::{BoxFuture, try_join_all};
-use gather::{Gather, Scans};
 use parking_lot::Mutex;
 pub use prepared::Prepared;
 
@@ -47,12 +47,12 @@ pub struct Renderer {
 struct Cache {
     scans: Arc<Scans>,
     /// The last result, if the id of the release's folder covered all its inputs.
-    shortcut: Option<Shortcut>,
-    /// What programs made of each part of the release, by the part's inputs.
+    last_render: Option<CachedRender>,
+    /// The rendered objects of each part of the release, by the digest of the part's inputs.
     parts: HashMap<Digest, Arc<objects::Batch>>,
 }
 
-struct Shortcut {
+struct CachedRender {
     key: Digest,
     inputs: Digest,
     rendered: Rendered,
@@ -108,7 +108,7 @@ pub struct Rendered {
     pub warnings: Vec<String>,
 }
 
-/// The files whose objects do not show without a key, with the digest of each.
+/// The files whose objects cannot be rendered without a decryption key, with the digest of each.
 pub type LeftOut = BTreeMap<Arc<str>, Digest>;
 
 impl Renderer {
@@ -118,39 +118,40 @@ impl Renderer {
 
     /// Finds and reads the inputs. Runs no program.
     pub async fn prepare<'a>(&'a self, job: Job<'a>) -> Result<Prepared<'a>, Error> {
-        let key = job.shortcut_key();
-        if let Some(last) = self.cache.lock().shortcut.as_ref().filter(|last| Some(last.key) == key) {
+        let key = job.cache_key();
+        if let Some(last) = self.cache.lock().last_render.as_ref().filter(|last| Some(last.key) == key) {
             return Ok(Prepared::finished(self, job, last.inputs, last.rendered.clone()));
         }
         let secret_values = helm::SecretValues::read(job).await?;
-        let gather = self.gather(job).await?;
-        let followed_symlink = gather.followed_symlink;
-        let prepared = Prepared::new(self, job, gather, secret_values).await?;
-        let shortcut = key.filter(|_| !followed_symlink).zip(prepared.result().cloned());
-        self.cache.lock().shortcut =
-            shortcut.map(|(key, rendered)| Shortcut { key, inputs: prepared.inputs(), rendered });
+        let collector = self.collect_inputs(job).await?;
+        let followed_symlink = collector.followed_symlink;
+        let prepared = Prepared::new(self, job, collector, secret_values).await?;
+        let last_render = key.filter(|_| !followed_symlink).zip(prepared.result().cloned());
+        self.cache.lock().last_render =
+            last_render.map(|(key, rendered)| CachedRender { key, inputs: prepared.inputs(), rendered });
         Ok(prepared)
     }
 
-    /// The walk cannot wait for a download, so it notes what it lacks and is run again with that.
-    async fn gather(&self, job: Job<'_>) -> Result<Gather, Error> {
+    /// The walk cannot await a download. It lists the sources that it needs, and runs again once they
+    /// are fetched.
+    async fn collect_inputs(&self, job: Job<'_>) -> Result<Collector, Error> {
         let mut fetched = HashMap::new();
         for _ in 0..limits::DEPTH {
-            let mut gather = Gather::new(job, self.cache.lock().scans.clone(), fetched.clone());
-            let mut gather = blocking(move || {
-                gather.run();
-                gather
+            let mut collector = Collector::new(job, self.cache.lock().scans.clone(), fetched.clone());
+            let mut collector = blocking(move || {
+                collector.run();
+                collector
             })
             .await?;
-            self.cache.lock().scans = Arc::new(std::mem::take(&mut gather.scans));
-            if gather.unreadable {
-                return Err(Error::Outside(gather.problems.to_string()));
+            self.cache.lock().scans = Arc::new(std::mem::take(&mut collector.scans));
+            if collector.unreadable {
+                return Err(Error::Outside(collector.problems.to_string()));
             }
-            gather.problems.check()?;
-            if gather.lacking.is_empty() {
-                return Ok(gather);
+            collector.problems.check()?;
+            if collector.unfetched.is_empty() {
+                return Ok(collector);
             }
-            let downloads = gather.lacking.iter().map(|(key, (source, wanted_at))| async move {
+            let downloads = collector.unfetched.iter().map(|(key, (source, wanted_at))| async move {
                 let result = job.context.fetch(source).await;
                 result.map(|tree| (*key, tree)).map_err(|why| Error::Outside(format!("{wanted_at}: {why}")))
             });
@@ -166,8 +167,8 @@ impl Job<'_> {
         self.source.map_or((self.tree, self.release.folder.clone()), |source| (source, RepoPath::default()))
     }
 
-    /// Covers all that the plain walk reads, but for the targets of symlinks.
-    fn shortcut_key(&self) -> Option<Digest> {
+    /// A cache key for all that the walk over plain manifests reads, except the targets of symlinks.
+    fn cache_key(&self) -> Option<Digest> {
         let spec = &self.release.spec;
         if spec.helm.is_some() || !spec.patches.is_empty() {
             return None;

@@ -17,9 +17,9 @@ pub struct Batch {
     bytes: usize,
 }
 
-/// How a document stands to encryption.
+/// Whether a document holds decrypted or still encrypted values.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Secrecy {
+pub enum Encryption {
     Clear,
     /// It holds decrypted values.
     Decrypted,
@@ -35,7 +35,7 @@ impl Batch {
             batch.add(
                 document.value,
                 &Origin { file: file.clone(), line: Some(document.line) },
-                Secrecy::Clear,
+                Encryption::Clear,
             );
         });
         batch.objects.shrink_to_fit();
@@ -57,11 +57,11 @@ impl Batch {
         }
     }
 
-    pub fn add(&mut self, mut value: Value, origin: &Origin, secrecy: Secrecy) {
+    pub fn add(&mut self, mut value: Value, origin: &Origin, encryption: Encryption) {
         if let Some(items) = take_items(&mut value) {
-            return items.into_iter().for_each(|item| self.add(item, origin, secrecy));
+            return items.into_iter().for_each(|item| self.add(item, origin, encryption));
         }
-        match object(value, origin, secrecy) {
+        match object(value, origin, encryption) {
             Ok(object) => self.push(Arc::new(object)),
             Err(cause) => self.problems.add(format!("{origin}: {cause}")),
         }
@@ -98,11 +98,11 @@ impl Batch {
             self.objects.iter().filter(|object| phases(object).is_none_or(|phases| !phases.is_empty()))
         {
             let id = (&object.kind, object.namespace.as_deref().unwrap_or(namespace), &object.name);
-            let namesakes = seen.entry(id).or_default();
+            let same_name = seen.entry(id).or_default();
             // Charts give one name to hooks of different phases, and to a hook and the object that replaces it.
-            match namesakes.iter().find(|first| phases(first) == phases(object)) {
+            match same_name.iter().find(|first| phases(first) == phases(object)) {
                 None => {
-                    namesakes.push(object);
+                    same_name.push(object);
                     kept.push(object.clone());
                 }
                 Some(first) if same_content(first, object) => {}
@@ -151,20 +151,22 @@ pub fn take_items(list: &mut Value) -> Option<Vec<Value>> {
     Some(items)
 }
 
-fn object(value: Value, origin: &Origin, secrecy: Secrecy) -> Result<Object, String> {
+fn object(value: Value, origin: &Origin, encryption: Encryption) -> Result<Object, String> {
     if value["kind"] == "Release" && value["apiVersion"] == "moorline.dev/v1" {
         return Err("a Release belongs in a file named moorline.yaml".into());
     }
-    if secrecy != Secrecy::Masked && sops::is_still_encrypted(&value) {
+    if encryption != Encryption::Masked && sops::is_still_encrypted(&value) {
         return Err("this object has encrypted values, but is not in a whole file as sops wrote it".into());
     }
     let mut object = Object::new(value, origin.clone()).map_err(|error| match error {
-        Invalid::Malformed(field, _) if secrecy == Secrecy::Decrypted => format!("{field} is not valid"),
-        Invalid::Marker(_) if secrecy == Secrecy::Decrypted => {
+        Invalid::Malformed(field, _) if encryption == Encryption::Decrypted => {
+            format!("{field} is not valid")
+        }
+        Invalid::Marker(_) if encryption == Encryption::Decrypted => {
             "a wave, hook or prune annotation is not valid".into()
         }
         other => other.to_string(),
     })?;
-    object.decrypted = secrecy == Secrecy::Decrypted;
+    object.decrypted = encryption == Encryption::Decrypted;
     Ok(object)
 }

@@ -3,9 +3,9 @@
 use globset::GlobSet;
 
 use super::{
-    gather::{Gather, Part},
+    collector::{Collector, Part},
     helm::{self, Chart},
-    input::{Place, Role},
+    input::{LabelledTree, Role},
     kustomize::{self, Kustomization},
     unsupported,
 };
@@ -15,21 +15,22 @@ use crate::{
 };
 
 struct Walk<'a> {
-    gather: &'a mut Gather,
-    place: &'a Place,
+    collector: &'a mut Collector,
+    place: &'a LabelledTree,
     exclude: GlobSet,
     /// The folders being walked, outermost first.
-    above: Vec<RepoPath>,
+    ancestors: Vec<RepoPath>,
     /// Files that are not excluded, and whose extension is not a manifest's.
     skipped: Vec<Node>,
 }
 
-pub fn walk(gather: &mut Gather, place: &Place, start: Node) {
-    let Some(exclude) = gather.check(&gather.field("exclude"), exclusions(&gather.release.spec.exclude))
+pub fn walk(collector: &mut Collector, place: &LabelledTree, start: Node) {
+    let Some(exclude) =
+        collector.check(&collector.field("exclude"), exclusions(&collector.release.spec.exclude))
     else {
         return;
     };
-    let mut walk = Walk { gather, place, exclude, above: Vec::new(), skipped: Vec::new() };
+    let mut walk = Walk { collector, place, exclude, ancestors: Vec::new(), skipped: Vec::new() };
     let name = start.path.name();
     if start.is_folder {
         walk.folder(&start.path, &RepoPath::default());
@@ -38,37 +39,37 @@ pub fn walk(gather: &mut Gather, place: &Place, start: Node) {
     } else {
         walk.file(&start);
     }
-    unsupported::report(walk.gather, place, &walk.skipped);
+    unsupported::report(walk.collector, place, &walk.skipped);
 }
 
 impl Walk<'_> {
-    /// `relative` is the way there from the release's path, which symlinks make differ from `folder`.
+    /// `relative` is the path from the release's root. It differs from `folder` below a symlink.
     fn folder(&mut self, folder: &RepoPath, relative: &RepoPath) {
-        let Some(entries) = self.gather.check_in(self.place, self.place.tree.list(folder)) else { return };
+        let Some(entries) = self.collector.check_in(self.place, self.place.tree.list(folder)) else { return };
         let has = |wanted: fn(&str) -> bool| {
             entries.iter().any(|entry| entry.kind != EntryKind::Folder && wanted(&entry.name))
         };
-        if !self.above.is_empty() && has(is_release_file) {
+        if !self.ancestors.is_empty() && has(is_release_file) {
             return;
         }
         if has(|name| name == helm::CHART_FILE) {
-            let chart = Chart::walk(self.gather, self.place, folder);
-            self.gather.parts.push(Part::Chart(chart));
+            let chart = Chart::walk(self.collector, self.place, folder);
+            self.collector.parts.push(Part::Chart(chart));
         } else if has(|name| kustomize::FILE_NAMES.contains(&name)) {
-            let kustomization = Kustomization::walk(self.gather, self.place, folder);
-            self.gather.parts.push(Part::Kustomization(kustomization));
+            let kustomization = Kustomization::walk(self.collector, self.place, folder);
+            self.collector.parts.push(Part::Kustomization(kustomization));
         } else {
             // A download that is one file is a manifest, whatever its URL ends in.
             let is_download =
-                self.gather.release.spec.source.as_ref().is_some_and(|source| source.archive.is_some());
+                self.collector.release.spec.source.as_ref().is_some_and(|source| source.archive.is_some());
             let any_name = is_download && entries.len() == 1 && folder.parent().is_none();
-            self.above.push(folder.clone());
+            self.ancestors.push(folder.clone());
             for entry in entries.iter().filter(|entry| !entry.name.starts_with('.')) {
-                if !is_release_file(&entry.name) && self.gather.visit() {
+                if !is_release_file(&entry.name) && self.collector.count_entry() {
                     self.entry(folder, entry, &relative.child(&entry.name), any_name);
                 }
             }
-            self.above.pop();
+            self.ancestors.pop();
         }
     }
 
@@ -80,25 +81,25 @@ impl Walk<'_> {
         if excluded {
             return;
         }
-        self.gather.followed_symlink |= matches!(entry.kind, EntryKind::Symlink { .. });
+        self.collector.followed_symlink |= matches!(entry.kind, EntryKind::Symlink { .. });
         let is_manifest = any_name || has_manifest_extension(&entry.name);
         let node = match self.place.tree.follow(folder, entry) {
-            // It may have been a folder of manifests, whose absence must not read as a deletion.
+            // The target may have been a folder of manifests, and skipping it would prune their objects.
             Err(TreeError::Missing(target)) => {
                 let link = folder.child(&entry.name);
                 return self
-                    .gather
+                    .collector
                     .problems
                     .add(format!("{link} is a symlink to {target}, which does not exist"));
             }
-            other => self.gather.check_in(self.place, other),
+            other => self.collector.check_in(self.place, other),
         };
         match node {
-            Some(node) if node.is_folder && self.above.contains(&node.path) => {
-                self.gather.problems.add(TreeError::Loop(folder.child(&entry.name)));
+            Some(node) if node.is_folder && self.ancestors.contains(&node.path) => {
+                self.collector.problems.add(TreeError::Loop(folder.child(&entry.name)));
             }
-            Some(node) if node.is_folder && self.above.len() >= limits::DEPTH => {
-                self.gather.problems.add(format!(
+            Some(node) if node.is_folder && self.ancestors.len() >= limits::DEPTH => {
+                self.collector.problems.add(format!(
                     "{} lies deeper than the limit of {} folders",
                     node.path,
                     limits::DEPTH
@@ -112,12 +113,12 @@ impl Walk<'_> {
     }
 
     fn file(&mut self, file: &Node) {
-        let Some(input) = self.gather.input(self.place, file, Role::Manifest) else { return };
+        let Some(input) = self.collector.input(self.place, file, Role::Manifest) else { return };
         if input.scan.encryption.is_some() {
-            self.gather.parts.push(Part::Encrypted(input));
+            self.collector.parts.push(Part::Encrypted(input));
         } else {
-            self.gather.plain_inputs.add(&*input.name).add(input.digest);
-            input.scan.batch.objects.iter().for_each(|object| self.gather.plain.push(object.clone()));
+            self.collector.plain_inputs.add(&*input.name).add(input.digest);
+            input.scan.batch.objects.iter().for_each(|object| self.collector.plain.push(object.clone()));
         }
     }
 }

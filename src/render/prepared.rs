@@ -6,8 +6,8 @@ use futures::future::join_all;
 
 use super::{
     Error, Job, LeftOut, Rendered, Renderer, blocking,
+    collector::{Collector, Part},
     error::Problems,
-    gather::{Gather, Part},
     helm::{SecretValues, Settings},
     kustomize::Kustomization,
     objects::Batch,
@@ -44,10 +44,10 @@ impl<'a> Prepared<'a> {
     pub(super) async fn new(
         renderer: &'a Renderer,
         job: Job<'a>,
-        gather: Gather,
+        collector: Collector,
         secret_values: SecretValues,
     ) -> Result<Self, Error> {
-        let Gather {
+        let Collector {
             mut plain,
             plain_inputs: mut inputs,
 
@@ -57,7 +57,7 @@ impl<'a> Prepared<'a> {
             warnings,
             left_out,
             ..
-        } = gather;
+        } = collector;
         plain.warnings = warnings;
         inputs.add(&**job.namespace);
         if plain.is_full() || parts.is_empty() && patches.is_none() {
@@ -86,17 +86,17 @@ impl<'a> Prepared<'a> {
         Ok(Self { renderer, job, inputs: inputs.finish(), work })
     }
 
-    /// Of everything the output depends on, but for Helm's install-or-upgrade flag and what `lookup` finds.
+    /// A digest of all that the output depends on, except Helm's install-or-upgrade flag and `lookup` results.
     pub fn inputs(&self) -> Digest {
         self.inputs
     }
 
-    /// Whether the release's files take helm, kustomize or sops, so that `render` may give another result each time.
+    /// Whether rendering runs helm, kustomize or sops, so that `render` may give another result each time.
     pub fn runs_programs(&self) -> bool {
         self.result().is_none()
     }
 
-    /// What a render that decrypts nothing will lack.
+    /// The files that are missing from a render that does not decrypt.
     pub fn left_out(&self) -> LeftOut {
         match &self.work {
             Work::Finished(_) => LeftOut::new(),
@@ -111,7 +111,7 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    /// For what an earlier render made of equal inputs. There may be a key by now for a value that stayed encrypted.
+    /// Reuses the objects of an earlier render with equal inputs. Values that stayed encrypted are tried again.
     pub async fn reuse(self, objects: Objects) -> Result<Rendered, Error> {
         sops::decrypt_secrets(self.job, Rendered { objects, warnings: Vec::new() }).await
     }
@@ -127,15 +127,15 @@ impl<'a> Prepared<'a> {
             Work::Finished(rendered) => return Ok(rendered),
             Work::Programs(programs) => *programs,
         };
-        // A part is remembered so that a change beside it does not run its program again.
-        let has_neighbours = parts.len() > 1 || !all.objects.is_empty() || patches.is_some();
+        // Parts are cached so that a change elsewhere in the release does not run their programs again.
+        let has_other_content = parts.len() > 1 || !all.objects.is_empty() || patches.is_some();
         let results = join_all(parts.iter().map(|(digest, part)| {
             let known = renderer.cache.lock().parts.get(digest).cloned();
             render_part(job, &helm, part, known)
         }));
         let batches = all_or_problems(results.await)?;
         batches.iter().for_each(|batch| all.extend(batch));
-        let remembered = parts.iter().map(|part| part.0).zip(batches).filter(|_| has_neighbours);
+        let remembered = parts.iter().map(|part| part.0).zip(batches).filter(|_| has_other_content);
         renderer.cache.lock().parts = remembered.collect();
 
         let rendered = finish(all, job).await?;
@@ -160,7 +160,7 @@ async fn render_part(
     })
 }
 
-/// Reports every broken part at once, unless something else is in the way.
+/// Merges the permanent errors of all parts into one. Any other error is returned by itself.
 fn all_or_problems<T>(results: Vec<Result<T, Error>>) -> Result<Vec<T>, Error> {
     let (mut done, mut problems) = (Vec::new(), Problems::default());
     for result in results {

@@ -14,7 +14,7 @@ use crate::manifest::limits;
 const STDERR_KEPT: u64 = 1 << 20;
 const MESSAGE_LENGTH: usize = 2000;
 
-static TURNS: LazyLock<Semaphore> =
+static RUNNING_PROGRAMS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)));
 
 pub struct Program {
@@ -45,7 +45,7 @@ impl Program {
 
     pub async fn run(mut self, stdin: &[u8]) -> Result<Finished, Error> {
         let name = self.name;
-        let _turn = TURNS.acquire().await;
+        let _permit = RUNNING_PROGRAMS.acquire().await;
         let mut child = self.command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::MissingProgram(name),
             _ => Error::Run(name, error),
@@ -90,8 +90,8 @@ async fn read<R: AsyncRead + Unpin>(mut pipe: Option<R>, limit: u64) -> io::Resu
     Ok((bytes, pipe))
 }
 
-/// A program's complaint, fit for a terminal and a status field. Go programs put the cause last.
-pub fn tidy(message: &str) -> String {
+/// Removes control characters, and shortens a long message in the middle, as Go programs put the cause last.
+pub fn printable_message(message: &str) -> String {
     let kept: Vec<char> = message.trim().chars().filter(|c| *c == '\n' || !c.is_control()).collect();
     if kept.len() <= MESSAGE_LENGTH {
         return kept.into_iter().collect();

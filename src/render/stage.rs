@@ -48,15 +48,15 @@ impl Stage {
     pub async fn write(&self, job: Job<'_>, secrets: &mut Secrets) -> Result<Workspace, Error> {
         let (encrypted, clear): (BTreeMap<_, _>, BTreeMap<_, _>) =
             self.0.clone().into_iter().partition(|(_, input)| input.scan.encryption.is_some());
-        let opened = try_join_all(encrypted.values().map(|input| sops::open(job, input))).await?;
-        opened.iter().for_each(|opened| secrets.extend(&opened.secrets));
+        let plaintext = try_join_all(encrypted.values().map(|input| sops::open(job, input))).await?;
+        plaintext.iter().for_each(|plaintext| secrets.extend(&plaintext.secrets));
         blocking(move || {
             let mut workspace = Workspace::new()?;
             for (path, input) in &clear {
                 workspace.write(path, &input.bytes()?)?;
             }
-            for (path, opened) in encrypted.keys().zip(opened) {
-                workspace.write_secret(path, &opened.bytes)?;
+            for (path, plaintext) in encrypted.keys().zip(plaintext) {
+                workspace.write_secret(path, &plaintext.bytes)?;
             }
             Ok(workspace)
         })
@@ -85,7 +85,7 @@ impl Workspace {
     }
 
     pub fn write(&self, path: &RepoPath, bytes: &[u8]) -> io::Result<()> {
-        File::create_new(self.make_room(path)?)?.write_all(bytes)
+        File::create_new(self.create_parent_folders(path)?)?.write_all(bytes)
     }
 
     /// On Linux the file is in memory and has no name, so not even a crash leaves it behind.
@@ -95,12 +95,15 @@ impl Workspace {
         }
         let mut file = tempfile::tempfile_in("/dev/shm").or_else(|_| tempfile::tempfile_in(&self.path))?;
         file.write_all(bytes)?;
-        symlink(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()), self.make_room(path)?)?;
+        symlink(
+            format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()),
+            self.create_parent_folders(path)?,
+        )?;
         self.unlinked.push(file);
         Ok(())
     }
 
-    fn make_room(&self, path: &RepoPath) -> io::Result<PathBuf> {
+    fn create_parent_folders(&self, path: &RepoPath) -> io::Result<PathBuf> {
         // A crafted git tree can hold an entry named `..`.
         if RepoPath::default().join(path.as_str()).as_ref() != Some(path) {
             return Err(io::Error::other(format!("{path} is not a valid path")));

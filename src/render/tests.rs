@@ -1,4 +1,4 @@
-//! What `prepare` finds, which takes no program. `tests/it/render*` run the programs.
+//! Tests of `prepare`, which runs no program. The integration tests run the programs.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::release::Finder;
 
 const CHART: (&str, &str) = ("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
 
-/// Stands for the world outside: what the cluster serves, and one remote tree.
+/// A fake `Context`: what the cluster serves, and one remote tree.
 #[derive(Default)]
 struct Outside {
     capabilities: Option<Capabilities>,

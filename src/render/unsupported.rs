@@ -1,6 +1,6 @@
 //! Files in a folder of manifests that look like manifests in a form which moorline cannot render.
 
-use super::{gather::Gather, input::Place};
+use super::{collector::Collector, input::LabelledTree};
 use crate::manifest::Node;
 
 const NAMES_SHOWN: usize = 5;
@@ -9,21 +9,21 @@ const LANGUAGES: [&str; 11] =
 const TEMPLATES: [&str; 9] =
     ["gotmpl", "tpl", "tmpl", "template", "j2", "jinja", "jinja2", "erb", "envsubst"];
 const ARCHIVES: [&str; 4] = ["tgz", "tar", "gz", "zip"];
-/// One letter away from a manifest's extension, but no mistake.
+/// Extensions that are one letter away from a manifest's, but are not typos.
 const NOT_MISSPELT: [&str; 3] = ["xml", "uml", "ml"];
-/// Documentation, and the usual ways to put a manifest aside.
+/// Extensions for documentation, and for manifests that were disabled by renaming.
 const NOT_TO_DEPLOY: [&str; 10] =
     ["md", "rst", "adoc", "bak", "old", "orig", "off", "disabled", "example", "sample"];
 
 /// Reports the `skipped` files that were likely meant to be deployed: an error if the release has no objects
 /// without them, and otherwise a warning, since they may be what its manifests were generated from.
-pub fn report(gather: &mut Gather, place: &Place, skipped: &[Node]) {
-    let is_empty = gather.plain.objects.is_empty() && gather.parts.is_empty();
+pub fn report(collector: &mut Collector, place: &LabelledTree, skipped: &[Node]) {
+    let is_empty = collector.plain.objects.is_empty() && collector.parts.is_empty();
     let found = skipped.iter().filter(|file| {
         let name = file.path.name().to_ascii_lowercase();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        let is_aside = name.starts_with("readme") || NOT_TO_DEPLOY.contains(&extension);
-        !is_aside && (is_unsupported(extension) || is_empty && reads_like_a_manifest(place, file))
+        let is_not_to_deploy = name.starts_with("readme") || NOT_TO_DEPLOY.contains(&extension);
+        !is_not_to_deploy && (is_unsupported(extension) || is_empty && reads_like_a_manifest(place, file))
     });
     let names: Vec<_> = found.map(|file| place.name(&file.path)).collect();
     let list = match names.len() {
@@ -33,11 +33,11 @@ pub fn report(gather: &mut Gather, place: &Place, skipped: &[Node]) {
     };
     let advice = "commit manifests as .yaml, .yml or .json, and list other files under `exclude`";
     if is_empty {
-        gather
+        collector
             .problems
             .add(format!("the release has no manifests, and moorline cannot render {list}; {advice}"));
     } else {
-        gather.warnings.push(format!("skipped {list}, which moorline cannot render; {advice}"));
+        collector.warnings.push(format!("skipped {list}, which moorline cannot render; {advice}"));
     }
 }
 
@@ -47,7 +47,7 @@ fn is_unsupported(extension: &str) -> bool {
     is_misspelt || [&LANGUAGES[..], &TEMPLATES, &ARCHIVES].iter().any(|known| known.contains(&extension))
 }
 
-fn reads_like_a_manifest(place: &Place, file: &Node) -> bool {
+fn reads_like_a_manifest(place: &LabelledTree, file: &Node) -> bool {
     let bytes = place.tree.read(file).unwrap_or_default();
     let has = |field: &[u8]| bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(field));
     has(b"apiVersion:") && has(b"kind:")

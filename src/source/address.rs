@@ -72,7 +72,7 @@ impl Address {
         Self::Local(resolved)
     }
 
-    /// Follows a relative path, with this address as a folder. A login comes along.
+    /// Appends a relative path, treating this address as a folder. The login is kept.
     pub fn join(&self, relative: &str) -> Result<Self, Error> {
         match self {
             Self::Local(path) => Ok(Self::local(&path.join(relative))),
@@ -92,7 +92,7 @@ impl Address {
         }
     }
 
-    /// The same for each way of reaching one repository.
+    /// `HOST/PATH` or the local path, which is the same for each protocol that reaches one repository.
     pub fn origin(&self) -> String {
         let whole = match self {
             Self::Local(path) => path.to_string_lossy().into_owned(),
@@ -114,7 +114,7 @@ impl Address {
         }
     }
 
-    /// Covers the login too, so what one login downloaded is never handed to someone who lacks it.
+    /// The cache key. It covers the login, so a download is never served to someone without that login.
     pub fn key(&self) -> Digest {
         match self {
             Self::Local(path) => Digest::of(path.as_os_str().as_encoded_bytes()),
@@ -171,7 +171,7 @@ pub fn is_under(url: &Url, prefix: &Url) -> bool {
 }
 
 /// A URL for messages: no login, and no query, where signed URLs keep their secret.
-pub fn shown(url: &Url) -> String {
+pub fn redacted(url: &Url) -> String {
     let place = &url[url::Position::BeforeHost..url::Position::AfterPath];
     // A login with an unescaped `/`, `?` or `#` is taken for the host and what follows it.
     match url[url::Position::BeforePath..].rsplit_once('@') {
@@ -182,7 +182,7 @@ pub fn shown(url: &Url) -> String {
 
 impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&shown(&self.url))
+        f.write_str(&redacted(&self.url))
     }
 }
 
@@ -253,8 +253,8 @@ mod tests {
             "https://s3cr3t#x@example.com/a",
             "me:s3cr3t@example.com:a",
         ] {
-            let shown = Address::parse(text).map_or_else(|error| error.to_string(), |it| it.to_string());
-            assert!(!shown.contains("s3cr3t"), "{shown}");
+            let redacted = Address::parse(text).map_or_else(|error| error.to_string(), |it| it.to_string());
+            assert!(!redacted.contains("s3cr3t"), "{redacted}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! The cache folder. An entry is built aside, sealed with a checksum, renamed into place and never changed.
+//! The cache folder. An entry is built in a draft folder, checksummed, renamed into place and never changed.
 //!
 //! So processes share it with no locks, and whatever is damaged or deleted only counts as missing.
 
@@ -18,7 +18,7 @@ use crate::manifest::Digest;
 
 const SIZE_LIMIT: u64 = 2 << 30;
 /// Holds the entry's size and checksum. Its modification time is that of the last use.
-const SEAL: &str = "seal";
+const CHECKSUM_FILE: &str = "seal";
 /// A draft this old was left by a process that died.
 const DRAFT_LIFETIME: Duration = Duration::from_secs(3600);
 
@@ -32,24 +32,25 @@ impl Cache {
         Self { root, size_limit: SIZE_LIMIT }
     }
 
-    /// Cheap, and no promise that the entry is whole.
+    /// A cheap check that does not verify the entry's checksum.
     pub fn has(&self, key: Digest) -> bool {
         self.entry(key).exists()
     }
 
-    /// The entry's folder, if it is whole. It may vanish at any time: open its files and hold them.
+    /// The entry's folder, if its checksum is right. It may be evicted at any time, so keep its files open.
     pub fn find(&self, key: Digest) -> Option<PathBuf> {
         let entry = self.entry(key);
-        is_whole(&entry).then(|| {
+        is_intact(&entry).then(|| {
             // Without this the entry is only evicted sooner.
-            let _ = File::open(entry.join(SEAL)).and_then(|seal| seal.set_modified(SystemTime::now()));
+            let _ =
+                File::open(entry.join(CHECKSUM_FILE)).and_then(|file| file.set_modified(SystemTime::now()));
             entry
         })
     }
 
     /// An empty folder that is removed unless it is published.
     pub fn draft(&self) -> Result<TempDir, Error> {
-        // Private repositories end up here.
+        // Only the owner may read it, because it holds private repositories.
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
         created
             .and_then(|()| TempDir::with_prefix_in("draft-", &self.root))
@@ -63,14 +64,16 @@ impl Cache {
             let link = draft.path().join(&file);
             fs::create_dir_all(link.parent()?).and_then(|()| fs::hard_link(entry.join(file), link)).ok()?;
         }
-        (is_whole(draft.path()) && fs::remove_file(draft.path().join(SEAL)).is_ok()).then_some(draft)
+        (is_intact(draft.path()) && fs::remove_file(draft.path().join(CHECKSUM_FILE)).is_ok())
+            .then_some(draft)
     }
 
-    /// The caller holds the files open, so a failure, such as losing a race, costs only a later download.
+    /// Moves a draft into place. A failure only costs a later download, since the caller has the files open.
     pub fn publish(&self, draft: TempDir, key: Digest) {
         let entry = self.entry(key);
-        let sealed = seal_of(draft.path()).and_then(|seal| fs::write(draft.path().join(SEAL), seal));
-        let published = sealed.and_then(|()| {
+        let checksummed =
+            checksum_of(draft.path()).and_then(|sum| fs::write(draft.path().join(CHECKSUM_FILE), sum));
+        let published = checksummed.and_then(|()| {
             self.discard(&entry);
             fs::rename(&draft, &entry)
         });
@@ -88,8 +91,8 @@ impl Cache {
     }
 
     fn discard(&self, entry: &Path) {
-        if let Ok(bin) = self.draft() {
-            let _ = fs::rename(entry, bin.path().join("discarded"));
+        if let Ok(trash) = self.draft() {
+            let _ = fs::rename(entry, trash.path().join("discarded"));
         }
     }
 
@@ -98,12 +101,13 @@ impl Cache {
         let mut entries = Vec::new();
         for found in fs::read_dir(&self.root)? {
             let path = found?.path();
-            let seal = path.join(SEAL);
-            let size =
-                fs::read_to_string(&seal).ok().and_then(|it| it.split(' ').next()?.parse::<u64>().ok());
+            let checksum_file = path.join(CHECKSUM_FILE);
+            let size = fs::read_to_string(&checksum_file)
+                .ok()
+                .and_then(|it| it.split(' ').next()?.parse::<u64>().ok());
             let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
             if let Some(size) = size {
-                entries.push((modified(&seal), size, path));
+                entries.push((modified(&checksum_file), size, path));
             } else if modified(&path).and_then(|at| at.elapsed().ok()) > Some(DRAFT_LIFETIME) {
                 self.discard(&path);
             }
@@ -120,13 +124,14 @@ impl Cache {
     }
 }
 
-fn is_whole(entry: &Path) -> bool {
-    fs::read_to_string(entry.join(SEAL)).is_ok_and(|seal| seal_of(entry).is_ok_and(|actual| actual == seal))
+fn is_intact(entry: &Path) -> bool {
+    fs::read_to_string(entry.join(CHECKSUM_FILE))
+        .is_ok_and(|recorded| checksum_of(entry).is_ok_and(|actual| actual == recorded))
 }
 
-fn seal_of(entry: &Path) -> io::Result<String> {
+fn checksum_of(entry: &Path) -> io::Result<String> {
     let (mut checksum, mut size) = (CrcWriter::new(io::sink()), 0);
-    for file in files_below(entry)?.iter().filter(|file| *file != Path::new(SEAL)) {
+    for file in files_below(entry)?.iter().filter(|file| *file != Path::new(CHECKSUM_FILE)) {
         checksum.write_all(file.as_os_str().as_encoded_bytes())?;
         size += io::copy(&mut File::open(entry.join(file))?, &mut checksum)?;
     }
@@ -139,8 +144,12 @@ fn files_below(root: &Path) -> io::Result<Vec<PathBuf>> {
     while let Some(folder) = folders.pop() {
         for found in fs::read_dir(root.join(&folder))? {
             let found = found?;
-            if found.file_type()?.is_dir() { &mut folders } else { &mut files }
-                .push(folder.join(found.file_name()));
+            let path = folder.join(found.file_name());
+            if found.file_type()?.is_dir() {
+                folders.push(path);
+            } else {
+                files.push(path);
+            }
         }
     }
     files.sort();
@@ -163,7 +172,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache { root: folder.path().to_owned(), size_limit: 250 };
         for entry in [put(&cache, "used"), put(&cache, "unused")] {
-            File::open(entry.join(SEAL)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            File::open(entry.join(CHECKSUM_FILE)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }
         cache.find(Digest::of("used")).unwrap();
         put(&cache, "new");

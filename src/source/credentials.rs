@@ -20,7 +20,7 @@ const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Credentials {
     /// The longest prefix comes first.
     configured: RwLock<Vec<(Url, Credential)>>,
-    /// Saves a refused request and a process at each poll.
+    /// Cached logins from git's helpers. This saves a rejected request and a process at each poll.
     from_helpers: Mutex<HashMap<Url, HeaderValue>>,
 }
 
@@ -51,7 +51,8 @@ impl Credentials {
         *self.configured.write() = parsed;
     }
 
-    /// Asks the entries whose prefix matches, so a host's CA and a project's password can be set apart.
+    /// Searches all matching entries, longest prefix first, so a host's CA and a project's password can
+    /// be separate.
     pub fn find<T>(&self, url: &Url, pick: impl Fn(&Credential) -> Option<T>) -> Option<T> {
         let configured = self.configured.read();
         configured.iter().filter(|(prefix, _)| is_under(url, prefix)).find_map(|(_, entry)| pick(entry))
@@ -69,7 +70,8 @@ impl Credentials {
         }
     }
 
-    /// The header for a login in the URL itself. A name alone may be a token, but yields to the config.
+    /// The header for a login in the URL itself. A user name alone may be a token, but the config takes
+    /// priority.
     pub fn embedded(&self, remote: &Remote) -> Result<Option<HeaderValue>, Error> {
         match (&remote.username, &remote.password) {
             (name, Some(password)) => basic(name.as_deref().unwrap_or(""), password).map(Some),
@@ -90,7 +92,7 @@ impl Credentials {
         let mut git = Command::new("git")
             .args(["-c", "credential.interactive=false", "credential", "fill"])
             .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", ""), ("GCM_INTERACTIVE", "never")])
-            // Away from any checkout, whose own config could name a program to run.
+            // Run outside any checkout, because a checkout's git config could name a program to run.
             .current_dir("/")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -1,4 +1,4 @@
-//! Why a source could not be read. URLs in here have lost their logins and queries.
+//! Why a source could not be read. URLs in these errors have no login and no query.
 
 use std::path::PathBuf;
 

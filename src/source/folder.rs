@@ -24,7 +24,7 @@ pub fn snapshot(root: PathBuf, path: RepoPath) -> Result<Snapshot, Error> {
 
 fn head(checkout: &git2::Repository, path: &RepoPath) -> Commit {
     let head = checkout.head().and_then(|head| head.peel_to_commit());
-    // The answer only labels a revision, so an index that libgit2 cannot read stops no deploy.
+    // The result only labels a revision, so an index that libgit2 cannot read must not stop a deploy.
     let uncommitted_edits = git::has_uncommitted_edits(checkout, path)
         .inspect_err(|error| tracing::debug!(%error, "cannot check for uncommitted edits"))
         .unwrap_or(false);
@@ -70,7 +70,7 @@ impl Files for Folder {
             return Ok(known.clone());
         }
         let entries: Arc<[Entry]> = self.read_entries(folder)?.into();
-        // Read as empty, it would have its objects pruned.
+        // Treating a submodule that is not checked out as empty would prune its objects.
         if entries.is_empty() && self.is_submodule(folder) {
             return Err(io::Error::other(
                 "this submodule is not checked out: run `git submodule update --init`",
@@ -82,10 +82,13 @@ impl Files for Folder {
 
     fn read(&self, file: &RepoPath, limit: u64) -> io::Result<Vec<u8>> {
         let file = File::open(self.root.join(file.as_str()))?;
+        if file.metadata()?.len() > limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        // The file may grow while it is read.
         let mut content = Vec::new();
-        if file.metadata()?.len() > limit
-            || file.take(limit.saturating_add(1)).read_to_end(&mut content)? as u64 > limit
-        {
+        file.take(limit.saturating_add(1)).read_to_end(&mut content)?;
+        if content.len() as u64 > limit {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         Ok(content)

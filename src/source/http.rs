@@ -16,9 +16,9 @@ use url::Url;
 
 use super::{
     Error,
-    address::{Remote, is_under, shown},
+    address::{Remote, is_under, redacted},
     credentials::Credentials,
-    job::{CONNECT_TIMEOUT, SILENCE_TIMEOUT},
+    job::{CONNECT_TIMEOUT, IDLE_TIMEOUT},
 };
 use crate::manifest::Digest;
 
@@ -40,13 +40,13 @@ pub struct Http {
 pub struct Request {
     pub url: Url,
     pub headers: HeaderMap,
-    /// Makes it a POST.
+    /// With a body, the request is a POST.
     pub body: Option<Bytes>,
     /// An `Authorization` header for the URLs under a prefix. Elsewhere the config decides.
     pub login: Option<(Url, HeaderValue)>,
-    /// For hosts that have none in the config.
+    /// The CA bundle for hosts that have none in the config.
     pub ca_file: Option<PathBuf>,
-    /// For each step, with its body.
+    /// Applies to each request in a chain of redirects, including its body.
     pub timeout: Duration,
 }
 
@@ -66,7 +66,7 @@ impl Http {
         Self { credentials, clients: Mutex::default() }
     }
 
-    /// Any status is an answer: see [`Response::success`].
+    /// Returns `Ok` for any HTTP status. [`Response::success`] turns an error status into an error.
     pub async fn send(&self, request: &Request) -> Result<Response, Error> {
         let (mut url, mut ca_file) = (request.url.clone(), request.ca_file.clone());
         for _ in 0..=MAX_REDIRECTS {
@@ -90,7 +90,7 @@ impl Http {
                 None => return Ok(response),
             }
         }
-        Err(Error::Answer { url: shown(&request.url), problem: "it redirects without end".to_owned() })
+        Err(Error::Answer { url: redacted(&request.url), problem: "it redirects without end".to_owned() })
     }
 
     fn client(&self, ca_file: Option<&Path>) -> Result<Client, Error> {
@@ -113,7 +113,7 @@ impl Http {
             .user_agent(concat!("moorline/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT)
+            .read_timeout(IDLE_TIMEOUT)
             .tls_certs_merge(extra)
             .build()
             .map_err(|error| unusable(&root_cause(error)))?;
@@ -136,22 +136,22 @@ impl Response {
         self.inner.headers().get(name)?.to_str().ok()
     }
 
-    /// Resolves a link that the server gave. It may not give up TLS.
+    /// Resolves a link that the server gave. A link from HTTPS to HTTP is an error.
     pub fn follow(&self, link: &str) -> Result<Url, Error> {
         let target = self.url().join(link).ok().and_then(|url| Remote::new(url).ok());
         match target.ok_or_else(|| self.unusable("it points to an invalid URL"))?.url {
             url if url.scheme() == "https" || url.scheme() == self.url().scheme() => Ok(url),
-            url => Err(self.unusable(format!("it points to {}, which is not HTTPS", shown(&url)))),
+            url => Err(self.unusable(format!("it points to {}, which is not HTTPS", redacted(&url)))),
         }
     }
 
     pub fn unusable(&self, problem: impl ToString) -> Error {
-        Error::Answer { url: shown(self.url()), problem: problem.to_string() }
+        Error::Answer { url: redacted(self.url()), problem: problem.to_string() }
     }
 
     /// An error's body is left out, since it may echo the request.
     pub fn success(self) -> Result<Self, Error> {
-        let url = || shown(self.url());
+        let url = || redacted(self.url());
         match self.status() {
             StatusCode::OK => Ok(self),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.had_login => {
@@ -166,7 +166,7 @@ impl Response {
         self.inner.chunk().await.map_err(|error| failure(self.url(), error))
     }
 
-    /// Hands over the body piece by piece, unless it is longer than `limit`.
+    /// Passes each chunk of the body to `take`. Fails if the body is longer than `limit`.
     pub async fn stream(
         &mut self,
         limit: u64,
@@ -178,7 +178,7 @@ impl Response {
             received += chunk.len() as u64;
             take(&chunk)?;
         }
-        Err(Error::TooLarge { url: shown(self.url()), limit })
+        Err(Error::TooLarge { url: redacted(self.url()), limit })
     }
 
     pub async fn bytes(&mut self, limit: u64) -> Result<Vec<u8>, Error> {
@@ -193,7 +193,7 @@ impl Response {
 }
 
 fn failure(url: &Url, error: reqwest::Error) -> Error {
-    let url = shown(url);
+    let url = redacted(url);
     if error.is_timeout() {
         return Error::TimedOut(url);
     }
@@ -205,7 +205,7 @@ fn failure(url: &Url, error: reqwest::Error) -> Error {
     }
 }
 
-/// Without the URL, which may hold a secret.
+/// The innermost error's message, without the URL, which may hold a secret.
 pub fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();

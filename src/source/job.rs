@@ -1,4 +1,4 @@
-//! Blocking work with a deadline, which stops when nobody waits for it any more.
+//! Blocking work with a deadline, which is cancelled when its future is dropped.
 
 use std::time::{Duration, Instant};
 
@@ -9,9 +9,9 @@ use super::Error;
 
 /// For making a connection.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a server that says nothing.
-pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
-/// For a small answer, such as a list of refs, however steadily it trickles.
+/// For a connection on which no data arrives.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+/// For the whole of a small response, such as a list of refs.
 pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a whole download.
 pub const TOTAL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -19,27 +19,27 @@ pub const TOTAL_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(Clone)]
 pub struct Job {
     pub runtime: Handle,
-    pub abandoned: CancellationToken,
+    pub cancelled: CancellationToken,
     pub deadline: Instant,
 }
 
 impl Job {
     pub fn new(runtime: Handle) -> Self {
-        Self { runtime, abandoned: CancellationToken::new(), deadline: Instant::now() + TOTAL_TIMEOUT }
+        Self { runtime, cancelled: CancellationToken::new(), deadline: Instant::now() + TOTAL_TIMEOUT }
     }
 
-    pub fn is_over(&self) -> bool {
-        self.abandoned.is_cancelled() || Instant::now() > self.deadline
+    pub fn should_stop(&self) -> bool {
+        self.cancelled.is_cancelled() || Instant::now() > self.deadline
     }
 }
 
-/// Uses a thread of its own: the runtime would wait for one of its pool before it let the process end.
+/// Uses its own thread, because tokio would wait for a `spawn_blocking` thread before the process could exit.
 pub async fn run<T: Send + 'static>(
     url: String,
     work: impl FnOnce(&Job) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let job = Job::new(Handle::current());
-    let _abandon_on_drop = job.abandoned.clone().drop_guard();
+    let _cancel_on_drop = job.cancelled.clone().drop_guard();
     let (sender, outcome) = oneshot::channel();
     let thread = std::thread::Builder::new().name("source".to_owned());
     thread.spawn(move || drop(sender.send(work(&job)))).map_err(|_| Error::Interrupted(url.clone()))?;

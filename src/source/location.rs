@@ -9,7 +9,7 @@ use crate::{
     release::Identity,
 };
 
-/// Needs no network.
+/// The repository's name, origin and path. Needs no network.
 pub fn identify(repository: &config::Repository) -> Result<Identity, Error> {
     let (address, path, is_folder) = match Location::of(repository)? {
         Location::Git { address, path } => (address, path, false),
@@ -32,7 +32,7 @@ pub fn identify(repository: &config::Repository) -> Result<Identity, Error> {
     Ok(Identity { name, origin, path: path.as_str().to_owned(), is_folder, local })
 }
 
-/// A DNS label. Where that loses much of the text, a digest keeps names apart.
+/// A DNS label made from the origin and path. If they are too long or not ASCII, a digest keeps it unique.
 fn default_name(origin: &str, path: &RepoPath) -> String {
     let text = format!("{}/{}", origin.rsplit('/').next().unwrap_or(origin), path.as_str());
     let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

@@ -10,8 +10,8 @@ mod git;
 mod http;
 mod job;
 mod location;
+mod memory_cache;
 mod policy;
-mod recent;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -26,8 +26,8 @@ use self::{
     credentials::Credentials,
     http::Http,
     location::Location,
+    memory_cache::{MemoryCache, Reuse},
     policy::Policy,
-    recent::{Recent, Reuse},
 };
 use crate::{
     config::{self, Reference, VersionRange},
@@ -55,9 +55,9 @@ pub struct Asset {
 
 pub struct Sources {
     context: Arc<Context>,
-    checkouts: Recent<git::Checkout>,
-    assets: Recent<Asset>,
-    indexes: Recent<Arc<asset::Index>>,
+    checkouts: MemoryCache<git::Checkout>,
+    assets: MemoryCache<Asset>,
+    indexes: MemoryCache<Arc<asset::Index>>,
 }
 
 /// What every download needs.
@@ -66,7 +66,7 @@ struct Context {
     credentials: Arc<Credentials>,
     http: Http,
     /// Unpacked assets by their digest, whichever range or tag led to them.
-    bundles: Recent<Tree>,
+    bundles: MemoryCache<Tree>,
 }
 
 impl Sources {
@@ -74,10 +74,10 @@ impl Sources {
         let credentials = Arc::new(Credentials::new(credentials));
         let (cache, http) = (Cache::new(cache_dir.join("sources")), Http::new(credentials.clone()));
         Self {
-            context: Arc::new(Context { cache, credentials, http, bundles: Recent::default() }),
-            checkouts: Recent::default(),
-            assets: Recent::default(),
-            indexes: Recent::default(),
+            context: Arc::new(Context { cache, credentials, http, bundles: MemoryCache::default() }),
+            checkouts: MemoryCache::default(),
+            assets: MemoryCache::default(),
+            indexes: MemoryCache::default(),
         }
     }
 
@@ -91,7 +91,7 @@ impl Sources {
         repository: &config::Repository,
         recorded: Option<&Resolved>,
     ) -> Result<Snapshot, Error> {
-        self.sweep();
+        self.evict_unused();
         let (address, path) = match Location::of(repository)? {
             Location::Git { address, path } => (address, path),
             Location::Folder { root, .. } if !repository.trusted_keys.is_empty() => {
@@ -114,7 +114,8 @@ impl Sources {
         })
     }
 
-    /// What `source` names, if `policy` allows it. An answer up to `max_age` old costs no request.
+    /// Fetches what `source` names, if `policy` allows it. A cached result up to `max_age` old costs no
+    /// request.
     pub async fn asset(
         &self,
         source: &release::Source,
@@ -160,7 +161,7 @@ impl Sources {
         self.search_history(request, head, ancestor).await
     }
 
-    /// The same question to the `origin` of a checkout that has `ancestor`. `head` is likely on `reference`.
+    /// As `contains`, but asks the `origin` of a checkout that has `ancestor`. `head` is likely on `reference`.
     pub async fn origin_contains(
         &self,
         checkout: &config::Repository,
@@ -187,11 +188,11 @@ impl Sources {
         .await
     }
 
-    fn sweep(&self) {
-        self.checkouts.sweep();
-        self.assets.sweep();
-        self.indexes.sweep();
-        self.context.bundles.sweep();
+    fn evict_unused(&self) {
+        self.checkouts.evict_unused();
+        self.assets.evict_unused();
+        self.indexes.evict_unused();
+        self.context.bundles.evict_unused();
     }
 
     async fn git_asset(
@@ -200,7 +201,8 @@ impl Sources {
         policy: Policy,
         kept: Option<Resolved>,
     ) -> Result<Asset, Error> {
-        let request = git::Request::new(policy.admit_text(&remote.url)?, remote.reference.clone(), policy);
+        let request =
+            git::Request::new(policy.parse_and_check(&remote.url)?, remote.reference.clone(), policy);
         let checkout = self.checkout(git::Request { kept, ..request }).await?;
         Ok(Asset { tree: checkout.tree(), resolved: checkout.resolved })
     }
@@ -227,7 +229,7 @@ fn kept(range: Option<&VersionRange>, recorded: Option<&Resolved>) -> Option<Res
     recorded.filter(|recorded| range.is_some_and(|range| range.matches(&recorded.version))).cloned()
 }
 
-/// The kept version if it is still on offer, or else the newest in the range.
+/// The kept version if it is still offered, or else the newest in the range.
 fn choose_version<'a>(
     what: &dyn std::fmt::Display,
     range: &VersionRange,

@@ -11,7 +11,7 @@ use crate::config::{self, is_local_path};
 pub struct Policy {
     allowed: Option<Vec<String>>,
     /// The repository's folder, if its authors are trusted with this machine's files.
-    home: Option<String>,
+    trusted_folder: Option<String>,
 }
 
 impl Policy {
@@ -19,34 +19,35 @@ impl Policy {
         let url = &repository.url;
         let is_trusted =
             repository.service_account.is_none() && (is_local_path(url) || url.starts_with("file://"));
-        Self { allowed: repository.allowed_urls.clone(), home: is_trusted.then(|| url.clone()) }
+        Self { allowed: repository.allowed_urls.clone(), trusted_folder: is_trusted.then(|| url.clone()) }
     }
 
-    /// The policy for what was downloaded from `parent`, which has no business with local files if remote.
+    /// The policy for addresses found in `parent`. Content from a remote address loses the trust for
+    /// local paths.
     pub fn within(&self, parent: &Address) -> Self {
-        let home = self.home.clone().filter(|_| matches!(parent, Address::Local(_)));
-        Self { allowed: self.allowed.clone(), home }
+        let trusted_folder = self.trusted_folder.clone().filter(|_| matches!(parent, Address::Local(_)));
+        Self { allowed: self.allowed.clone(), trusted_folder }
     }
 
     /// Reads an address from a Release, where a relative path starts from the repository's folder.
-    pub fn admit_text(&self, text: &str) -> Result<Address, Error> {
-        match self.home.as_deref().map(Address::parse).transpose()? {
-            Some(Address::Local(folder)) => self.admit(Address::parse_in(&folder, text)?),
-            _ => self.admit(Address::parse_in(Path::new("/"), text)?),
+    pub fn parse_and_check(&self, text: &str) -> Result<Address, Error> {
+        match self.trusted_folder.as_deref().map(Address::parse).transpose()? {
+            Some(Address::Local(folder)) => self.check(Address::parse_in(&folder, text)?),
+            _ => self.check(Address::parse_in(Path::new("/"), text)?),
         }
     }
 
-    pub fn admit(&self, address: Address) -> Result<Address, Error> {
+    pub fn check(&self, address: Address) -> Result<Address, Error> {
         let covers = |prefix: &String| match (&address, prefix.strip_suffix("://")) {
             (Address::Remote(remote), Some(scheme)) => remote.url.scheme() == scheme,
             _ => Address::parse(prefix).is_ok_and(|prefix| address.is_under(&prefix)),
         };
         let is_local = matches!(address, Address::Local(_));
-        let is_admitted = match &self.allowed {
+        let is_allowed = match &self.allowed {
             Some(allowed) => allowed.iter().any(covers),
-            None => !is_local || self.home.is_some(),
+            None => !is_local || self.trusted_folder.is_some(),
         };
-        match (is_admitted, is_local) {
+        match (is_allowed, is_local) {
             (true, _) => Ok(address),
             (false, true) => Err(Error::LocalNotAllowed(address.to_string())),
             (false, false) => Err(Error::NotAllowed(address.to_string())),

@@ -2,8 +2,8 @@
 
 use crate::manifest::{Digest, Hasher, ObjectId};
 
-const MOST_MEMBERS: usize = 200;
-const MOST_BYTES: usize = 512 * 1024;
+const MAX_MEMBERS: usize = 200;
+const MAX_BYTES: usize = 512 * 1024;
 
 pub struct Member<T> {
     /// Decides the bucket, and so must not depend on the content.
@@ -14,7 +14,7 @@ pub struct Member<T> {
 }
 
 pub struct Bucket<T> {
-    /// Follows from the members' content, so a bucket that exists need not be written again.
+    /// A digest of the members' content, so a bucket that already exists need not be written again.
     pub id: Digest,
     pub values: Vec<T>,
 }
@@ -35,7 +35,7 @@ pub fn split<T>(members: Vec<Member<T>>) -> Vec<Bucket<T>> {
 
 fn halve<T>(members: Vec<Member<T>>, bit: usize, buckets: &mut Vec<Bucket<T>>) {
     let bytes: usize = members.iter().map(|member| member.bytes).sum();
-    if members.len() > 1 && (members.len() > MOST_MEMBERS || bytes > MOST_BYTES) && bit < 64 {
+    if members.len() > 1 && (members.len() > MAX_MEMBERS || bytes > MAX_BYTES) && bit < 64 {
         let (ones, zeros) =
             members.into_iter().partition(|member| (member.key.as_ref()[bit / 8] >> (bit % 8)) & 1 == 1);
         halve(zeros, bit + 1, buckets);
@@ -69,7 +69,7 @@ mod tests {
     #[test]
     fn changing_one_member_changes_one_bucket() {
         let (before, after) = (ids(None), ids(Some(77)));
-        assert!(before.len() >= 5000 / MOST_MEMBERS);
+        assert!(before.len() >= 5000 / MAX_MEMBERS);
         assert_eq!(after.iter().filter(|id| !before.contains(id)).count(), 1);
     }
 }

@@ -16,7 +16,7 @@ pub const REPOSITORY_LABEL: &str = "moorline.dev/state-repository";
 pub const RELEASE_LABEL: &str = "moorline.dev/state-release";
 pub const PART_LABEL: &str = "moorline.dev/state-part";
 pub const BUCKET_LABEL: &str = "moorline.dev/state-bucket";
-/// A Secret holds 1 MiB.
+/// The most state that goes into one Secret, which can hold 1 MiB.
 pub const PIECE_BYTES: usize = 1000 * 1000;
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
@@ -50,7 +50,7 @@ pub fn seal(name: &str, labels: &[(&str, &str)], bytes: &[u8]) -> Value {
     })
 }
 
-/// One of our Secrets, reduced.
+/// The labels and data of one state Secret.
 pub struct Envelope {
     pub name: String,
     pub version: String,

@@ -1,4 +1,4 @@
-//! One writer per repository. Every change to the Lease is a compare-and-swap.
+//! The Lease that allows one writer per repository. Every change of holder is a compare-and-swap.
 
 mod view;
 
@@ -21,14 +21,18 @@ use crate::{
 };
 
 const DURATION: Duration = Duration::from_secs(15);
-const RENEWAL: Duration = Duration::from_secs(4);
-/// A holder that cannot renew stops writing well before anyone may take over.
-const TRUSTED: Duration = Duration::from_secs(11);
-const BRIEFLY: Duration = Duration::from_secs(6);
+const RENEW_INTERVAL: Duration = Duration::from_secs(4);
+/// A holder stops writing this long after its last renewal, well before anyone may take over.
+const RENEW_DEADLINE: Duration = Duration::from_secs(11);
+/// How long a command waits for a holder that is still renewing.
+const SHORT_WAIT: Duration = Duration::from_secs(6);
+/// How long a command waits for a Lease to expire or to be lent.
+const LONG_WAIT: Duration = DURATION.saturating_mul(3);
 /// How far clocks may differ before an old renewal time alone is taken as expiry.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 /// When a daemon last held it. Other holders carry this over, as their renewals replace the daemon's.
 const DAEMON_SEEN: &str = "moorline.dev/daemon-seen";
+/// The identity of a command that asks the daemon to lend it the Lease.
 const WANTED_BY: &str = "moorline.dev/wanted-by";
 
 pub struct Lease {
@@ -53,20 +57,26 @@ pub enum Patience {
     Endless,
 }
 
-/// What a holder leaves behind.
 #[derive(Clone, Copy, PartialEq)]
-enum Leaving {
+enum Update {
+    NewHolder,
+    Renewal,
+}
+
+/// What happens to the Lease when its holder releases it.
+#[derive(Clone, Copy, PartialEq)]
+enum OnRelease {
     Free,
-    FreeOfDaemon,
-    Nothing,
+    FreeAndForgetDaemon,
+    Delete,
 }
 
 /// The Lease while we have it. Dropping it stops writes at once, and lets the Lease run out.
 pub struct Held {
     pub fence: Fence,
-    /// Someone else has it now.
+    /// Cancelled when someone else has taken the Lease.
     pub lost: CancellationToken,
-    /// A `sync --override` asks to borrow it.
+    /// Cancelled when a `sync --override` asks to borrow the Lease.
     pub wanted: CancellationToken,
     lease: Arc<Lease>,
     renewing: AbortOnDropHandle<()>,
@@ -88,7 +98,7 @@ impl Lease {
         Arc::new(Self { client: client.unfenced(), resource, id, identity })
     }
 
-    /// Whether a daemon has renewed it lately, by our clock. Good enough to decide whom to ask first.
+    /// Whether a daemon has renewed it lately, by our clock. Only a hint for where to send a request.
     pub async fn has_daemon(&self) -> Result<bool, Error> {
         let live = self.client.get(&self.resource, &self.id).await?;
         Ok(live.is_some_and(|live| holder(&live).starts_with("daemon/") && age(&live) < duration(&live)))
@@ -98,8 +108,8 @@ impl Lease {
         let first = self.client.get(&self.resource, &self.id).await?;
         // A Lease that is free is taken without a watch.
         if first.as_ref().is_none_or(|live| holder(live).is_empty()) {
-            match self.write(first.as_ref(), &self.identity, true).await {
-                Ok((live, asked)) => return Ok(self.hold(live, asked)),
+            match self.write(first.as_ref(), &self.identity, Update::NewHolder).await {
+                Ok((live, sent)) => return Ok(self.hold(live, sent)),
                 Err(error) if error.has_code(409) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -118,40 +128,41 @@ impl Lease {
             ControlFlow::Continue(())
         };
         tokio::select! {
-            held = self.contend(seen, patience) => held,
+            held = self.wait_and_take(seen, patience) => held,
             error = self.client.follow(&query, None, |live| live, sink) => Err(error.into()),
         }
     }
 
-    async fn contend(
+    async fn wait_and_take(
         self: &Arc<Self>,
         mut seen: watch::Receiver<Option<Live>>,
         patience: Patience,
     ) -> Result<Held, Error> {
         let started = Instant::now();
-        let (mut renewal, mut since, mut renewed) = (Value::Null, started, false);
+        let mut last_spec = Value::Null;
+        let mut last_change = started;
+        let mut has_seen_renewal = false;
         loop {
             let live = seen.borrow_and_update().clone();
             let spec = live.as_ref().map(|live| live.0["spec"].clone()).unwrap_or_default();
-            if spec != renewal {
-                (renewed, renewal, since) = (!renewal.is_null(), spec, Instant::now());
+            if spec != last_spec {
+                has_seen_renewal = !last_spec.is_null();
+                last_spec = spec;
+                last_change = Instant::now();
             }
-            let expires = since + live.as_ref().map_or(Duration::ZERO, duration);
-            let taken = live.as_ref().filter(|live| {
-                let abandoned = Instant::now() >= expires || age(live) > duration(live) + CLOCK_SKEW;
-                !["", &self.identity].contains(&holder(live)) && !abandoned
-            });
-            let Some(taken) = taken else {
-                match self.write(live.as_ref(), &self.identity, true).await {
-                    Ok((live, asked)) => return Ok(self.hold(live, asked)),
-                    Err(error) if error.has_code(409) => drop(timeout(RENEWAL, seen.changed()).await),
+            // Counted from when we saw the last change, so that it does not depend on the holder's clock.
+            let expires = last_change + live.as_ref().map_or(Duration::ZERO, duration);
+            let Some(taken) = live.as_ref().filter(|live| self.is_held_by_another(live, expires)) else {
+                match self.write(live.as_ref(), &self.identity, Update::NewHolder).await {
+                    Ok((live, sent)) => return Ok(self.hold(live, sent)),
+                    Err(error) if error.has_code(409) => drop(timeout(RENEW_INTERVAL, seen.changed()).await),
                     Err(error) => return Err(error.into()),
                 }
                 continue;
             };
             let borrows = patience == Patience::Borrow && holder(taken).starts_with("daemon/");
-            let give_up = started
-                + if (renewed && !borrows) || duration(taken) > DURATION { BRIEFLY } else { 3 * DURATION };
+            let is_unlikely_to_free = (has_seen_renewal && !borrows) || duration(taken) > DURATION;
+            let give_up = started + if is_unlikely_to_free { SHORT_WAIT } else { LONG_WAIT };
             if patience != Patience::Endless && Instant::now() >= give_up {
                 return Err(Error::Held {
                     lease: self.id.name.to_string(),
@@ -162,25 +173,31 @@ impl Lease {
                 let patch = json!({"metadata": {"annotations": {WANTED_BY: self.identity}}});
                 self.client.merge_patch(&self.resource, &self.id, &patch).await?;
             }
+            let wake = if patience == Patience::Endless { expires } else { expires.min(give_up) };
             tokio::select! {
                 _ = seen.changed() => {}
-                () = sleep_until(if patience == Patience::Endless { expires } else { expires.min(give_up) }) => {}
+                () = sleep_until(wake) => {}
             }
         }
     }
 
-    /// Gives the new Lease, and when it was asked for.
+    fn is_held_by_another(&self, live: &Live, expires: Instant) -> bool {
+        let has_expired = Instant::now() >= expires || age(live) > duration(live) + CLOCK_SKEW;
+        !holder(live).is_empty() && holder(live) != self.identity && !has_expired
+    }
+
+    /// Returns the written Lease, and when the request was sent.
     async fn write(
         &self,
         read: Option<&Live>,
         holder: &str,
-        takes: bool,
+        update: Update,
     ) -> Result<(Live, Instant), cluster::Error> {
-        let asked = Instant::now();
+        let sent = Instant::now();
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
         let fresh = || json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.id.name}});
         let mut body = read.map_or_else(fresh, |live| live.0.clone());
-        if takes {
+        if update == Update::NewHolder {
             body["metadata"]["annotations"] = Value::Null;
             if let Some(seen) = read.and_then(|live| LeaseView::read(live).daemon_seen) {
                 body["metadata"]["annotations"][DAEMON_SEEN] = json!(seen);
@@ -194,31 +211,37 @@ impl Lease {
             Some(_) => self.client.update(&self.resource, &self.id, &body).await?,
             None => self.client.create(&self.resource, &self.id, &body).await?,
         };
-        Ok((live, asked))
+        Ok((live, sent))
     }
 
-    fn hold(self: &Arc<Self>, live: Live, asked: Instant) -> Held {
+    fn hold(self: &Arc<Self>, live: Live, sent: Instant) -> Held {
         let (fence, lost, wanted) = (Fence::default(), CancellationToken::new(), CancellationToken::new());
-        fence.open_until(asked + TRUSTED);
-        let renewing = tokio::spawn(self.clone().keep(live, fence.clone(), lost.clone(), wanted.clone()));
+        fence.open_until(sent + RENEW_DEADLINE);
+        let renewing =
+            tokio::spawn(self.clone().keep_renewing(live, fence.clone(), lost.clone(), wanted.clone()));
         Held { fence, lost, wanted, lease: self.clone(), renewing: AbortOnDropHandle::new(renewing) }
     }
 
-    async fn keep(
+    async fn keep_renewing(
         self: Arc<Self>,
         mut live: Live,
         fence: Fence,
         lost: CancellationToken,
         wanted: CancellationToken,
     ) {
-        let mut pause = RENEWAL;
+        let mut pause = RENEW_INTERVAL;
         loop {
             sleep(pause).await;
-            pause = RENEWAL / 4;
-            match timeout(TRUSTED - RENEWAL, self.write(Some(&live), &self.identity, false)).await {
-                Ok(Ok((renewed, asked))) if renewed.uid() == live.uid() => {
-                    fence.open_until(asked + TRUSTED);
-                    (live, pause) = (renewed, RENEWAL);
+            pause = RENEW_INTERVAL / 4;
+            match timeout(
+                RENEW_DEADLINE - RENEW_INTERVAL,
+                self.write(Some(&live), &self.identity, Update::Renewal),
+            )
+            .await
+            {
+                Ok(Ok((renewed, sent))) if renewed.uid() == live.uid() => {
+                    fence.open_until(sent + RENEW_DEADLINE);
+                    (live, pause) = (renewed, RENEW_INTERVAL);
                 }
                 // Deleted and made again: someone else may have held it in between.
                 Ok(Ok(_)) => break,
@@ -244,44 +267,46 @@ impl Lease {
 impl Held {
     /// Frees the Lease, or hands it to whoever asked to borrow it.
     pub async fn release(self) {
-        self.give_up(Leaving::Free).await;
+        self.finish(OnRelease::Free).await;
     }
 
     /// As `release`, for a repository that commands deploy from now on.
     pub async fn release_expecting_no_daemon(self) {
-        self.give_up(Leaving::FreeOfDaemon).await;
+        self.finish(OnRelease::FreeAndForgetDaemon).await;
     }
 
-    /// For a repository that has no state.
+    /// Deletes the Lease, for a repository that has no state.
     pub async fn remove(self) {
-        self.give_up(Leaving::Nothing).await;
+        self.finish(OnRelease::Delete).await;
     }
 
-    async fn give_up(self, leaving: Leaving) {
+    async fn finish(self, action: OnRelease) {
         self.fence.close();
         self.renewing.abort();
-        // A renewal that was under way may land in between. Failing twice, the Lease runs out by itself.
-        let twice =
-            async { self.lease.vacate(leaving).await.is_ok() || self.lease.vacate(leaving).await.is_ok() };
-        if timeout(RENEWAL, twice).await != Ok(true) {
+        // Try twice, because a renewal in flight may cause a conflict. If both fail, the Lease expires.
+        let twice = async {
+            self.lease.try_release(action).await.is_ok() || self.lease.try_release(action).await.is_ok()
+        };
+        if timeout(RENEW_INTERVAL, twice).await != Ok(true) {
             tracing::debug!(lease = %self.lease.id.name, "cannot release the Lease");
         }
     }
 }
 
 impl Lease {
-    async fn vacate(&self, leaving: Leaving) -> Result<(), cluster::Error> {
+    async fn try_release(&self, action: OnRelease) -> Result<(), cluster::Error> {
         match self.client.get(&self.resource, &self.id).await?.filter(|live| holder(live) == self.identity) {
-            Some(live) if leaving == Leaving::Nothing => {
+            Some(live) if action == OnRelease::Delete => {
                 self.client.delete(&self.resource, &live).await.map(drop)
             }
             Some(mut live) => {
-                if leaving == Leaving::FreeOfDaemon
+                if action == OnRelease::FreeAndForgetDaemon
                     && let Some(annotations) = live.0["metadata"]["annotations"].as_object_mut()
                 {
                     annotations.remove(DAEMON_SEEN);
                 }
-                self.write(Some(&live), live.annotation(WANTED_BY).unwrap_or_default(), true).await.map(drop)
+                let next_holder = live.annotation(WANTED_BY).unwrap_or_default();
+                self.write(Some(&live), next_holder, Update::NewHolder).await.map(drop)
             }
             None => Ok(()),
         }

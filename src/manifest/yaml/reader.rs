@@ -16,28 +16,28 @@ use crate::manifest::{
     scalar::{self, Plain},
 };
 
-/// About what a value and a mapping's first node take in memory.
-const VALUE_WEIGHT: usize = 32;
-const MAPPING_WEIGHT: usize = 640;
-const DUPLICATES_NOTED: usize = 20;
+/// Roughly how many bytes a value, and a mapping's first node, take in memory.
+const VALUE_BYTES: usize = 32;
+const MAPPING_BYTES: usize = 640;
+const MAX_DUPLICATES: usize = 20;
 
 /// Yields the documents that are not empty, one at a time, and stops after an error.
 pub struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     failed: bool,
-    /// Of the latest event.
+    /// The line of the latest event.
     line: u32,
-    alias_weight: usize,
-    /// Of the value being read, if lines are wanted.
+    alias_bytes: usize,
+    /// The JSON Pointer of the value being read. `None` unless lines are recorded.
     pointer: Option<String>,
-    document: Progress,
+    document: DocumentState,
 }
 
 #[derive(Default)]
-struct Progress {
+struct DocumentState {
     anchors: HashMap<usize, Anchored>,
-    weight: usize,
+    size: usize,
     deepest: usize,
     duplicates: Vec<(u32, String)>,
     lines: HashMap<String, u32>,
@@ -45,7 +45,7 @@ struct Progress {
 
 struct Anchored {
     value: Value,
-    weight: usize,
+    size: usize,
     height: usize,
 }
 
@@ -57,9 +57,9 @@ impl<'a> Reader<'a> {
             parser: Parser::new_from_str_with_options(text, options),
             failed: false,
             line: 1,
-            alias_weight: 0,
+            alias_bytes: 0,
             pointer: None,
-            document: Progress::default(),
+            document: DocumentState::default(),
         }
     }
 
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Pasted from a web page, it looks like a space, and the parser trips on that line or the next.
+    /// Reports a no-break space on the failing line or the one before. It comes with text pasted from the web.
     fn no_break_space(&mut self) -> Option<Cause> {
         let mut near = self.text.lines().zip(1..=self.line).skip(self.line.saturating_sub(2) as usize);
         let is_separator = |line: &str| {
@@ -102,9 +102,9 @@ impl<'a> Reader<'a> {
             }
             let line = self.line;
             let value = self.node(event, 0)?;
-            // What precedes a syntax error may look like a whole document. Only its end proves it.
+            // Read the document's end event too: the text before a syntax error can look like a whole document.
             self.event()?;
-            let Progress { duplicates, lines, .. } = mem::take(&mut self.document);
+            let DocumentState { duplicates, lines, .. } = mem::take(&mut self.document);
             if !value.is_null() {
                 return Ok(Some(Document { value, line, duplicates, lines }));
             }
@@ -114,36 +114,36 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Cause> {
         let Some(anchor) = event.anchor_id() else { return self.content(event, depth) };
-        let (weight, deepest) = (self.document.weight, mem::take(&mut self.document.deepest));
+        let (size, deepest) = (self.document.size, mem::take(&mut self.document.deepest));
         let value = self.content(event, depth)?;
-        let (weight, height) = (self.document.weight - weight, self.document.deepest.saturating_sub(depth));
+        let (size, height) = (self.document.size - size, self.document.deepest.saturating_sub(depth));
         self.document.deepest = self.document.deepest.max(deepest);
-        self.copy(weight)?;
-        self.document.anchors.insert(anchor, Anchored { value: value.clone(), weight, height });
+        self.count_alias(size)?;
+        self.document.anchors.insert(anchor, Anchored { value: value.clone(), size, height });
         Ok(value)
     }
 
     fn content(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Cause> {
         match event {
             Event::Scalar { value, style, tag, .. } => {
-                self.grow(VALUE_WEIGHT + value.len(), depth)?;
+                self.count_value(VALUE_BYTES + value.len(), depth)?;
                 resolve(value, style, tag.as_deref())
             }
             Event::SequenceStart { .. } => self.sequence(depth + 1),
             Event::MappingStart { .. } => self.mapping(depth + 1),
             other => {
                 let id = other.alias_id().unwrap_or_default();
-                let &Anchored { weight, height, .. } =
+                let &Anchored { size, height, .. } =
                     self.document.anchors.get(&id).ok_or(Cause::Recursion)?;
-                self.copy(weight)?;
-                self.grow(weight, depth + height)?;
+                self.count_alias(size)?;
+                self.count_value(size, depth + height)?;
                 Ok(self.document.anchors[&id].value.clone())
             }
         }
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Value, Cause> {
-        self.grow(4 * VALUE_WEIGHT, depth)?;
+        self.count_value(4 * VALUE_BYTES, depth)?;
         let mut items = Vec::new();
         loop {
             match self.inner_event()? {
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Value, Cause> {
-        self.grow(MAPPING_WEIGHT, depth)?;
+        self.count_value(MAPPING_BYTES, depth)?;
         let mut fields = Map::new();
         let mut merged = HashSet::new();
         loop {
@@ -179,7 +179,7 @@ impl<'a> Reader<'a> {
             let event = self.inner_event()?;
             let value = self.field(|| pointer_part(&key), line, event, depth)?;
             let repeated = fields.contains_key(&key) && !merged.remove(&key);
-            if repeated && self.document.duplicates.len() < DUPLICATES_NOTED {
+            if repeated && self.document.duplicates.len() < MAX_DUPLICATES {
                 self.document.duplicates.push((line, key.clone()));
             }
             fields.insert(key, value);
@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
         let Some(pointer) = &mut self.pointer else { return self.node(event, depth) };
         let parent = pointer.len();
         pointer.push_str(&part());
-        self.document.weight += VALUE_WEIGHT + pointer.len();
+        self.document.size += VALUE_BYTES + pointer.len();
         self.document.lines.insert(pointer.clone(), line);
         let value = self.node(event, depth);
         if let Some(pointer) = &mut self.pointer {
@@ -205,21 +205,21 @@ impl<'a> Reader<'a> {
         value
     }
 
-    fn grow(&mut self, weight: usize, depth: usize) -> Result<(), Cause> {
-        self.document.weight += weight;
+    fn count_value(&mut self, size: usize, depth: usize) -> Result<(), Cause> {
+        self.document.size += size;
         self.document.deepest = self.document.deepest.max(depth);
         if depth > limits::NESTING {
             Err(Cause::TooDeep)
-        } else if self.document.weight > limits::DOCUMENT.bytes() {
+        } else if self.document.size > limits::DOCUMENT.bytes() {
             Err(Cause::TooLarge)
         } else {
             Ok(())
         }
     }
 
-    fn copy(&mut self, weight: usize) -> Result<(), Cause> {
-        self.alias_weight += weight;
-        if self.alias_weight > limits::ALIASES.bytes() { Err(Cause::TooManyAliases) } else { Ok(()) }
+    fn count_alias(&mut self, size: usize) -> Result<(), Cause> {
+        self.alias_bytes += size;
+        if self.alias_bytes > limits::ALIASES.bytes() { Err(Cause::TooManyAliases) } else { Ok(()) }
     }
 }
 
@@ -266,11 +266,9 @@ fn merge_sources(value: Value) -> Result<Vec<(String, Value)>, Cause> {
 
 fn resolve(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Cause> {
     let Some(tag) = tag else {
-        return match if matches!(style, ScalarStyle::Plain { .. }) {
-            scalar::resolve(&text)
-        } else {
-            Plain::Text
-        } {
+        let is_plain = matches!(style, ScalarStyle::Plain { .. });
+        let resolved = if is_plain { scalar::resolve(&text) } else { Plain::Text };
+        return match resolved {
             Plain::Text => Ok(text.into()),
             Plain::Value(value) => Ok(value),
             Plain::NotFinite => Err(Cause::NotFinite),

@@ -21,7 +21,7 @@ fn test(text: &str, object: &Value) -> Result<bool, EvalError> {
 }
 
 #[test]
-fn the_language_works_through_the_meter() {
+fn the_language_works_with_the_cost_limit() {
     for text in [
         "self.status.replicas == 2 && self.status.replicas + 1 >= self.metadata.generation",
         "self.status.load < 1 && type(self.status.replicas) == int",
@@ -180,9 +180,9 @@ fn no_text_panics_the_parser_or_the_interpreter() {
     let mut accepted = 0;
     for _ in 0..1500 {
         let text: String = (0..random.usize(1..6)).map(|_| *random.choice(&pieces).unwrap()).collect();
-        // Without `isolated`, which would hide a panic.
+        // Without `on_large_stack`, which would hide a panic.
         if let Ok(tree) = compile(&text) {
-            assert!(meter::run(&tree, to_cel(&object())).is_some(), "{text}");
+            assert!(cost::run(&tree, to_cel(&object())).is_some(), "{text}");
             accepted += 1;
         }
     }

@@ -1,15 +1,15 @@
-//! Collects the files of a chart, of its subcharts, and of the dependencies that it does not carry.
+//! Collects the files of a chart, of its subcharts, and of the dependencies that are not in its `charts/`.
 
 use serde_json::Value;
 
-use super::{Mentions, ignore::Ignore, package, schema};
+use super::{Usage, ignore::Ignore, package, schema};
 use crate::{
     config::VersionRange,
     manifest::{Entry, Node, RepoPath, TreeError, limits, yaml},
     release::{self, Source, has_credentials, is_release_file},
     render::{
-        gather::Gather,
-        input::{Input, Place, Role},
+        collector::Collector,
+        input::{Input, LabelledTree, Role},
         stage::Stage,
     },
 };
@@ -22,25 +22,25 @@ pub struct Chart {
     /// As messages show it.
     pub name: String,
     pub stage: Stage,
-    pub mentions: Mentions,
+    pub usage: Usage,
 }
 
 struct Walk<'a> {
-    gather: &'a mut Gather,
+    collector: &'a mut Collector,
     chart: Chart,
     /// Files that only `.Files` can reach, by their path in the stage.
-    extras: Vec<(RepoPath, Place, Result<Node, TreeError>)>,
+    data_files: Vec<(RepoPath, LabelledTree, Result<Node, TreeError>)>,
     depth: usize,
 }
 
 /// A folder that is being copied.
 #[derive(Clone)]
 struct Folder<'a> {
-    place: &'a Place,
+    place: &'a LabelledTree,
     path: RepoPath,
     staged: RepoPath,
     ignore: &'a Ignore,
-    /// The way there from the chart that `ignore` belongs to.
+    /// Its path relative to the chart that `ignore` belongs to.
     relative: RepoPath,
 }
 
@@ -65,27 +65,34 @@ enum Area {
     Other,
 }
 
-impl Chart {
-    pub fn walk(gather: &mut Gather, place: &Place, folder: &RepoPath) -> Self {
-        let source = gather.release.spec.source.as_ref().and_then(|source| source.chart.as_ref());
-        let (is_package, name) = match source {
-            Some(chart) if folder.parent().is_none() => (true, chart.name.clone()),
-            _ => (false, place.name(folder)),
-        };
-        let chart = Self { name, stage: Stage::default(), mentions: Mentions::default() };
-        let mut walk = Walk { gather, chart, extras: Vec::new(), depth: 0 };
-        walk.own_chart(place, folder, RepoPath::default().child(STAGED), is_package);
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Folder,
+    /// Made by `helm package`, which has already applied `.helmignore`.
+    Package,
+}
 
-        let spec = &walk.gather.release.spec;
+impl Chart {
+    pub fn walk(collector: &mut Collector, place: &LabelledTree, folder: &RepoPath) -> Self {
+        let source = collector.release.spec.source.as_ref().and_then(|source| source.chart.as_ref());
+        let (form, name) = match source {
+            Some(chart) if folder.parent().is_none() => (Form::Package, chart.name.clone()),
+            _ => (Form::Folder, place.name(folder)),
+        };
+        let chart = Self { name, stage: Stage::default(), usage: Usage::default() };
+        let mut walk = Walk { collector, chart, data_files: Vec::new(), depth: 0 };
+        walk.standalone_chart(place, folder, RepoPath::default().child(STAGED), form);
+
+        let spec = &walk.collector.release.spec;
         let mut values =
-            Mentions::of(&serde_json::json!(spec.helm.as_ref().map(|helm| &helm.values)).to_string());
-        walk.gather.values_files.iter().for_each(|file| values.include(file));
-        if walk.chart.mentions.files || values.files {
-            for (staged, place, node) in std::mem::take(&mut walk.extras) {
-                if let Some(node) = walk.gather.check_in(&place, node)
-                    && let Some(input) = walk.gather.input_or_pointer(&place, &node, Role::Data)
+            Usage::of(&serde_json::json!(spec.helm.as_ref().map(|helm| &helm.values)).to_string());
+        walk.collector.values_files.iter().for_each(|file| values.include(file));
+        if walk.chart.usage.files || values.files {
+            for (staged, place, node) in std::mem::take(&mut walk.data_files) {
+                if let Some(node) = walk.collector.check_in(&place, node)
+                    && let Some(input) = walk.collector.input_or_pointer(&place, &node, Role::Data)
                 {
-                    walk.chart.mentions.include(&input);
+                    walk.chart.usage.include(&input);
                     walk.chart.stage.0.insert(staged, input);
                 }
             }
@@ -95,22 +102,22 @@ impl Chart {
 }
 
 impl Walk<'_> {
-    /// A chart with its own `.helmignore`, which a package has been through already. Gives the chart's name.
-    fn own_chart(
+    /// Walks a chart that has its own `.helmignore`, and returns the chart's name.
+    fn standalone_chart(
         &mut self,
-        place: &Place,
+        place: &LabelledTree,
         path: &RepoPath,
         staged: RepoPath,
-        is_package: bool,
+        form: Form,
     ) -> Option<String> {
         let mut ignore = Ignore::default();
-        if !is_package
-            && let Some(file) = self.gather.check_in(place, place.tree.find(path, ".helmignore"))?
+        if form == Form::Folder
+            && let Some(file) = self.collector.check_in(place, place.tree.find(path, ".helmignore"))?
         {
             let (bytes, name) =
-                (self.gather.check_in(place, place.tree.read(&file))?, place.name(&file.path));
-            let text = self.gather.check(&name, yaml::decode(&bytes))?;
-            ignore = self.gather.check(&name, Ignore::parse(&text))?;
+                (self.collector.check_in(place, place.tree.read(&file))?, place.name(&file.path));
+            let text = self.collector.check(&name, yaml::decode(&bytes))?;
+            ignore = self.collector.check(&name, Ignore::parse(&text))?;
         }
         self.chart(&Folder {
             place,
@@ -122,41 +129,42 @@ impl Walk<'_> {
     }
 
     fn chart(&mut self, root: &Folder) -> Option<String> {
-        let file = self.gather.check_in(root.place, root.place.tree.resolve(&root.path, CHART_FILE))?;
-        let about = self.gather.documents(root.place, &file)?.into_iter().next();
-        let carried = self.folder(root, Area::Root);
-        let about = (root.place.name(&file.path), about?);
-        let name = about.1.value["name"].as_str().map(str::to_owned);
+        let file = self.collector.check_in(root.place, root.place.tree.resolve(&root.path, CHART_FILE))?;
+        let chart_file = self.collector.documents(root.place, &file)?.into_iter().next();
+        let vendored = self.folder(root, Area::Root);
+        let chart_file = chart_file?;
+        let name = chart_file.value["name"].as_str().map(str::to_owned);
         // Charts for Helm 2 keep these in files of their own.
-        let (file, listed) = self.document(root, "requirements.yaml").unwrap_or(about);
+        let (file, listed) =
+            self.document(root, "requirements.yaml").unwrap_or((root.place.name(&file.path), chart_file));
         let dependencies = listed.value["dependencies"].as_array().map_or(&[][..], Vec::as_slice);
-        let is_carried = |dependency: &Value| carried.iter().any(|name| dependency["name"] == **name);
-        let lock = match dependencies.iter().all(is_carried) {
+        let is_vendored = |dependency: &Value| vendored.iter().any(|name| dependency["name"] == **name);
+        let lock = match dependencies.iter().all(is_vendored) {
             true => None,
             false => self.document(root, "Chart.lock").or_else(|| self.document(root, "requirements.lock")),
         };
         let mut added = Vec::new();
-        for (index, dependency) in dependencies.iter().enumerate().filter(|(_, own)| !is_carried(own)) {
+        for (index, dependency) in dependencies.iter().enumerate().filter(|(_, own)| !is_vendored(own)) {
             // Aliases share one copy.
             let id = ["name", "repository", "version"].map(|field| &dependency[field]);
-            if !added.contains(&id) && self.gather.visit() {
+            if !added.contains(&id) && self.collector.count_entry() {
                 added.push(id);
                 let at = format!("{file}:{}", listed.line_of(&format!("/dependencies/{index}")));
                 let staged = root.staged.child("charts").child(&format!("dependency-{index}"));
-                self.deeper(&at, |walk| walk.dependency(root, dependency, lock.as_ref(), staged, &at));
+                self.nested(&at, |walk| walk.dependency(root, dependency, lock.as_ref(), staged, &at));
             }
         }
         name
     }
 
     fn document(&mut self, root: &Folder, name: &str) -> Option<(String, yaml::Document)> {
-        let file = self.gather.check_in(root.place, root.place.tree.find(&root.path, name))??;
-        Some((root.place.name(&file.path), self.gather.documents(root.place, &file)?.into_iter().next()?))
+        let file = self.collector.check_in(root.place, root.place.tree.find(&root.path, name))??;
+        Some((root.place.name(&file.path), self.collector.documents(root.place, &file)?.into_iter().next()?))
     }
 
-    fn deeper<T>(&mut self, at: &str, walk: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    fn nested<T>(&mut self, at: &str, walk: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         if self.depth >= limits::DEPTH {
-            self.gather
+            self.collector
                 .problems
                 .add(format!("{at}: goes in a loop, or deeper than the limit of {}", limits::DEPTH));
             return None;
@@ -167,10 +175,10 @@ impl Walk<'_> {
         result
     }
 
-    /// Gives the names of the subcharts that it found.
+    /// Walks a folder, and returns the names of the subcharts in it.
     fn folder(&mut self, folder: &Folder, area: Area) -> Vec<String> {
         let entries =
-            self.gather.check_in(folder.place, folder.place.tree.list(&folder.path)).unwrap_or_default();
+            self.collector.check_in(folder.place, folder.place.tree.list(&folder.path)).unwrap_or_default();
         let mut subcharts = Vec::new();
         for entry in entries.iter() {
             let node = folder.place.tree.follow(&folder.path, entry);
@@ -180,7 +188,7 @@ impl Walk<'_> {
                 || area == Area::Templates && entry.name.starts_with('.')
                 || area == Area::Subcharts && entry.name.starts_with(['.', '_'])
                 || folder.ignore.ignores(&folder.relative.child(&entry.name), is_folder);
-            if !skipped && self.gather.visit() {
+            if !skipped && self.collector.count_entry() {
                 subcharts.extend(self.entry(folder, area, entry, node).unwrap_or_default());
             }
         }
@@ -200,7 +208,7 @@ impl Walk<'_> {
             (Area::Root, "crds") => Area::Crds,
             (Area::Root, "charts") => {
                 let inner =
-                    folder.inner(name, self.gather.check_in(place, node).filter(|node| node.is_folder)?);
+                    folder.inner(name, self.collector.check_in(place, node).filter(|node| node.is_folder)?);
                 return Some(self.folder(&inner, Area::Subcharts));
             }
             (Area::Root, CHART_FILE | "values.yaml" | "requirements.yaml" | schema::FILE) => Area::Root,
@@ -210,48 +218,48 @@ impl Walk<'_> {
         };
         let staged = folder.staged.child(name);
         if area == Area::Other && !node.as_ref().is_ok_and(|node| node.is_folder) {
-            self.extras.push((staged, place.clone(), node));
+            self.data_files.push((staged, place.clone(), node));
             return None;
         }
-        let node = self.gather.check_in(place, node)?;
+        let node = self.collector.check_in(place, node)?;
         let at = place.name(&folder.path.child(name));
         let is_manifest =
             [".yaml", ".yml", ".json"].iter().any(|extension| name.to_lowercase().ends_with(extension));
         match area {
             Area::Subcharts => {
-                return self.deeper(&at, |walk| walk.subchart(folder, name, node)).map(|name| vec![name]);
+                return self.nested(&at, |walk| walk.subchart(folder, name, node)).map(|name| vec![name]);
             }
             _ if node.is_folder => {
-                drop(self.deeper(&at, |walk| Some(walk.folder(&folder.inner(name, node), area))))
+                drop(self.nested(&at, |walk| Some(walk.folder(&folder.inner(name, node), area))))
             }
             Area::Root if name == schema::FILE => drop(self.schema(place, &node, staged)),
             Area::Root if name == "values.yaml" => self.add(place, &node, staged, Role::Values),
             Area::Crds if is_manifest => self.add(place, &node, staged, Role::Crds),
-            Area::Crds | Area::Other => self.extras.push((staged, place.clone(), Ok(node))),
+            Area::Crds | Area::Other => self.data_files.push((staged, place.clone(), Ok(node))),
             Area::Root | Area::Templates => self.add(place, &node, staged, Role::Template),
         }
         None
     }
 
-    fn add(&mut self, place: &Place, file: &Node, staged: RepoPath, role: Role) {
-        if let Some(input) = self.gather.input(place, file, role) {
-            self.chart.mentions.include(&input);
+    fn add(&mut self, place: &LabelledTree, file: &Node, staged: RepoPath, role: Role) {
+        if let Some(input) = self.collector.input(place, file, role) {
+            self.chart.usage.include(&input);
             self.chart.stage.0.insert(staged, input);
         }
     }
 
-    fn schema(&mut self, place: &Place, file: &Node, staged: RepoPath) -> Option<()> {
-        let (bytes, name) = (self.gather.check_in(place, place.tree.read(file))?, place.name(&file.path));
-        if bytes.is_empty() || !self.gather.keep(bytes.len()) {
+    fn schema(&mut self, place: &LabelledTree, file: &Node, staged: RepoPath) -> Option<()> {
+        let (bytes, name) = (self.collector.check_in(place, place.tree.read(file))?, place.name(&file.path));
+        if bytes.is_empty() || !self.collector.count_bytes(bytes.len()) {
             return None;
         }
-        let confined = self.gather.check(&name, schema::confine(&bytes))?;
-        if confined.dropped_a_url {
-            self.gather
+        let sanitized = self.collector.check(&name, schema::sanitize(&bytes))?;
+        if sanitized.dropped_a_url {
+            self.collector
                 .warnings
                 .push(format!("{name}: URLs are not followed, so the values they describe go unchecked"));
         }
-        self.chart.stage.0.insert(staged, Input::generated(&name, confined.text)).map(drop)
+        self.chart.stage.0.insert(staged, Input::generated(&name, sanitized.text)).map(drop)
     }
 
     fn subchart(&mut self, charts: &Folder, name: &str, node: Node) -> Option<String> {
@@ -260,11 +268,16 @@ impl Walk<'_> {
         }
         let stem = name.strip_suffix(".tgz")?;
         let label = charts.place.name(&node.path);
-        let bytes = self.gather.check_in(charts.place, charts.place.tree.read(&node))?;
-        let (tree, size) = self.gather.check(&label, package::unpack(&bytes))?;
-        self.gather.keep(size).then_some(())?;
+        let bytes = self.collector.check_in(charts.place, charts.place.tree.read(&node))?;
+        let (tree, size) = self.collector.check(&label, package::unpack(&bytes))?;
+        self.collector.count_bytes(size).then_some(())?;
         let staged = charts.staged.child(&format!("{stem}-unpacked"));
-        self.own_chart(&Place { tree, label: label.into() }, &RepoPath::default(), staged, true)
+        self.standalone_chart(
+            &LabelledTree { tree, label: label.into() },
+            &RepoPath::default(),
+            staged,
+            Form::Package,
+        )
     }
 
     fn dependency(
@@ -277,13 +290,13 @@ impl Walk<'_> {
     ) -> Option<String> {
         let repository = dependency["repository"].as_str().unwrap_or_default();
         if let Some(path) = repository.strip_prefix("file://") {
-            let folder = self.gather.resolve(root.place, &root.path, path, at)?;
-            return self.own_chart(root.place, &folder.path, staged, false);
+            let folder = self.collector.resolve(root.place, &root.path, path, at)?;
+            return self.standalone_chart(root.place, &folder.path, staged, Form::Folder);
         }
-        let chart = self.gather.check(at, remote_chart(dependency, lock))?;
+        let chart = self.collector.check(at, remote_chart(dependency, lock))?;
         let label = format!("{}/{}", chart.repo.trim_end_matches('/'), chart.name);
-        let place = self.gather.remote(Source { chart: Some(chart), ..Source::default() }, &label, at)?;
-        self.own_chart(&place, &RepoPath::default(), staged, true)
+        let place = self.collector.remote(Source { chart: Some(chart), ..Source::default() }, &label, at)?;
+        self.standalone_chart(&place, &RepoPath::default(), staged, Form::Package)
     }
 }
 

@@ -35,7 +35,8 @@ impl Ignore {
     pub fn ignores(&self, path: &RepoPath, is_folder: bool) -> bool {
         self.0.iter().any(|rule| {
             let subject = if rule.whole_path { path.as_str() } else { path.name() };
-            rule.negated != ((is_folder || !rule.only_folders) && rule.glob.is_match(subject))
+            let matches = (is_folder || !rule.only_folders) && rule.glob.is_match(subject);
+            if rule.negated { !matches } else { matches }
         })
     }
 }

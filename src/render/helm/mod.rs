@@ -1,45 +1,45 @@
 //! Runs `helm template` on a chart, with the release's values and the cluster's capabilities.
 
 mod chart;
-mod complaint;
+mod error_message;
 mod ignore;
-mod mentions;
+mod lfs;
 mod package;
-mod pointers;
 mod schema;
+mod usage;
 mod values;
 
 use std::sync::Arc;
 
 pub use chart::{CHART_FILE, Chart};
-pub use mentions::Mentions;
+pub use usage::Usage;
 pub use values::SecretValues;
 
 use super::{
     Capabilities, Error, Job, blocking,
-    excerpt::mentions_a_secret,
     input::Input,
     objects::Batch,
     program::{Finished, Program},
+    redact::{Redaction, mentions_a_secret},
     sops::Secrets,
     stage::Workspace,
 };
 use crate::manifest::{Digest, Hasher, Origin, RepoPath, to_yaml, yaml};
 
-/// What charts are told where there is no cluster to ask.
+/// The Kubernetes version that charts see when there is no cluster.
 const ASSUMED_KUBERNETES: &str = "v1.34.0";
-const LACKS_A_KIND: &str =
+const UNSERVED_KIND: &str =
     "the chart calls lookup, so Helm needs the cluster to serve all its kinds; install its new CRDs first";
 const KUBECONFIG: &str = "kubeconfig";
 
-/// All that goes into a chart from outside it.
+/// A chart's inputs other than its own files.
 pub struct Settings {
     release_name: String,
     values_files: Vec<Input>,
     secret_values: SecretValues,
     capabilities: Option<Capabilities>,
-    /// What the values can make a chart react to, through `tpl`.
-    mentions: Mentions,
+    /// What the values may use, since a chart can run them as templates with `tpl`.
+    usage: Usage,
     values_digest: Digest,
 }
 
@@ -49,6 +49,13 @@ struct Run<'a> {
     workspace: &'a Workspace,
     values: &'a str,
     is_upgrade: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ClusterAccess {
+    Offline,
+    /// Helm gets a kubeconfig, so that `lookup` works.
+    Connected,
 }
 
 impl Settings {
@@ -65,36 +72,37 @@ impl Settings {
             helm.map(|helm| &helm.values).filter(|own| !own.is_empty())
         ]);
         let inline_text = to_yaml(&inline);
-        let mut mentions = Mentions::of(&inline_text);
+        let mut usage = Usage::of(&inline_text);
         let mut hasher = Hasher::default();
         hasher.add(&release_name).add(&**job.namespace).add_json(&inline);
         for file in &values_files {
             hasher.add(file.digest);
-            mentions.include(file);
+            usage.include(file);
         }
         Self {
             release_name,
             values_files,
             secret_values,
             capabilities,
-            mentions,
+            usage,
             values_digest: hasher.finish(),
         }
     }
 
-    /// Of the cluster, only what the chart's text can react to counts, so a random password outlives the rest.
+    /// Covers only the capabilities that the chart may use, so other cluster changes do not regenerate
+    /// random values.
     pub fn inputs(&self, chart: &Chart, decrypts: bool) -> Digest {
         let mut hasher = Hasher::default();
         hasher.add(chart.stage.digest(decrypts)).add(self.values_digest);
         hasher.add_json(&(decrypts && self.has_encrypted_values()));
-        let mut mentions = chart.mentions.clone();
-        mentions.extend(&self.mentions);
-        if mentions.kube_version {
+        let mut usage = chart.usage.clone();
+        usage.extend(&self.usage);
+        if usage.kube_version {
             hasher.add_json(
                 &self.kube_version().trim_start_matches('v').split('.').take(2).collect::<Vec<_>>(),
             );
         }
-        hasher.add_json(&mentions.noticed(self.served())).finish()
+        hasher.add_json(&usage.relevant_apis(self.served())).finish()
     }
 
     fn has_encrypted_values(&self) -> bool {
@@ -115,60 +123,66 @@ impl Settings {
         let values =
             to_yaml(&values::merge(job, &self.values_files, &self.secret_values, &mut secrets).await?);
         let mut stage = chart.stage.clone();
-        // Values that are missing or still encrypted cannot be held against the schema.
+        // Values that are missing or still encrypted cannot be validated against the schema.
         if !self.secret_values.warnings.is_empty()
             || !decrypts && (self.has_encrypted_values() || stage.is_encrypted())
         {
             stage.0.retain(|path, _| path.name() != schema::FILE);
         }
         let mut workspace = stage.write(job, &mut secrets).await?;
-        let looks_up = chart.mentions.lookup || self.mentions.lookup;
+        let looks_up = chart.usage.lookup || self.usage.lookup;
         let kubeconfig = looks_up.then(|| job.context.kubeconfig()).flatten();
         if let Some(kubeconfig) = &kubeconfig {
             workspace.write_secret(&RepoPath::default().child(KUBECONFIG), kubeconfig.as_bytes())?;
         }
         let is_upgrade = job.context.is_upgrade(&self.release_name).await.map_err(Error::Outside)?;
         let run = Run { chart, workspace: &workspace, values: &values, is_upgrade };
-        let mut finished = self.run(job, &run, kubeconfig.is_some()).await?;
-        // Connected, Helm 4 refuses kinds that are not served yet. Before the first install there is little to look up.
-        if kubeconfig.is_some() && !is_upgrade && lacks_a_kind(&finished) {
-            finished = self.run(job, &run, false).await?;
+        let access = if kubeconfig.is_some() { ClusterAccess::Connected } else { ClusterAccess::Offline };
+        let mut finished = self.run(job, &run, access).await?;
+        // Helm 4 rejects kinds that are not served yet if it is connected. A first install can do
+        // without `lookup`.
+        if kubeconfig.is_some() && !is_upgrade && failed_on_unserved_kind(&finished) {
+            finished = self.run(job, &run, ClusterAccess::Offline).await?;
         }
         if finished.code != 0 {
             // `lookup` can read Secrets.
-            let has_secrets = !secrets.is_empty() || kubeconfig.is_some() || mentions_a_secret(&values);
-            let message = if lacks_a_kind(&finished) {
-                LACKS_A_KIND.to_owned()
+            let redaction = Redaction::required_if(
+                !secrets.is_empty() || kubeconfig.is_some() || mentions_a_secret(&values),
+            );
+            let message = if failed_on_unserved_kind(&finished) {
+                UNSERVED_KIND.to_owned()
             } else {
-                blocking(move || complaint::complaint(&finished.stderr, &stage, &workspace, has_secrets))
-                    .await??
+                blocking(move || {
+                    error_message::error_message(&finished.stderr, &stage, &workspace, redaction)
+                })
+                .await??
             };
             let failure = Error::Failed { program: "helm", place: chart.name.clone(), message };
-            // With `lookup`, the cause may lie in the cluster and pass.
+            // With `lookup`, the cause may be in the cluster, so the failure is transient.
             return Err(if kubeconfig.is_some() { Error::Outside(failure.to_string()) } else { failure });
         }
         let name = chart.name.clone();
         blocking(move || {
             let output = String::from_utf8_lossy(&finished.stdout);
-            pointers::check(&stage, &output).map(|()| objects(&name, &output, &secrets, decrypts))
+            lfs::check(&stage, &output).map(|()| objects(&name, &output, &secrets, decrypts))
         })
         .await?
     }
 
-    async fn run(&self, job: Job<'_>, run: &Run<'_>, connected: bool) -> Result<Finished, Error> {
+    async fn run(&self, job: Job<'_>, run: &Run<'_>, access: ClusterAccess) -> Result<Finished, Error> {
         let folder = run.workspace.path();
         let mut helm = Program::new("helm", folder);
         helm.command.args(["template", &self.release_name]).arg(folder.join(chart::STAGED));
         helm.command.args(["--namespace", job.namespace, "--include-crds", "--values", "-"]);
         helm.command.arg(format!("--kube-version={}", self.kube_version()));
-        let apis = self.served().iter().chain(&run.chart.mentions.defined_apis);
+        let apis = self.served().iter().chain(&run.chart.usage.defined_apis);
         helm.command
             .args(apis.filter(|api| !api.contains([',', '"'])).map(|api| format!("--api-versions={api}")));
         helm.command.args(run.is_upgrade.then_some("--is-upgrade"));
         helm.command.env("HELM_NO_PLUGINS", "1").env("KUBECONFIG", "/dev/null");
-        if connected {
+        if access == ClusterAccess::Connected {
             helm.command.args(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]);
-            helm.inherit(reaches_a_cluster);
+            helm.inherit(is_needed_to_connect);
             helm.command.env("KUBECONFIG", folder.join(KUBECONFIG));
             for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"] {
                 helm.command.env(variable, folder.join("home"));
@@ -178,8 +192,8 @@ impl Settings {
     }
 }
 
-/// What proxies and a kubeconfig's credential helpers need. Templates cannot read the environment.
-fn reaches_a_cluster(variable: &str) -> bool {
+/// Whether proxies or a kubeconfig's credential helpers need this variable. Templates cannot read it.
+fn is_needed_to_connect(variable: &str) -> bool {
     variable == "HOME"
         || variable.to_uppercase().ends_with("_PROXY")
         || ["AWS_", "AZURE_", "AAD_", "GOOGLE_", "CLOUDSDK_", "SSL_CERT_"]
@@ -187,7 +201,7 @@ fn reaches_a_cluster(variable: &str) -> bool {
             .any(|own| variable.starts_with(own))
 }
 
-fn lacks_a_kind(finished: &Finished) -> bool {
+fn failed_on_unserved_kind(finished: &Finished) -> bool {
     finished.code != 0 && finished.stderr.contains("no matches for kind")
 }
 
@@ -207,8 +221,8 @@ fn objects(chart: &str, output: &str, secrets: &Secrets, decrypts: bool) -> Batc
         match document {
             _ if batch.is_full() => break,
             Ok(document) => {
-                let secrecy = secrets.secrecy(&document.value, decrypts);
-                batch.add(document.value, &origin(document.line), secrecy);
+                let encryption = secrets.encryption(&document.value, decrypts);
+                batch.add(document.value, &origin(document.line), encryption);
             }
             Err(error) => {
                 batch.problems.add(format!("{}: once rendered: {}", origin(error.line), error.cause))

@@ -1,4 +1,4 @@
-//! A chart's values schema. Helm would load any file or URL that it refers to, so it gets none of those.
+//! A chart's values schema. External references are removed or rejected, because Helm would load them.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use crate::manifest::yaml;
 
 pub const FILE: &str = "values.schema.json";
 const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
-/// The ones that Helm has built in.
+/// The JSON Schema drafts that Helm has built in.
 const DRAFTS: [&str; 6] = [
     "schema",
     "draft-04/schema",
@@ -16,24 +16,24 @@ const DRAFTS: [&str; 6] = [
     "draft/2020-12/schema",
 ];
 
-pub struct Confined {
+pub struct Sanitized {
     pub text: String,
     /// Whether a part that a URL describes now goes unchecked.
     pub dropped_a_url: bool,
 }
 
-pub fn confine(bytes: &[u8]) -> Result<Confined, String> {
+pub fn sanitize(bytes: &[u8]) -> Result<Sanitized, String> {
     let text = yaml::decode(bytes).map_err(|error| error.to_string())?;
     let mut schema: Value = serde_json::from_str(&text).map_err(|error| format!("invalid JSON: {error}"))?;
     let id = schema["$id"].as_str().unwrap_or(FILE).trim_end_matches('#').to_owned();
     let mut dropped_a_url = false;
-    confine_part(&mut schema, &id, &mut dropped_a_url)?;
-    Ok(Confined { text: schema.to_string(), dropped_a_url })
+    sanitize_part(&mut schema, &id, &mut dropped_a_url)?;
+    Ok(Sanitized { text: schema.to_string(), dropped_a_url })
 }
 
-fn confine_part(part: &mut Value, id: &str, dropped: &mut bool) -> Result<(), String> {
+fn sanitize_part(part: &mut Value, id: &str, dropped: &mut bool) -> Result<(), String> {
     let fields = match part {
-        Value::Array(items) => return items.iter_mut().try_for_each(|item| confine_part(item, id, dropped)),
+        Value::Array(items) => return items.iter_mut().try_for_each(|item| sanitize_part(item, id, dropped)),
         Value::Object(fields) => fields,
         _ => return Ok(()),
     };
@@ -55,7 +55,7 @@ fn confine_part(part: &mut Value, id: &str, dropped: &mut bool) -> Result<(), St
             ));
         }
     }
-    fields.values_mut().try_for_each(|field| confine_part(field, id, dropped))
+    fields.values_mut().try_for_each(|field| sanitize_part(field, id, dropped))
 }
 
 fn is_draft(url: &str) -> bool {

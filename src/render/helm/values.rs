@@ -45,9 +45,9 @@ pub async fn merge(
 ) -> Result<Value, Error> {
     let mut values = Map::new();
     for file in files {
-        let opened = sops::open(job, file).await?;
-        secrets.extend(&opened.secrets);
-        merge_file(&mut values, &file.name, &opened.bytes).map_err(Error::invalid)?;
+        let plaintext = sops::open(job, file).await?;
+        secrets.extend(&plaintext.secrets);
+        merge_file(&mut values, &file.name, &plaintext.bytes).map_err(Error::invalid)?;
     }
     from_secrets.values.values().for_each(|value| secrets.add(value));
     merge_into(&mut values, from_secrets.values.clone());
@@ -68,11 +68,11 @@ fn merge_file(values: &mut Map<String, Value>, name: &str, bytes: &[u8]) -> Resu
     Ok(())
 }
 
-/// A null stays, for Helm to remove the chart's default with.
+/// A null is kept, so that Helm removes the chart's default for that key.
 fn merge_into(values: &mut Map<String, Value>, over: Map<String, Value>) {
     for (key, value) in over {
         match (values.get_mut(&key), value) {
-            (Some(Value::Object(below)), Value::Object(above)) => merge_into(below, above),
+            (Some(Value::Object(below)), Value::Object(ancestors)) => merge_into(below, ancestors),
             (_, value) => drop(values.insert(key, value)),
         }
     }

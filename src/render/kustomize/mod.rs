@@ -1,6 +1,6 @@
 //! Runs kustomize, on kustomizations and for a release's `patches`.
 
-mod complaint;
+mod error_message;
 mod references;
 mod remote;
 mod walk;
@@ -14,8 +14,9 @@ use serde_json::Value;
 
 use super::{
     Error, Job, Rendered, blocking,
-    objects::{Batch, Secrecy},
-    program::{Program, tidy},
+    objects::{Batch, Encryption},
+    program::{Program, printable_message},
+    redact::Redaction,
     sops::Secrets,
     stage::{Stage, Workspace},
 };
@@ -33,7 +34,7 @@ pub struct Kustomization {
     stage: Stage,
     /// The folder to build, in the stage.
     root: RepoPath,
-    /// Origins are always asked for, to name each object's file. They stay only if the user asked too.
+    /// Whether the user asked for origin annotations. They are always generated, to find each object's file.
     keeps_origins: bool,
 }
 
@@ -46,17 +47,17 @@ impl Kustomization {
     pub async fn build(&self, job: Job<'_>) -> Result<Batch, Error> {
         let mut secrets = Secrets::default();
         let workspace = self.stage.write(job, &mut secrets).await?;
-        let (output, mut batch) = self.run(workspace, !secrets.is_empty()).await?;
+        let (output, mut batch) = self.run(workspace, Redaction::required_if(!secrets.is_empty())).await?;
         let (this, decrypts) = (self.clone(), job.context.decrypts());
         blocking(move || {
             this.each_object(&output, &mut batch, |batch, mut value| {
                 let file = this.take_origin(&mut value).and_then(|path| this.stage.0.get(&path));
-                let secrecy = match file {
-                    Some(file) if decrypts && file.scan.encryption.is_some() => Secrecy::Decrypted,
-                    _ => secrets.secrecy(&value, decrypts),
+                let encryption = match file {
+                    Some(file) if decrypts && file.scan.encryption.is_some() => Encryption::Decrypted,
+                    _ => secrets.encryption(&value, decrypts),
                 };
                 let file = file.map_or(&this.name, |file| &file.name).clone();
-                batch.add(value, &Origin { file, line: None }, secrecy);
+                batch.add(value, &Origin { file, line: None }, encryption);
             });
             batch
         })
@@ -67,8 +68,9 @@ impl Kustomization {
     pub async fn apply(&self, job: Job<'_>, rendered: Rendered) -> Result<Batch, Error> {
         let mut all = Batch::default();
         all.warnings = rendered.warnings;
-        // kustomize refuses two objects of one name, which hooks may be, so those take turns. Every round has
-        // an object of each name, because a patch that matches nothing is an error.
+        // kustomize rejects two objects with one name, which hooks may have, so those are patched in
+        // separate runs.
+        // Every run has an object of each name, because a patch that matches nothing is an error.
         let mut by_id: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for object in rendered.objects.iter() {
             by_id.entry((&object.kind, &object.name, namespace_of(object))).or_default().push(object);
@@ -76,7 +78,7 @@ impl Kustomization {
         let mut seen = HashSet::new();
         for round in 0..by_id.values().map(Vec::len).max().unwrap_or(0) {
             let objects =
-                by_id.values().map(|namesakes| namesakes[round % namesakes.len()].clone()).collect();
+                by_id.values().map(|same_name| same_name[round % same_name.len()].clone()).collect();
             let mut patched = self.apply_to(job, objects).await?;
             patched.objects.retain(|object| seen.insert(object.digest));
             all.extend(&patched);
@@ -96,7 +98,7 @@ impl Kustomization {
         let any_decrypted = objects.iter().any(|object| object.decrypted);
         let has_secrets =
             any_decrypted || !secrets.is_empty() || objects.iter().any(|object| object.kind.is_secret());
-        let (output, mut batch) = self.run(workspace, has_secrets).await?;
+        let (output, mut batch) = self.run(workspace, Redaction::required_if(has_secrets)).await?;
         let (this, decrypts) = (self.clone(), job.context.decrypts());
         blocking(move || {
             let by_id: HashMap<_, _> = objects
@@ -110,14 +112,14 @@ impl Kustomization {
                 let (name, namespace) = (text("/metadata/name"), text("/metadata/namespace"));
                 let before =
                     by_id.get(&(kind, name.unwrap_or_default(), namespace.unwrap_or("default"))).copied();
-                // One that a patch renamed could be any of them.
-                let secrecy = match before.map_or(any_decrypted, |before| before.decrypted) {
-                    true => Secrecy::Decrypted,
-                    false => secrets.secrecy(&value, decrypts),
+                // An object that a patch renamed cannot be traced, so it counts as decrypted if any object was.
+                let encryption = match before.map_or(any_decrypted, |before| before.decrypted) {
+                    true => Encryption::Decrypted,
+                    false => secrets.encryption(&value, decrypts),
                 };
                 let origin =
                     before.map_or(Origin { file: this.name.clone(), line: None }, |own| own.origin.clone());
-                batch.add(value, &origin, secrecy);
+                batch.add(value, &origin, encryption);
             });
             batch
         })
@@ -125,14 +127,15 @@ impl Kustomization {
     }
 
     /// What kustomize printed, and a batch with its warnings.
-    async fn run(&self, workspace: Workspace, has_secrets: bool) -> Result<(Vec<u8>, Batch), Error> {
+    async fn run(&self, workspace: Workspace, redaction: Redaction) -> Result<(Vec<u8>, Batch), Error> {
         let mut kustomize = Program::new("kustomize", workspace.path());
         // The walk has pointed every reference into the workspace.
         kustomize.command.args(["build", "--load-restrictor", "LoadRestrictionsNone"]);
         kustomize.command.arg(workspace.path().join(self.root.as_str()));
         let finished = kustomize.run(&[]).await?;
-        let warning =
-            |line: &str| Some(format!("{}: {}", self.name, tidy(line.strip_prefix("# Warning: ")?)));
+        let warning = |line: &str| {
+            Some(format!("{}: {}", self.name, printable_message(line.strip_prefix("# Warning: ")?)))
+        };
         if finished.code == 0 {
             let mut batch = Batch::default();
             batch.warnings.extend(finished.stderr.lines().filter_map(warning));
@@ -140,7 +143,7 @@ impl Kustomization {
         }
         let stage = self.stage.clone();
         let message =
-            blocking(move || complaint::complaint(&finished.stderr, &stage, &workspace, has_secrets))
+            blocking(move || error_message::error_message(&finished.stderr, &stage, &workspace, redaction))
                 .await??;
         Err(Error::Failed { program: "kustomize", place: self.name.to_string(), message })
     }

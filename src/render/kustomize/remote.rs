@@ -69,11 +69,20 @@ fn split_origin(address: &str) -> Option<(String, &str)> {
     (login.contains('@') && !login.contains('/')).then(|| (format!("{login}:"), path))
 }
 
+/// The repository and the folder within it, if the path marks where the repository ends.
 fn split_at_marker(path: &str) -> Option<(&str, &str)> {
-    let azure =
-        path.find("_git/").map(|at| at + 5).map(|at| at + path[at..].find('/').unwrap_or(path.len() - at));
-    let suffix = || format!("{path}/").find(".git/").map(|at| at + 4);
-    azure.or_else(|| path.find("//")).or_else(suffix).map(|at| path.split_at(at))
+    let end = azure_repository_end(path).or_else(|| path.find("//")).or_else(|| dot_git_end(path))?;
+    Some(path.split_at(end))
+}
+
+/// Azure DevOps has `_git/REPOSITORY` in its paths.
+fn azure_repository_end(path: &str) -> Option<usize> {
+    let start = path.find("_git/")? + "_git/".len();
+    Some(path[start..].find('/').map_or(path.len(), |length| start + length))
+}
+
+fn dot_git_end(path: &str) -> Option<usize> {
+    Some(format!("{path}/").find(".git/")? + ".git".len())
 }
 
 #[cfg(test)]

@@ -16,8 +16,8 @@ use crate::{
     manifest::{Digest, EntryKind, Node, RepoPath, TreeError, limits, to_yaml, yaml},
     release::unknown,
     render::{
-        gather::Gather,
-        input::{Input, Place, Role},
+        collector::Collector,
+        input::{Input, LabelledTree, Role},
         objects::take_items,
         stage::Stage,
     },
@@ -27,38 +27,40 @@ use crate::{
 pub const OWN_FILES: &str = "tree";
 
 struct Walk<'a> {
-    gather: &'a mut Gather,
+    collector: &'a mut Collector,
     stage: Stage,
     /// The kustomizations being walked, by their folder in the stage.
-    above: Vec<RepoPath>,
+    ancestors: Vec<RepoPath>,
     keeps_origins: bool,
 }
 
 /// The folder that a kustomization's paths start from, and where that is in the stage.
 struct Base<'a> {
-    place: &'a Place,
+    place: &'a LabelledTree,
     folder: &'a RepoPath,
     staged: RepoPath,
 }
 
 impl Kustomization {
-    pub fn walk(gather: &mut Gather, place: &Place, folder: &RepoPath) -> Self {
-        let mut walk = Walk { gather, stage: Stage::default(), above: Vec::new(), keeps_origins: false };
+    pub fn walk(collector: &mut Collector, place: &LabelledTree, folder: &RepoPath) -> Self {
+        let mut walk =
+            Walk { collector, stage: Stage::default(), ancestors: Vec::new(), keeps_origins: false };
         let root = walk.kustomization(place, folder, &place.name(folder)).unwrap_or_default();
         let name =
             walk.stage.0.get(&root.child(FILE_NAMES[0])).map(|file| file.name.clone()).unwrap_or_default();
         Self { name, stage: walk.stage, root, keeps_origins: walk.keeps_origins }
     }
 
-    /// One that applies the release's `patches`, if it has any.
-    pub fn of_patches(gather: &mut Gather) -> Option<Self> {
-        if gather.release.spec.patches.is_empty() {
+    /// A kustomization that applies the release's `patches`, if it has any.
+    pub fn of_patches(collector: &mut Collector) -> Option<Self> {
+        if collector.release.spec.patches.is_empty() {
             return None;
         }
         let (place, folder, name) =
-            (gather.home.clone(), gather.release.folder.clone(), gather.field("patches"));
-        let mut value = json!({"patches": gather.release.spec.patches});
-        let mut walk = Walk { gather, stage: Stage::default(), above: Vec::new(), keeps_origins: false };
+            (collector.declaring_tree.clone(), collector.release.folder.clone(), collector.field("patches"));
+        let mut value = json!({"patches": collector.release.spec.patches});
+        let mut walk =
+            Walk { collector, stage: Stage::default(), ancestors: Vec::new(), keeps_origins: false };
         let base = Base { place: &place, folder: &folder, staged: RepoPath::default().child("patches") };
         walk.rewrite(&base, &mut value, &REFERENCES, &|_| name.clone());
         value["resources"] = json!([UNPATCHED]);
@@ -69,7 +71,7 @@ impl Kustomization {
 
 impl Walk<'_> {
     /// Stages the kustomization in `folder`, and gives its folder in the stage.
-    fn kustomization(&mut self, place: &Place, folder: &RepoPath, at: &str) -> Option<RepoPath> {
+    fn kustomization(&mut self, place: &LabelledTree, folder: &RepoPath, at: &str) -> Option<RepoPath> {
         let base = Base { place, folder, staged: staged(OWN_FILES, place, folder) };
         let file = base.staged.child(FILE_NAMES[0]);
         if self.stage.0.contains_key(&file) {
@@ -80,8 +82,8 @@ impl Walk<'_> {
         let at = |pointer: &str| format!("{name}:{}", document.line_of(pointer));
         self.check_fields(&value, &at);
         self.rewrite(&base, &mut value, &REFERENCES, &at);
-        self.above.pop();
-        if self.above.is_empty() {
+        self.ancestors.pop();
+        if self.ancestors.is_empty() {
             let mut options = value["buildMetadata"].as_array().cloned().unwrap_or_default();
             self.keeps_origins = options.contains(&json!("originAnnotations"));
             options.extend((!self.keeps_origins).then(|| json!("originAnnotations")));
@@ -91,29 +93,33 @@ impl Walk<'_> {
         Some(base.staged)
     }
 
-    /// Reads a folder's kustomization file, and puts the folder on `above`.
+    /// Reads a folder's kustomization file, and pushes the folder onto `ancestors`.
     fn enter(&mut self, base: &Base, at: &str) -> Option<(String, yaml::Document)> {
         let Base { place, folder, .. } = *base;
-        let entries = self.gather.check(at, place.tree.list(folder))?;
+        let entries = self.collector.check(at, place.tree.list(folder))?;
         let files: Vec<_> =
             entries.iter().filter(|entry| FILE_NAMES.contains(&entry.name.as_str())).collect();
         let shown = place.name(folder);
         let entry = match files[..] {
-            _ if self.above.contains(&base.staged) => Err(format!("{shown} includes itself")),
-            _ if self.above.len() >= limits::DEPTH => {
+            _ if self.ancestors.contains(&base.staged) => Err(format!("{shown} includes itself")),
+            _ if self.ancestors.len() >= limits::DEPTH => {
                 Err(format!("bases go deeper than the limit of {}", limits::DEPTH))
             }
             [] => Err(format!("{shown} has no kustomization.yaml")),
             [entry] => Ok(entry),
             _ => Err(format!("{shown} has more than one kustomization file; keep one")),
         };
-        let entry = self.gather.check(at, entry)?;
-        let file = self.gather.check(at, place.tree.follow(folder, entry))?;
+        let entry = self.collector.check(at, entry)?;
+        let file = self.collector.check(at, place.tree.follow(folder, entry))?;
         let name = place.name(&file.path);
-        let document =
-            self.gather.documents(place, &file)?.into_iter().next().filter(|first| first.value.is_object());
-        let document = self.gather.check(&name, document.ok_or("is empty, or is not a mapping"))?;
-        self.above.push(base.staged.clone());
+        let document = self
+            .collector
+            .documents(place, &file)?
+            .into_iter()
+            .next()
+            .filter(|first| first.value.is_object());
+        let document = self.collector.check(&name, document.ok_or("is empty, or is not a mapping"))?;
+        self.ancestors.push(base.staged.clone());
         Some((name, document))
     }
 
@@ -129,7 +135,7 @@ impl Walk<'_> {
                 }
                 _ => unknown("field", key, &known),
             };
-            self.gather.problems.add(format!("{}: {cause}", at(&yaml::pointer_part(key))));
+            self.collector.problems.add(format!("{}: {cause}", at(&yaml::pointer_part(key))));
         }
     }
 
@@ -142,7 +148,7 @@ impl Walk<'_> {
     ) {
         for (path, target) in references {
             each_text(value, path, String::new(), &mut |text, pointer| {
-                if !text.is_empty() && self.gather.visit() {
+                if !text.is_empty() && self.collector.count_entry() {
                     *text = self.follow(base, text, *target, &at(pointer)).unwrap_or_default();
                 }
             });
@@ -170,9 +176,9 @@ impl Walk<'_> {
                 if matches!(target, Target::KeyedSecret)
                     && text.contains('=')
                     && remote::parse(path).is_none()
-                    && let Some(cause) = unquoted(&base.place.tree.resolve(base.folder, path))
+                    && let Some(cause) = cause_without_path(&base.place.tree.resolve(base.folder, path))
                 {
-                    return self.gather.check(at, Err(format!("the file for the key {key:?} {cause}")));
+                    return self.collector.check(at, Err(format!("the file for the key {key:?} {cause}")));
                 }
                 return Some(format!("{key}={}", self.follow(base, path, Target::Data, at)?));
             }
@@ -187,42 +193,42 @@ impl Walk<'_> {
         Some(relative(&base.staged, &copy))
     }
 
-    fn locate(&mut self, base: &Base, text: &str, at: &str) -> Option<(Place, Node)> {
+    fn locate(&mut self, base: &Base, text: &str, at: &str) -> Option<(LabelledTree, Node)> {
         let local = base.place.tree.resolve(base.folder, text);
         let Some(address) = local.is_err().then(|| remote::parse(text)).flatten() else {
             // A broken inline patch or a misplaced `KEY=VALUE` is taken for a path, and may hold a secret.
-            if let Some(cause) = unquoted(&local).filter(|_| text.contains(['\n', '{', ':', '='])) {
+            if let Some(cause) = cause_without_path(&local).filter(|_| text.contains(['\n', '{', ':', '='])) {
                 let cause = format!("this is not valid inline YAML here, and as a path it {cause}");
-                return self.gather.check(at, Err(cause));
+                return self.collector.check(at, Err(cause));
             }
-            return Some((base.place.clone(), self.gather.check(at, local)?));
+            return Some((base.place.clone(), self.collector.check(at, local)?));
         };
-        let address = self.gather.check(at, address)?;
+        let address = self.collector.check(at, address)?;
         let is_download = address.source.archive.is_some();
-        let place = self.gather.remote(address.source, &address.label, at)?;
+        let place = self.collector.remote(address.source, &address.label, at)?;
         let root = RepoPath::default();
-        let entries = self.gather.check(at, place.tree.list(&root))?;
+        let entries = self.collector.check(at, place.tree.list(&root))?;
         let path = match &*entries {
             [only] if is_download && only.kind == EntryKind::File => &only.name,
             _ => &address.path,
         };
-        let node = self.gather.resolve(&place, &root, path, &format!("{at}: {}", address.label))?;
+        let node = self.collector.resolve(&place, &root, path, &format!("{at}: {}", address.label))?;
         Some((place, node))
     }
 
-    fn file(&mut self, place: &Place, file: &Node, role: Role) -> Option<RepoPath> {
-        // Kept apart, so that no copy stands where kustomize looks for a kustomization.
-        let apart =
+    fn file(&mut self, place: &LabelledTree, file: &Node, role: Role) -> Option<RepoPath> {
+        // Staged in a separate folder, so that kustomize does not mistake the copy for a kustomization.
+        let is_data =
             role == Role::Data || FILE_NAMES.iter().any(|name| name.eq_ignore_ascii_case(file.path.name()));
-        let copy = staged(if apart { "data" } else { OWN_FILES }, place, &file.path);
+        let copy = staged(if is_data { "data" } else { OWN_FILES }, place, &file.path);
         if !self.stage.0.contains_key(&copy) {
-            self.stage.0.insert(copy.clone(), self.gather.input(place, file, role)?);
+            self.stage.0.insert(copy.clone(), self.collector.input(place, file, role)?);
         }
         Some(copy)
     }
 
     fn generate(&mut self, at: &str, text: String) -> RepoPath {
-        self.gather.keep(text.len());
+        self.collector.count_bytes(text.len());
         let input = Input::generated(at, text);
         let copy = RepoPath::default().child("inline").child(&format!("{}.yaml", input.digest));
         self.stage.0.insert(copy.clone(), input);
@@ -244,7 +250,7 @@ impl Walk<'_> {
         let (place, node) = self.locate(base, text, at)?;
         if !node.is_folder {
             let name = place.name(&node.path);
-            for mut document in self.gather.documents(&place, &node)? {
+            for mut document in self.collector.documents(&place, &node)? {
                 let values = take_items(&mut document.value).unwrap_or_else(|| vec![document.value]);
                 configs.extend(values.into_iter().map(|value| (format!("{name}:{}", document.line), value)));
             }
@@ -257,16 +263,16 @@ impl Walk<'_> {
         if let Some(key) =
             keys.find(|key| !["apiVersion", "kind", "metadata", "resources"].contains(&key.as_str()))
         {
-            self.gather
+            self.collector
                 .problems
                 .add(format!("{name}: as it lists transformers or generators, it cannot have {key}"));
         }
         for text in document.value["resources"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            if self.gather.visit() {
+            if self.collector.count_entry() {
                 self.plugin_configs(&inner, text, &name, configs);
             }
         }
-        self.above.pop().map(drop)
+        self.ancestors.pop().map(drop)
     }
 
     fn plugin(&mut self, base: &Base, mut config: Value, at: &str) -> String {
@@ -274,7 +280,7 @@ impl Walk<'_> {
         if config["apiVersion"] != "builtin" || kind.starts_with("Helm") || kind.ends_with("List") {
             let cause =
                 "is a plugin, and none are run; moorline decrypts SOPS files and renders charts itself";
-            self.gather.problems.add(format!("{at}: {kind:?} {cause}"));
+            self.collector.problems.add(format!("{at}: {kind:?} {cause}"));
         } else {
             self.rewrite(base, &mut config, &PLUGIN_REFERENCES, &|_| at.to_owned());
         }
@@ -282,8 +288,8 @@ impl Walk<'_> {
     }
 }
 
-/// Why a path leads nowhere, for the errors whose own message would quote it.
-fn unquoted(result: &Result<Node, TreeError>) -> Option<&'static str> {
+/// Why a path cannot be resolved, without quoting the path.
+fn cause_without_path(result: &Result<Node, TreeError>) -> Option<&'static str> {
     match result {
         Err(TreeError::Missing(_)) => Some("does not exist"),
         Err(TreeError::Outside(_)) => Some("is outside the repository"),
@@ -292,7 +298,7 @@ fn unquoted(result: &Result<Node, TreeError>) -> Option<&'static str> {
 }
 
 /// Where a file of some tree goes in the stage.
-fn staged(area: &str, place: &Place, path: &RepoPath) -> RepoPath {
+fn staged(area: &str, place: &LabelledTree, path: &RepoPath) -> RepoPath {
     let top = if place.label.is_empty() {
         area.to_owned()
     } else {

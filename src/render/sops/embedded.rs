@@ -21,16 +21,16 @@ pub async fn decrypt_secrets(job: Job<'_>, mut rendered: Rendered) -> Result<Ren
         return Ok(rendered);
     }
     let secrets = rendered.objects.iter().enumerate().filter(|(_, object)| object.kind.is_secret());
-    let opening = secrets.filter_map(|(index, secret)| {
+    let decrypting = secrets.filter_map(|(index, secret)| {
         let files = Some(sops_files(&secret.to_value())).filter(|files| !files.is_empty())?;
-        Some(async move { decrypt_secret(job, secret, files).await.map(|opened| (index, opened)) })
+        Some(async move { decrypt_secret(job, secret, files).await.map(|result| (index, result)) })
     });
-    let opened = try_join_all(opening.collect::<Vec<_>>()).await?;
-    if opened.is_empty() {
+    let result = try_join_all(decrypting.collect::<Vec<_>>()).await?;
+    if result.is_empty() {
         return Ok(rendered);
     }
     let mut objects = rendered.objects.to_vec();
-    for (index, (secret, warnings)) in opened {
+    for (index, (secret, warnings)) in result {
         objects[index] = Arc::new(secret);
         rendered.warnings.extend(warnings);
     }
@@ -78,8 +78,8 @@ async fn decrypt_secret(
         warnings
             .push(format!("{origin}: {key} in Secret/{name} is a SOPS file, and stays encrypted: {cause}"));
     }
-    let mut opened = Object::new(value, secret.origin.clone())
+    let mut result = Object::new(value, secret.origin.clone())
         .map_err(|error| Error::invalid(format!("{}: {error}", secret.origin)))?;
-    opened.decrypted = decrypted;
-    Ok((opened, warnings))
+    result.decrypted = decrypted;
+    Ok((result, warnings))
 }

@@ -1,20 +1,20 @@
 //! Files encrypted with SOPS and age.
 
 mod embedded;
-mod envelope;
+mod metadata;
 mod secrets;
 
 use std::{env, path};
 
 pub use embedded::decrypt_secrets;
-pub use envelope::Format;
+pub use metadata::Format;
 pub use secrets::Secrets;
 use serde_json::Value;
 
 use super::{
     Error, Job, blocking,
     input::{Input, Role},
-    objects::{Batch, Secrecy},
+    objects::{Batch, Encryption},
     program::Program,
     stage::Workspace,
 };
@@ -23,36 +23,36 @@ use crate::manifest::{Origin, RepoPath, to_yaml, yaml};
 const ENCRYPTED_VALUE: &str = "ENC[AES256_GCM,";
 /// Exit codes of sops.
 const NO_KEY: i32 = 128;
-const ALTERED: [i32; 4] = [24, 25, 51, 52];
+const MODIFIED_FILE: [i32; 4] = [24, 25, 51, 52];
 
-pub struct Opened {
+pub struct Plaintext {
     pub bytes: Vec<u8>,
     pub secrets: Secrets,
 }
 
 /// The decrypted file or, where nothing is decrypted, the file without its metadata.
-pub async fn open(job: Job<'_>, file: &Input) -> Result<Opened, Error> {
+pub async fn open(job: Job<'_>, file: &Input) -> Result<Plaintext, Error> {
     let input = file.clone();
     let bytes = blocking(move || input.bytes()).await??;
     let (Some(format), Ok(text)) = (file.scan.encryption, yaml::decode(&bytes)) else {
-        return Ok(Opened { bytes, secrets: Secrets::default() });
+        return Ok(Plaintext { bytes, secrets: Secrets::default() });
     };
     if !job.context.decrypts() {
-        return Ok(Opened {
+        return Ok(Plaintext {
             bytes: mask(format, file.role, &text).into_bytes(),
             secrets: Secrets::default(),
         });
     }
     let bytes = decrypt(job, &file.name, &text, format, format).await?;
-    Ok(Opened { secrets: Secrets::of_file(format, &text, &bytes), bytes })
+    Ok(Plaintext { secrets: Secrets::of_file(format, &text, &bytes), bytes })
 }
 
 async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format) -> Result<Vec<u8>, Error> {
     let failed = |cause: &str| Error::Decrypt { file: name.to_owned(), cause: cause.to_owned() };
-    let confined = from.keep_only_age(text).map_err(failed)?;
+    let age_only = from.keep_only_age(text).map_err(failed)?;
     let workspace = blocking(move || {
         let workspace = Workspace::new()?;
-        workspace.write(&RepoPath::default().child("encrypted"), confined.as_bytes()).map(|()| workspace)
+        workspace.write(&RepoPath::default().child("encrypted"), age_only.as_bytes()).map(|()| workspace)
     })
     .await??;
     let finished = command(job, &workspace, from, to)?.run(&[]).await?;
@@ -60,7 +60,7 @@ async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format)
         0 => Ok(finished.stdout),
         NO_KEY if job.age_key.is_some() => Err(failed("it is not encrypted for the key in sopsAgeKey")),
         NO_KEY => Err(failed("no age key fits; set sopsAgeKey in the config, or SOPS_AGE_KEY_FILE")),
-        code if ALTERED.contains(&code) => {
+        code if MODIFIED_FILE.contains(&code) => {
             Err(failed("it was changed after it was encrypted; edit it only with sops"))
         }
         code => Err(failed(&format!("sops ended with status {code}; `sops decrypt` on the file says why"))),
@@ -75,7 +75,7 @@ fn command(job: Job, workspace: &Workspace, from: Format, to: Format) -> Result<
         sops.command.env("SOPS_AGE_KEY", key.read()?);
     } else {
         sops.inherit(|name| name.starts_with("SOPS_AGE_") || matches!(name, "HOME" | "XDG_CONFIG_HOME"));
-        // It runs in another folder.
+        // Make the path absolute, because sops runs in another folder.
         if let Some(file) = env::var_os("SOPS_AGE_KEY_FILE").and_then(|file| path::absolute(file).ok()) {
             sops.command.env("SOPS_AGE_KEY_FILE", file);
         }
@@ -96,7 +96,7 @@ fn is_nameless_object(role: Role, value: &Value) -> bool {
     matches!(role, Role::Manifest | Role::Yaml) && identity(value).any(is_encrypted)
 }
 
-/// Leaves out objects that cannot be told apart without the key.
+/// The file without its metadata, and without objects whose kind or name is encrypted.
 fn mask(format: Format, role: Role, text: &str) -> String {
     match format {
         Format::Dotenv | Format::Ini => format.without_metadata(text),
@@ -114,19 +114,20 @@ fn mask(format: Format, role: Role, text: &str) -> String {
 
 /// The objects of an encrypted manifest.
 pub async fn manifest(job: Job<'_>, file: &Input) -> Result<Batch, Error> {
-    let (opened, file, decrypts) = (open(job, file).await?, file.clone(), job.context.decrypts());
+    let (plaintext, file, decrypts) = (open(job, file).await?, file.clone(), job.context.decrypts());
     blocking(move || {
-        let secrecy = if decrypts { Secrecy::Decrypted } else { Secrecy::Masked };
+        let encryption = if decrypts { Encryption::Decrypted } else { Encryption::Masked };
         let encrypted = file.bytes()?;
         let encrypted = String::from_utf8_lossy(&encrypted);
         let lines: Vec<u32> = yaml::Reader::new(&encrypted).flatten().map(|document| document.line).collect();
-        let text = yaml::decode(&opened.bytes).map_err(|error| Error::invalid(error.in_file(&file.name)))?;
+        let text =
+            yaml::decode(&plaintext.bytes).map_err(|error| Error::invalid(error.in_file(&file.name)))?;
         let (mut batch, mut count) = (Batch::default(), 0);
         batch.each_document(&file.name, &text, |batch, document| {
             batch.add(
                 document.value,
                 &Origin { file: file.name.clone(), line: lines.get(count).copied() },
-                secrecy,
+                encryption,
             );
             count += 1;
         });

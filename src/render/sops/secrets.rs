@@ -1,4 +1,4 @@
-//! The secret values that went into a program, so that the objects they come out in can be told.
+//! The secret values that were given to a program, for recognising the output objects that contain them.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{Format, documents, identity, is_encrypted};
-use crate::render::objects::Secrecy;
+use crate::render::objects::Encryption;
 
 /// A shorter value counts only as a whole word, or it would be found everywhere.
 const DISTINCT_LENGTH: usize = 6;
@@ -62,7 +62,7 @@ impl Secrets {
         }
     }
 
-    /// Every text and number in a value.
+    /// Adds every string and number in a value.
     pub fn add(&mut self, value: &Value) {
         self.any = true;
         any_text(value, &mut |text| {
@@ -89,20 +89,20 @@ impl Secrets {
         !self.any
     }
 
-    /// How a program's output document stands to these secrets.
-    pub fn secrecy(&self, document: &Value, decrypts: bool) -> Secrecy {
-        let mut holds_secret = |text: &str| self.texts.iter().any(|secret| holds(text, secret));
+    /// Classifies a document that the program printed, by whether it holds any of these secrets.
+    pub fn encryption(&self, document: &Value, decrypts: bool) -> Encryption {
+        let mut holds_secret = |text: &str| self.texts.iter().any(|secret| contains_secret(text, secret));
         if self.any && (document["kind"] == "Secret" || any_text(document, &mut holds_secret)) {
-            Secrecy::Decrypted
+            Encryption::Decrypted
         } else if decrypts {
-            Secrecy::Clear
+            Encryption::Clear
         } else {
-            Secrecy::Masked
+            Encryption::Masked
         }
     }
 }
 
-fn holds(text: &str, secret: &str) -> bool {
+fn contains_secret(text: &str, secret: &str) -> bool {
     let is_word = |at: usize| {
         !text[..at].ends_with(char::is_alphanumeric)
             && !text[at + secret.len()..].starts_with(char::is_alphanumeric)

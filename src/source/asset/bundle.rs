@@ -1,4 +1,4 @@
-//! An unpacked asset: all its files end to end in one, and a table of where each is.
+//! An unpacked asset: one file with all its contents concatenated, and a table of their offsets.
 //!
 //! No name from an archive ever reaches the file system, and one open file keeps the whole asset readable.
 

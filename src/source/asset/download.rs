@@ -33,7 +33,7 @@ impl Sha256 {
         Ok(Self(bytes))
     }
 
-    pub fn must_be(self, expected: Self, url: &dyn fmt::Display) -> Result<(), Error> {
+    pub fn verify(self, expected: Self, url: &dyn fmt::Display) -> Result<(), Error> {
         if self == expected {
             return Ok(());
         }
@@ -54,7 +54,7 @@ impl fmt::Display for Sha256 {
 pub struct Download {
     /// Has no name on disk, so it leaves nothing behind, even after a crash.
     pub file: File,
-    /// What to call it, should it be no archive.
+    /// The file name to use if it is not an archive.
     pub name: String,
     pub digest: Sha256,
 }
@@ -76,9 +76,9 @@ impl Download {
                 if metadata.len() > DOWNLOAD_LIMIT {
                     return Err(Error::TooLarge { url: address.to_string(), limit: DOWNLOAD_LIMIT });
                 }
-                let mut spool = Spool::new(context)?;
-                spool.add(&tokio::fs::read(path).await.map_err(unreadable)?)?;
-                return spool.finish(address.file_name());
+                let mut writer = DownloadWriter::new(context)?;
+                writer.add(&tokio::fs::read(path).await.map_err(unreadable)?)?;
+                return writer.finish(address.file_name());
             }
         };
         let request = Request::get(remote.url.clone(), TOTAL_TIMEOUT);
@@ -90,16 +90,16 @@ impl Download {
         mut response: Response,
         name: String,
     ) -> Result<Self, Error> {
-        let mut spool = Spool::new(context)?;
-        response.stream(DOWNLOAD_LIMIT, |chunk| spool.add(chunk)).await?;
-        spool.finish(name)
+        let mut writer = DownloadWriter::new(context)?;
+        response.stream(DOWNLOAD_LIMIT, |chunk| writer.add(chunk)).await?;
+        writer.finish(name)
     }
 
     pub fn verified(self, url: &dyn fmt::Display, expected: Sha256) -> Result<Self, Error> {
-        self.digest.must_be(expected, url).map(|()| self)
+        self.digest.verify(expected, url).map(|()| self)
     }
 
-    /// Enough to tell the format.
+    /// The first 512 bytes, which are enough to detect the format.
     pub fn first_bytes(&mut self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         Read::by_ref(&mut self.file).take(512).read_to_end(&mut bytes)?;
@@ -108,13 +108,13 @@ impl Download {
     }
 }
 
-struct Spool<'a> {
+struct DownloadWriter<'a> {
     context: &'a Context,
     file: File,
     hasher: sha2::Sha256,
 }
 
-impl<'a> Spool<'a> {
+impl<'a> DownloadWriter<'a> {
     fn new(context: &'a Context) -> Result<Self, Error> {
         let file =
             tempfile::tempfile_in(context.cache.draft()?).map_err(|error| context.cache.error(&error))?;

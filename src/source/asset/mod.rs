@@ -17,8 +17,8 @@ use self::{
     unpack::Layout,
 };
 use super::{
-    Asset, Context, Error, Resolved, Sources, address::Address, choose_version, job, policy::Policy,
-    recent::Reuse,
+    Asset, Context, Error, Resolved, Sources, address::Address, choose_version, job, memory_cache::Reuse,
+    policy::Policy,
 };
 use crate::{
     config::{Reference, VersionRange},
@@ -26,7 +26,7 @@ use crate::{
     release,
 };
 
-/// Long enough for the charts of one pass to share an index.
+/// Long enough for the charts of one sync to share an index.
 const INDEX_LIFETIME: Duration = Duration::from_secs(10);
 
 pub async fn archive(
@@ -34,10 +34,10 @@ pub async fn archive(
     archive: &release::Archive,
     policy: &Policy,
 ) -> Result<Asset, Error> {
-    let address = policy.admit_text(&archive.url)?;
+    let address = policy.parse_and_check(&archive.url)?;
     let expected = archive.sha256.as_deref().map(Sha256::parse).transpose()?;
-    let shelf = Shelf { context, address: &address, layout: Layout::AsIs };
-    let (tree, digest) = shelf.find_or_download(&address, expected).await?;
+    let cache = AssetCache { context, address: &address, layout: Layout::AsIs };
+    let (tree, digest) = cache.find_or_download(&address, expected).await?;
     Ok(Asset { tree, resolved: Resolved { version: address.file_name(), digest: digest.to_string() } })
 }
 
@@ -47,9 +47,9 @@ pub async fn artifact(
     policy: &Policy,
     kept: Option<Resolved>,
 ) -> Result<Asset, Error> {
-    let address = policy.admit_text(&remote.url)?;
+    let address = policy.parse_and_check(&remote.url)?;
     let reference = remote.reference.clone().unwrap_or_else(|| Reference::Name("latest".to_owned()));
-    Shelf { context, address: &address, layout: Layout::AsIs }.pull(&reference, kept).await
+    AssetCache { context, address: &address, layout: Layout::AsIs }.pull(&reference, kept).await
 }
 
 pub async fn chart(
@@ -62,15 +62,15 @@ pub async fn chart(
     let context = &sources.context;
     let range = chart.version.clone().unwrap_or_else(VersionRange::any);
     if chart.repo.starts_with("oci://") {
-        let address = policy.admit(Address::parse(&chart.repo)?.join(&chart.name)?)?;
-        let shelf = Shelf { context, address: &address, layout: Layout::Chart };
-        return shelf.pull(&Reference::Range(range), kept).await;
+        let address = policy.check(Address::parse(&chart.repo)?.join(&chart.name)?)?;
+        let cache = AssetCache { context, address: &address, layout: Layout::Chart };
+        return cache.pull(&Reference::Range(range), kept).await;
     }
-    let repo = policy.admit_text(&chart.repo)?;
+    let repo = policy.parse_and_check(&chart.repo)?;
     // The name keeps the charts of one repository apart in the cache.
     let address = repo.join(&chart.name)?;
-    let shelf = Shelf { context, address: &address, layout: Layout::Chart };
-    if let Some(asset) = shelf.find_kept(kept.as_ref()).await {
+    let cache = AssetCache { context, address: &address, layout: Layout::Chart };
+    if let Some(asset) = cache.find_kept(kept.as_ref()).await {
         return Ok(asset);
     }
     let reuse = Reuse::Within(max_age.min(INDEX_LIFETIME));
@@ -80,19 +80,19 @@ pub async fn chart(
     let what = format!("the chart {} in {repo}", chart.name);
     let version = choose_version(&what, &range, kept.as_ref(), offered.iter().map(|it| &*it.version))?;
     let package = offered.iter().find(|package| package.version == version).ok_or_else(missing)?;
-    let url = policy.within(&repo).admit(package.address(&repo)?)?;
-    let (tree, digest) = shelf.find_or_download(&url, package.digest()?).await?;
+    let url = policy.within(&repo).check(package.address(&repo)?)?;
+    let (tree, digest) = cache.find_or_download(&url, package.digest()?).await?;
     Ok(Asset { tree, resolved: Resolved { version: version.to_owned(), digest: digest.to_string() } })
 }
 
-/// The cached versions of one asset. The address is part of the key: knowing a digest gives no access.
-struct Shelf<'a> {
+/// The cached versions of one asset. The address is part of the key, so a digest alone gives no access.
+struct AssetCache<'a> {
     context: &'a Arc<Context>,
     address: &'a Address,
     layout: Layout,
 }
 
-impl Shelf<'_> {
+impl AssetCache<'_> {
     fn key(&self, digest: Sha256) -> Digest {
         let is_chart = u8::from(self.layout == Layout::Chart);
         Hasher::default()
@@ -128,8 +128,12 @@ impl Shelf<'_> {
         .await
     }
 
-    /// Requests for one digest take turns, so that the later ones find it in the cache.
-    async fn once(&self, digest: Sha256, load: BoxFuture<'_, Result<Tree, Error>>) -> Result<Tree, Error> {
+    /// Loads a digest unless it is cached. Concurrent calls for one digest wait for the first.
+    async fn load_once(
+        &self,
+        digest: Sha256,
+        load: BoxFuture<'_, Result<Tree, Error>>,
+    ) -> Result<Tree, Error> {
         let find_or_load = |_| async {
             match self.find(digest).await {
                 Some(tree) => Ok(tree),
@@ -151,11 +155,11 @@ impl Shelf<'_> {
         if let Some(digest) = expected {
             let load =
                 async { self.store(digest, vec![download.await?.verified(url, digest)?], self.layout).await };
-            return Ok((self.once(digest, Box::pin(load)).await?, digest));
+            return Ok((self.load_once(digest, Box::pin(load)).await?, digest));
         }
         let download = download.await?;
         let digest = download.digest;
-        Ok((self.once(digest, Box::pin(self.store(digest, vec![download], self.layout))).await?, digest))
+        Ok((self.load_once(digest, Box::pin(self.store(digest, vec![download], self.layout))).await?, digest))
     }
 
     async fn pull(&self, reference: &Reference, kept: Option<Resolved>) -> Result<Asset, Error> {
@@ -180,7 +184,7 @@ impl Shelf<'_> {
         let manifest = registry.manifest(&version).await?;
         let layout = if manifest.is_chart() { Layout::Chart } else { self.layout };
         let load = async { self.store(manifest.digest, registry.layers(&manifest).await?, layout).await };
-        let tree = self.once(manifest.digest, Box::pin(load)).await?;
+        let tree = self.load_once(manifest.digest, Box::pin(load)).await?;
         Ok(Asset { tree, resolved: Resolved { version, digest: manifest.digest.to_string() } })
     }
 }

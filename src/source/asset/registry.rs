@@ -1,4 +1,4 @@
-//! Pulling from an OCI registry, through the client that keeps credentials to their prefix.
+//! Pulling from an OCI registry. It uses the shared HTTP client, which sends credentials only to their prefix.
 
 use std::{collections::HashMap, path::PathBuf, sync::LazyLock};
 
@@ -33,7 +33,7 @@ pub struct Registry<'a> {
     name: String,
     ca_file: Option<PathBuf>,
     login: Option<HeaderValue>,
-    /// What the registry's token service gave for the login, or for none.
+    /// The token from the registry's token service, for the login or for anonymous access.
     token: Mutex<Option<HeaderValue>>,
 }
 
@@ -60,29 +60,29 @@ impl Manifest {
 impl<'a> Registry<'a> {
     pub fn new(context: &'a Context, address: &'a Address) -> Result<Self, Error> {
         let expected = "a URL of the form oci://HOST/NAME, with any tag or digest apart from it";
-        let unfit = || Error::Scheme { url: address.to_string(), expected };
+        let invalid_url = || Error::Scheme { url: address.to_string(), expected };
         let remote = match address {
             Address::Remote(remote) if remote.url.scheme() == "oci" => remote,
-            _ => return Err(unfit()),
+            _ => return Err(invalid_url()),
         };
         let name = remote.url.path().trim_matches('/').to_owned();
         if name.is_empty()
             || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/".contains(&byte))
         {
-            return Err(unfit());
+            return Err(invalid_url());
         }
         let host = match remote.url.authority() {
             "docker.io" => "registry-1.docker.io",
             host => host,
         };
-        let base = Url::parse(&format!("https://{host}/v2/{name}/")).map_err(|_| unfit())?;
+        let base = Url::parse(&format!("https://{host}/v2/{name}/")).map_err(|_| invalid_url())?;
         let credentials = &context.credentials;
         let login = credentials.configured(&remote.url)?;
         let ca_file = credentials.find(&remote.url, |entry| entry.ca_file.clone());
         Ok(Self { context, address, base, name, ca_file, login, token: Mutex::default() })
     }
 
-    /// The tags. Helm writes a version's `+` as `_`, which a tag may hold.
+    /// The tags, with `_` turned back into `+`. Helm replaces `+` because a tag cannot contain it.
     pub async fn versions(&self) -> Result<Vec<String>, Error> {
         #[derive(Deserialize)]
         struct Page {
@@ -128,7 +128,7 @@ impl<'a> Registry<'a> {
         let bytes = response.bytes(JSON_LIMIT).await?;
         let digest = Sha256::of(&bytes);
         if version.starts_with("sha256:") {
-            digest.must_be(Sha256::parse(version)?, self.address)?;
+            digest.verify(Sha256::parse(version)?, self.address)?;
         }
         match parse::<Body>(&bytes, &response)?.layers {
             Some(layers) if (1..=MAX_LAYERS).contains(&layers.len()) => Ok(Manifest { digest, layers }),
@@ -137,7 +137,7 @@ impl<'a> Registry<'a> {
         }
     }
 
-    /// Of a chart, only the package: it may have a provenance file beside it.
+    /// Downloads the layers. For a chart, only the package is downloaded and not its provenance file.
     pub async fn layers(&self, manifest: &Manifest) -> Result<Vec<Download>, Error> {
         let (mut downloads, mut size) = (Vec::new(), 0);
         for layer in manifest.layers.iter().filter(|it| !manifest.is_chart() || it.media_type == CHART_LAYER)
@@ -185,16 +185,16 @@ impl<'a> Registry<'a> {
         }
     }
 
-    async fn ask_for_token(&self, refusal: &Response) -> Result<Option<HeaderValue>, Error> {
+    async fn ask_for_token(&self, unauthorized: &Response) -> Result<Option<HeaderValue>, Error> {
         #[derive(Deserialize)]
-        struct Grant {
+        struct TokenResponse {
             token: Option<String>,
             access_token: Option<String>,
         }
         static PARAMETER: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r#"([a-z]+)="([^"]*)""#).ok());
 
-        let challenge = refusal.header(header::WWW_AUTHENTICATE).unwrap_or("");
+        let challenge = unauthorized.header(header::WWW_AUTHENTICATE).unwrap_or("");
         let parameter = |name: &str| {
             let mut pairs = PARAMETER.as_ref()?.captures_iter(challenge).map(|found| found.extract().1);
             pairs.find(|[key, _]| *key == name).map(|[_, value]| value)
@@ -203,7 +203,7 @@ impl<'a> Registry<'a> {
         else {
             return Ok(None);
         };
-        let mut url = refusal.follow(realm)?;
+        let mut url = unauthorized.follow(realm)?;
         let login = self.login.clone().map(|login| (url.clone(), login));
         url.query_pairs_mut()
             .extend_pairs(parameter("service").map(|service| ("service", service)))
@@ -213,8 +213,8 @@ impl<'a> Registry<'a> {
             response if matches!(response.status().as_u16(), 401 | 403) => return Ok(None),
             response => response.success()?,
         };
-        let grant: Grant = parse(&response.bytes(JSON_LIMIT).await?, &response)?;
-        grant.token.or(grant.access_token).as_deref().map(bearer).transpose()
+        let body: TokenResponse = parse(&response.bytes(JSON_LIMIT).await?, &response)?;
+        body.token.or(body.access_token).as_deref().map(bearer).transpose()
     }
 }
 

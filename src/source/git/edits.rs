@@ -7,7 +7,7 @@ use git2::{IndexEntryExtendedFlag, Repository, Status, StatusEntry, StatusOption
 use crate::manifest::RepoPath;
 
 /// Every file that is checked costs a system call, on each command and each poll.
-const MOST_FILES_CHECKED: usize = 5000;
+const MAX_FILES_CHECKED: usize = 5000;
 
 /// Untracked files count, and ignored ones do not. A release can read files outside `path`, so those count
 /// too, unless the checkout is large. Writes nothing.
@@ -15,7 +15,7 @@ pub fn has_uncommitted_edits(checkout: &Repository, path: &RepoPath) -> Result<b
     let index = checkout.index()?;
     let mut options = StatusOptions::new();
     options.include_untracked(true).include_ignored(false);
-    if index.len() > MOST_FILES_CHECKED && path.parent().is_some() {
+    if index.len() > MAX_FILES_CHECKED && path.parent().is_some() {
         options.pathspec(path.as_str()).disable_pathspec_match(true).recurse_untracked_dirs(true);
     }
     // libgit2 reports the files that a sparse checkout leaves out as deleted.

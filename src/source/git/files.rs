@@ -25,13 +25,13 @@ pub struct CommitFiles {
     pub commit: Oid,
     pub repository: Mutex<Repository>,
     root: Oid,
-    /// By the id of the tree.
-    listings: Mutex<HashMap<Oid, Arc<StatusObject>>>,
+    /// Cached listings, by the id of the git tree.
+    listings: Mutex<HashMap<Oid, Arc<Listing>>>,
     submodules: Submodules,
     is_damaged: AtomicBool,
 }
 
-struct StatusObject {
+struct Listing {
     entries: Arc<[Entry]>,
     /// What each entry points to.
     nodes: Vec<Node>,
@@ -44,10 +44,10 @@ enum Node {
     Submodule(Oid),
 }
 
-enum Place {
-    Here(Node),
+enum Location {
+    InRepository(Node),
     /// A path within a submodule.
-    Below(Arc<CommitFiles>, RepoPath),
+    InSubmodule(Arc<CommitFiles>, RepoPath),
 }
 
 impl CommitFiles {
@@ -68,23 +68,23 @@ impl CommitFiles {
         })
     }
 
-    /// After a failed read the commit must be fetched again.
-    pub fn is_sound(&self) -> bool {
+    /// False after a failed read, when the commit must be fetched again.
+    pub fn is_readable(&self) -> bool {
         !self.is_damaged.load(Ordering::Relaxed)
     }
 
-    /// Fetches those that hold `path` or lie below it.
+    /// Fetches the submodules that contain `path` or lie below it.
     pub fn fetch_submodules(&self, job: &Job, path: &RepoPath) -> Result<(), Error> {
-        for place in self.submodules.paths() {
-            if !place.parts().zip(path.parts()).all(|(a, b)| a == b) {
+        for submodule_path in self.submodules.paths() {
+            if !submodule_path.parts().zip(path.parts()).all(|(a, b)| a == b) {
                 continue;
             }
             // `.gitmodules` may still list one that was removed.
-            if let Ok((Node::Submodule(commit), depth)) = self.descend(place)
-                && depth == place.parts().count()
+            if let Ok((Node::Submodule(commit), depth)) = self.descend(submodule_path)
+                && depth == submodule_path.parts().count()
             {
                 self.submodules
-                    .get(Some(job), place, commit)?
+                    .get(Some(job), submodule_path, commit)?
                     .fetch_submodules(job, &split(path, depth).1)?;
             }
         }
@@ -106,17 +106,20 @@ impl CommitFiles {
         Ok((node, depth))
     }
 
-    fn locate(&self, path: &RepoPath) -> io::Result<Place> {
+    fn locate(&self, path: &RepoPath) -> io::Result<Location> {
         match self.descend(path)? {
             (Node::Submodule(commit), depth) => {
-                let (place, rest) = split(path, depth);
-                Ok(Place::Below(self.submodules.get(None, &place, commit).map_err(io::Error::other)?, rest))
+                let (submodule_path, rest) = split(path, depth);
+                Ok(Location::InSubmodule(
+                    self.submodules.get(None, &submodule_path, commit).map_err(io::Error::other)?,
+                    rest,
+                ))
             }
-            (node, _) => Ok(Place::Here(node)),
+            (node, _) => Ok(Location::InRepository(node)),
         }
     }
 
-    fn listing(&self, tree: Oid) -> io::Result<Arc<StatusObject>> {
+    fn listing(&self, tree: Oid) -> io::Result<Arc<Listing>> {
         if let Some(known) = self.listings.lock().get(&tree) {
             return Ok(known.clone());
         }
@@ -125,7 +128,7 @@ impl CommitFiles {
         Ok(listing)
     }
 
-    /// Never fails with `NotFound`: a lost object is not an absent file.
+    /// Never fails with `NotFound`, so that a missing git object is not mistaken for a deleted file.
     fn with_objects<T>(&self, read: impl FnOnce(&Repository) -> Result<T, git2::Error>) -> io::Result<T> {
         read(&self.repository.lock()).map_err(|error| {
             self.is_damaged.store(true, Ordering::Relaxed);
@@ -137,19 +140,19 @@ impl CommitFiles {
 impl Files for Arc<CommitFiles> {
     fn list(&self, folder: &RepoPath) -> io::Result<Arc<[Entry]>> {
         match self.locate(folder)? {
-            Place::Here(Node::Tree(tree)) => Ok(self.listing(tree)?.entries.clone()),
-            Place::Here(_) => Err(io::ErrorKind::NotADirectory.into()),
-            Place::Below(submodule, rest) => submodule.list(&rest),
+            Location::InRepository(Node::Tree(tree)) => Ok(self.listing(tree)?.entries.clone()),
+            Location::InRepository(_) => Err(io::ErrorKind::NotADirectory.into()),
+            Location::InSubmodule(submodule, rest) => submodule.list(&rest),
         }
     }
 
     fn read(&self, file: &RepoPath, limit: u64) -> io::Result<Vec<u8>> {
         match self.locate(file)? {
-            Place::Here(Node::Blob(blob)) => self
+            Location::InRepository(Node::Blob(blob)) => self
                 .with_objects(|repository| read_blob(repository, blob, limit))?
                 .ok_or_else(|| io::ErrorKind::FileTooLarge.into()),
-            Place::Here(_) => Err(io::ErrorKind::IsADirectory.into()),
-            Place::Below(submodule, rest) => submodule.read(&rest, limit),
+            Location::InRepository(_) => Err(io::ErrorKind::IsADirectory.into()),
+            Location::InSubmodule(submodule, rest) => submodule.read(&rest, limit),
         }
     }
 }
@@ -171,7 +174,7 @@ fn read_blob(repository: &Repository, blob: Oid, limit: u64) -> Result<Option<Ve
     Ok(Some(objects.read(blob)?.data().to_vec()))
 }
 
-fn read_tree(repository: &Repository, tree: Oid) -> Result<StatusObject, git2::Error> {
+fn read_tree(repository: &Repository, tree: Oid) -> Result<Listing, git2::Error> {
     let mut found = Vec::new();
     for entry in &repository.find_tree(tree)? {
         let (name, id) = (String::from_utf8_lossy(entry.name_bytes()).into_owned(), entry.id());
@@ -189,11 +192,11 @@ fn read_tree(repository: &Repository, tree: Oid) -> Result<StatusObject, git2::E
     }
     found.sort_by(|a, b| a.0.name.cmp(&b.0.name));
     let (entries, nodes): (Vec<_>, _) = found.into_iter().unzip();
-    // git never writes such a tree, and a renderer that copied it could be led out of its folder.
+    // git never writes such a tree, and a renderer that copied it could write outside its folder.
     if entries.iter().any(|entry| matches!(&*entry.name, "" | "." | "..") || entry.name.contains('/'))
         || entries.windows(2).any(|pair| pair[0].name == pair[1].name)
     {
         return Err(git2::Error::from_str("a folder in this commit has an invalid or repeated file name"));
     }
-    Ok(StatusObject { entries: entries.into(), nodes })
+    Ok(Listing { entries: entries.into(), nodes })
 }

@@ -16,7 +16,7 @@ use crate::{
     source::{Context, Error, address::Address, job::Job},
 };
 
-/// The question is nearly always about two recent commits.
+/// The depth of the first fetch. The two commits are nearly always recent.
 const RECENT_COMMITS: i32 = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -37,9 +37,9 @@ pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> 
     let (host, key) =
         (host.to_owned(), format!("{} {}", offered.algorithm(), offered.fingerprint(HashAlg::Sha256)));
     match look_up(&text, &name, &offered) {
-        Standing::Known => Ok(()),
-        Standing::Unknown => Err(Error::UnknownHost { host, port, key, file }),
-        Standing::Changed => Err(Error::ChangedHost { host, key, file }),
+        HostKeyStatus::Known => Ok(()),
+        HostKeyStatus::Unknown => Err(Error::UnknownHost { host, port, key, file }),
+        HostKeyStatus::Changed => Err(Error::ChangedHost { host, key, file }),
     }
 }
 
@@ -49,34 +49,34 @@ fn read(file: &Path) -> io::Result<String> {
 }
 
 #[derive(Debug, PartialEq)]
-enum Standing {
+enum HostKeyStatus {
     Known,
     Unknown,
     Changed,
 }
 
-fn look_up(known_hosts: &str, name: &str, offered: &PublicKey) -> Standing {
-    let mut standing = Standing::Unknown;
-    // Like ssh, skip the lines that make no sense.
+fn look_up(known_hosts: &str, name: &str, offered: &PublicKey) -> HostKeyStatus {
+    let mut status = HostKeyStatus::Unknown;
+    // Like ssh, skip lines that cannot be parsed.
     let lines = known_hosts.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
     let entries = lines.filter(|line| !line.starts_with('#')).filter_map(|line| line.parse::<Entry>().ok());
-    for entry in entries.filter(|entry| names(entry.host_patterns(), name)) {
+    for entry in entries.filter(|entry| matches_host(entry.host_patterns(), name)) {
         let is_same = entry.public_key().key_data() == offered.key_data();
         match entry.marker() {
-            Some(Marker::Revoked) if is_same => return Standing::Changed,
-            None if is_same => standing = Standing::Known,
-            None if standing == Standing::Unknown
+            Some(Marker::Revoked) if is_same => return HostKeyStatus::Changed,
+            None if is_same => status = HostKeyStatus::Known,
+            None if status == HostKeyStatus::Unknown
                 && entry.public_key().algorithm() == offered.algorithm() =>
             {
-                standing = Standing::Changed;
+                status = HostKeyStatus::Changed;
             }
             _ => {}
         }
     }
-    standing
+    status
 }
 
-fn names(patterns: &HostPatterns, name: &str) -> bool {
+fn matches_host(patterns: &HostPatterns, name: &str) -> bool {
     match patterns {
         HostPatterns::HashedName { salt, hash } => {
             hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash)
@@ -102,18 +102,18 @@ mod tests {
 
     #[test]
     fn patterns_exceptions_and_revocations_count() {
-        let standing = |text: String, name| look_up(&text, name, &KEY.parse().unwrap());
+        let status = |text: String, name| look_up(&text, name, &KEY.parse().unwrap());
         assert_eq!(
-            standing(format!("junk\nb,*.example.com\t{KEY} note\r\n"), "git.example.com"),
-            Standing::Known
+            status(format!("junk\nb,*.example.com\t{KEY} note\r\n"), "git.example.com"),
+            HostKeyStatus::Known
         );
-        assert_eq!(standing(format!("[*.example.com]:23 {KEY}"), "[a.example.com]:23"), Standing::Known);
-        assert_eq!(standing(format!("example.com {KEY}"), "[example.com]:23"), Standing::Unknown);
-        assert_eq!(standing(format!("*,!example.com {KEY}"), "example.com"), Standing::Unknown);
-        assert_eq!(standing(format!("@cert-authority * {KEY}"), "example.com"), Standing::Unknown);
+        assert_eq!(status(format!("[*.example.com]:23 {KEY}"), "[a.example.com]:23"), HostKeyStatus::Known);
+        assert_eq!(status(format!("example.com {KEY}"), "[example.com]:23"), HostKeyStatus::Unknown);
+        assert_eq!(status(format!("*,!example.com {KEY}"), "example.com"), HostKeyStatus::Unknown);
+        assert_eq!(status(format!("@cert-authority * {KEY}"), "example.com"), HostKeyStatus::Unknown);
         assert_eq!(
-            standing(format!("example.com {KEY}\n@revoked * {KEY}"), "example.com"),
-            Standing::Changed
+            status(format!("example.com {KEY}\n@revoked * {KEY}"), "example.com"),
+            HostKeyStatus::Changed
         );
     }
 

@@ -6,7 +6,7 @@ use git2::{ObjectType, OdbLookupFlags, Oid, Repository, RepositoryInitOptions};
 use tempfile::TempDir;
 
 use super::{
-    Found, Request, failure,
+    Request, ResolvedRef, failure,
     refs::{Target, is_commit_id, pinned},
     transport::{Connection, Server},
 };
@@ -23,12 +23,12 @@ pub const ALL_REFS: [&str; 2] = ["refs/heads/*:refs/heads/*", "refs/tags/*:refs/
 
 pub struct Mirror<'a>(pub Server<'a>);
 
-/// The ways to ask for a commit, cheapest first.
+/// The ways to fetch a commit, cheapest first.
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum FetchMode {
     Incremental,
-    Afresh,
-    /// For a server that has no shallow fetches, or sends no commit by its id.
+    Fresh,
+    /// For a server that does not support shallow fetches, or fetching a commit by its id.
     WithHistory,
 }
 
@@ -37,32 +37,32 @@ impl<'a> Mirror<'a> {
         Self(Server { context, job, remote })
     }
 
-    /// When the ref still stands at `known`, this costs one list of refs and touches no file.
-    pub fn find(&self, request: &Request, known: Option<Oid>) -> Result<Found, Error> {
+    /// If the ref still points at `known`, this costs one list of refs and touches no file.
+    pub fn find(&self, request: &Request, known: Option<Oid>) -> Result<ResolvedRef, Error> {
         let key =
             Hasher::default().add("git").add(request.address.key()).add_json(&request.reference).finish();
         if (known.is_some() || self.0.context.cache.has(key))
-            && let Some(found) = self.find_at_hand(request, key, known)?
+            && let Some(found) = self.find_without_fetch(request, key, known)?
         {
             return Ok(found);
         }
-        let mut way = Way::Incremental;
+        let mut mode = FetchMode::Incremental;
         loop {
-            way = match (self.fetch(request, key, way), way) {
-                // Also when the cache was deleted under it.
-                (Err(Error::Git { .. } | Error::Cache { .. }), Way::Incremental) => Way::Afresh,
-                (Err(Error::Git { .. }), Way::Afresh) => Way::WithHistory,
+            mode = match (self.fetch(request, key, mode), mode) {
+                // This also covers a cache folder that was deleted during the fetch.
+                (Err(Error::Git { .. } | Error::Cache { .. }), FetchMode::Incremental) => FetchMode::Fresh,
+                (Err(Error::Git { .. }), FetchMode::Fresh) => FetchMode::WithHistory,
                 (outcome, _) => return outcome,
             };
         }
     }
 
-    fn find_at_hand(
+    fn find_without_fetch(
         &self,
         request: &Request,
         key: Digest,
         known: Option<Oid>,
-    ) -> Result<Option<Found>, Error> {
+    ) -> Result<Option<ResolvedRef>, Error> {
         let target = match pinned(request.reference.as_ref()) {
             Some(commit) => Target::Other(commit.to_string()),
             None => self.0.connect(None, |connection| connection.refs.select(request))?,
@@ -74,21 +74,21 @@ impl<'a> Mirror<'a> {
             }
         };
         if let Some((commit, version)) = known.and_then(|commit| Some((commit, version_at(commit)?))) {
-            return Ok(Some(Found { version, commit, repository: None }));
+            return Ok(Some(ResolvedRef { version, commit, repository: None }));
         }
-        // Another process may have fetched it, or this one and then refused its signature.
+        // The cache may have it from another process, or from an earlier fetch whose signature was rejected.
         Ok(self.0.context.cache.find(key).and_then(|folder| {
             let repository = Repository::open_bare(folder).ok()?;
             let commit = repository.refname_to_id(TIP).ok()?;
             let version = version_at(commit)?;
-            hold(&repository, commit).ok()?;
-            Some(Found { version, commit, repository: Some(repository) })
+            verify_and_open_packs(&repository, commit).ok()?;
+            Some(ResolvedRef { version, commit, repository: Some(repository) })
         }))
     }
 
-    fn fetch(&self, request: &Request, key: Digest, way: Way) -> Result<Found, Error> {
+    fn fetch(&self, request: &Request, key: Digest, mode: FetchMode) -> Result<ResolvedRef, Error> {
         let cache = &self.0.context.cache;
-        let inherited = (way == Way::Incremental).then(|| cache.draft_from(key)).flatten();
+        let inherited = (mode == FetchMode::Incremental).then(|| cache.draft_from(key)).flatten();
         let draft = match inherited.filter(|draft| count_packs(draft.path()) < MAX_PACKS) {
             Some(draft) => draft,
             None => self.empty_draft()?,
@@ -96,7 +96,7 @@ impl<'a> Mirror<'a> {
         // The ref is resolved on the connection that fetches it, so a push in between does no harm.
         let (target, repository) = self.download(&draft, |connection| {
             let target = connection.refs.select(request)?;
-            download_target(connection, request, &target, way)?;
+            download_target(connection, request, &target, mode)?;
             Ok(target)
         })?;
         let (version, commit) = match target {
@@ -107,11 +107,11 @@ impl<'a> Mirror<'a> {
                 (commit.to_string(), commit)
             }
         };
-        hold(&repository, commit)
+        verify_and_open_packs(&repository, commit)
             .and_then(|()| repository.reference(TIP, commit, true, "").map(drop))
             .map_err(|error| failure(&request.address, error))?;
         cache.publish(draft, key);
-        Ok(Found { version, commit, repository: Some(repository) })
+        Ok(ResolvedRef { version, commit, repository: Some(repository) })
     }
 
     pub fn empty_draft(&self) -> Result<TempDir, Error> {
@@ -125,12 +125,12 @@ impl<'a> Mirror<'a> {
     pub fn download<T>(
         &self,
         draft: &TempDir,
-        talk: impl FnOnce(&mut Connection) -> Result<T, Error>,
+        use_connection: impl FnOnce(&mut Connection) -> Result<T, Error>,
     ) -> Result<(T, Repository), Error> {
         let open =
             || Repository::open_bare(draft).map_err(|error| self.0.context.cache.error(&error.message()));
-        let outcome = self.0.connect(Some(&open()?), talk)?;
-        // A repository reads where its history is cut off only when it is opened.
+        let outcome = self.0.connect(Some(&open()?), use_connection)?;
+        // Reopen it, because libgit2 reads the list of shallow commits only when it opens a repository.
         Ok((outcome, open()?))
     }
 }
@@ -139,9 +139,9 @@ fn download_target(
     connection: &mut Connection,
     request: &Request,
     target: &Target,
-    way: Way,
+    mode: FetchMode,
 ) -> Result<(), Error> {
-    let depth = if way == Way::WithHistory { 0 } else { 1 };
+    let depth = if mode == FetchMode::WithHistory { 0 } else { 1 };
     match (target, pinned(request.reference.as_ref())) {
         (Target::Ref { name, .. }, _) => connection.download(&[name], depth),
         (_, Some(commit)) if depth > 0 => {
@@ -163,7 +163,7 @@ fn count_packs(mirror: &Path) -> usize {
 
 /// Checks that the commit is complete. That also opens each pack it needs, and libgit2 keeps them open,
 /// so the commit stays readable after the folder is renamed, evicted or deleted.
-fn hold(repository: &Repository, commit: Oid) -> Result<(), git2::Error> {
+fn verify_and_open_packs(repository: &Repository, commit: Oid) -> Result<(), git2::Error> {
     let objects = repository.odb()?;
     let (mut trees, mut seen) = (vec![repository.find_commit(commit)?.tree_id()], HashSet::new());
     while let Some(tree) = trees.pop() {

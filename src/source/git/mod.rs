@@ -28,7 +28,7 @@ use self::{files::CommitFiles, mirror::Mirror, submodule::Parent};
 use super::{
     Commit, Context, Error, Resolved,
     address::Address,
-    job::{CONNECT_TIMEOUT, Job, SILENCE_TIMEOUT},
+    job::{CONNECT_TIMEOUT, IDLE_TIMEOUT, Job},
     policy::Policy,
 };
 use crate::{
@@ -39,7 +39,7 @@ use crate::{
 pub struct Request {
     pub address: Address,
     pub reference: Option<Reference>,
-    /// The version that a range stays at.
+    /// The recorded version, which a range keeps while it is still offered.
     pub kept: Option<Resolved>,
     pub policy: Policy,
     pub trusted_keys: Vec<PathBuf>,
@@ -72,8 +72,8 @@ impl Checkout {
     }
 }
 
-/// What a ref led to.
-struct Found {
+/// The commit that a ref resolved to.
+struct ResolvedRef {
     version: String,
     commit: Oid,
     /// `None` if the commit is the one that the caller has.
@@ -102,7 +102,7 @@ fn check_out_at(
     request: &Request,
     previous: Option<Checkout>,
 ) -> Result<Checkout, Error> {
-    let previous = previous.filter(|previous| previous.files.is_sound());
+    let previous = previous.filter(|previous| previous.files.is_readable());
     let known = previous.as_ref().map(|previous| previous.files.commit);
     let failed = |error| failure(&request.address, error);
     let found = match &transport::rewritten(&request.address)? {
@@ -177,7 +177,7 @@ fn configure() {
         let outcomes = unsafe {
             [
                 git2::opts::set_server_connect_timeout_in_milliseconds(CONNECT_TIMEOUT.as_millis() as i32),
-                git2::opts::set_server_timeout_in_milliseconds(SILENCE_TIMEOUT.as_millis() as i32),
+                git2::opts::set_server_timeout_in_milliseconds(IDLE_TIMEOUT.as_millis() as i32),
                 git2::opts::set_mwindow_size(1 << 20),
                 git2::opts::set_mwindow_mapped_limit(8 << 20),
                 // A mounted checkout often has another owner. Nothing that a repository configures is run.

@@ -1,10 +1,10 @@
-//! From what a user wrote to a commit.
+//! Resolving a branch, tag, commit or version range to a commit.
 
 use std::{collections::BTreeMap, path::Path};
 
 use git2::{ErrorCode, Oid, Repository};
 
-use super::{Found, Request, failure};
+use super::{Request, ResolvedRef, failure};
 use crate::{
     config::{Reference, VersionRange},
     source::{Error, choose_version},
@@ -34,7 +34,7 @@ pub fn is_commit_id(text: &str) -> bool {
     (4..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// A whole SHA, which no branch of the same name may stand in for.
+/// The commit, if `reference` is a full SHA. A branch with the same name is never used instead.
 pub fn pinned(reference: Option<&Reference>) -> Option<Oid> {
     match reference {
         Some(Reference::Name(name)) if name.len() == 40 => name.parse().ok(),
@@ -128,7 +128,7 @@ fn candidates(name: &str) -> Vec<String> {
     }
 }
 
-pub fn find_local(path: &Path, request: &Request, known: Option<Oid>) -> Result<Found, Error> {
+pub fn find_local(path: &Path, request: &Request, known: Option<Oid>) -> Result<ResolvedRef, Error> {
     let failed = |error| failure(&request.address, error);
     let repository = Repository::open(path).map_err(failed)?;
     let refs = Refs::local(&repository, request.reference.as_ref()).map_err(failed)?;
@@ -142,5 +142,5 @@ pub fn find_local(path: &Path, request: &Request, known: Option<Oid>) -> Result<
             (commit.to_string(), commit)
         }
     };
-    Ok(Found { version, commit, repository: (known != Some(commit)).then_some(repository) })
+    Ok(ResolvedRef { version, commit, repository: (known != Some(commit)).then_some(repository) })
 }

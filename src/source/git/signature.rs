@@ -23,7 +23,7 @@ enum Key {
     Pgp(Box<SignedPublicKey>),
 }
 
-/// The files are read each time, so that taking a key out has effect at the next poll.
+/// The key files are read on each call, so removing a key takes effect at the next poll.
 pub fn verify(files: &CommitFiles, key_files: &[PathBuf]) -> Result<(), Error> {
     if key_files.is_empty() {
         return Ok(());
@@ -73,7 +73,7 @@ fn is_pgp_signature_by(key: &SignedPublicKey, signature: &DetachedSignature, con
                 .any(|it| signature.verify(&it.key, content).is_ok()))
 }
 
-/// Errors quote nothing, since a private key is an easy mistake here.
+/// Errors never quote the file, because someone may have given a private key by mistake.
 fn parse_keys(bytes: &[u8]) -> Result<Vec<Key>, String> {
     // A comment may be in any encoding. The keys themselves are base64, which a replaced byte makes invalid.
     let text = decode_text(bytes).unwrap_or_else(MalformedText::into_lossy);

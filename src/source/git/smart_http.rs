@@ -1,7 +1,7 @@
 //! Git's HTTP protocol over our own client.
 //!
-//! libgit2's client has one CA bundle per process, no total deadline and no say in where a redirect takes a
-//! password. It also connects anew at each poll.
+//! libgit2's client has one CA bundle per process, no total deadline, and no control over where a redirect
+//! sends a password. It also opens a new connection at each poll.
 
 use std::{
     cell::RefCell,
@@ -16,7 +16,7 @@ use http::{HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use url::Url;
 
-use super::transport::{Cause, Server};
+use super::transport::{CallbackError, Server};
 use crate::source::{
     Context, Error,
     address::Remote,
@@ -26,21 +26,21 @@ use crate::source::{
 
 pub const SCHEME: &str = "moorline";
 const REFS_LIMIT: u64 = 128 << 20;
-/// Some forges speak the smart protocol only to agents that start so.
+/// Some git servers use the smart protocol only if the user agent starts with `git/`.
 const AGENT: &str = concat!("git/2.0 (moorline/", env!("CARGO_PKG_VERSION"), ")");
 
 thread_local! {
-    /// libgit2 gives a transport's factory no argument of ours, but calls it on the connecting thread.
-    static NEXT: RefCell<Option<Arc<Session>>> = const { RefCell::new(None) };
+    /// Passes the session to `transport`. libgit2 calls that without user data, but on the connecting thread.
+    static NEXT_SESSION: RefCell<Option<Arc<Session>>> = const { RefCell::new(None) };
 }
 
 /// Returns the URL that makes this thread's next connection go to `server`.
-pub fn prepare(server: &Server, cause: &Cause) -> Result<String, Error> {
+pub fn prepare(server: &Server, cause: &CallbackError) -> Result<String, Error> {
     let (remote, credentials) = (server.remote, &server.context.credentials);
     let may_ask_helpers = remote.password.is_none() && credentials.configured(&remote.url)?.is_none();
     let remembered = credentials.last_from_helpers(&remote.url).filter(|_| may_ask_helpers);
     let login = remembered.or(credentials.embedded(remote)?).map(|login| (remote.url.clone(), login));
-    NEXT.set(Some(Arc::new(Session {
+    NEXT_SESSION.set(Some(Arc::new(Session {
         context: server.context.clone(),
         job: server.job.clone(),
         remote: remote.clone(),
@@ -51,7 +51,7 @@ pub fn prepare(server: &Server, cause: &Cause) -> Result<String, Error> {
 }
 
 pub fn transport(remote: &git2::Remote) -> Result<Transport, git2::Error> {
-    let session = NEXT.take().ok_or_else(|| git2::Error::from_str("no connection was prepared"))?;
+    let session = NEXT_SESSION.take().ok_or_else(|| git2::Error::from_str("no connection was prepared"))?;
     Transport::smart(remote, true, Subtransport(session))
 }
 
@@ -59,11 +59,11 @@ struct Session {
     context: Arc<Context>,
     job: Job,
     remote: Remote,
-    cause: Cause,
+    cause: CallbackError,
     route: Mutex<Route>,
 }
 
-/// What the request for the refs settles for those after it.
+/// The URL and login that the request for the refs ended up with. Later requests reuse them.
 struct Route {
     base: Url,
     login: Option<(Url, HeaderValue)>,
@@ -115,8 +115,8 @@ impl Session {
         Ok(response.bytes(REFS_LIMIT).await?.into())
     }
 
-    /// Passes on the answer to `body`, or without one the refs, until the reader hangs up.
-    async fn exchange(&self, body: Option<Bytes>, reader: &mut mpsc::Sender<Piece>) -> Result<(), Error> {
+    /// Sends the response to `body`, or the refs if there is no body, to `reader` until that is closed.
+    async fn exchange(&self, body: Option<Bytes>, reader: &mut mpsc::Sender<Chunk>) -> Result<(), Error> {
         if body.is_none() {
             let _ = reader.send(Ok(self.refs().await?)).await;
             return Ok(());
@@ -135,10 +135,10 @@ impl Session {
         Ok(())
     }
 
-    fn start(self: Arc<Self>, body: Option<Bytes>) -> mpsc::Receiver<Piece> {
+    fn start(self: Arc<Self>, body: Option<Bytes>) -> mpsc::Receiver<Chunk> {
         let (mut sender, receiver) = mpsc::channel(4);
         self.job.runtime.clone().spawn(async move {
-            let exchange = self.job.abandoned.run_until_cancelled(self.exchange(body, &mut sender));
+            let exchange = self.job.cancelled.run_until_cancelled(self.exchange(body, &mut sender));
             if let Some(Err(error)) = exchange.await {
                 let _ = sender.send(Err(error)).await;
             }
@@ -147,7 +147,7 @@ impl Session {
     }
 }
 
-type Piece = Result<Bytes, Error>;
+type Chunk = Result<Bytes, Error>;
 
 struct Subtransport(Arc<Session>);
 
@@ -166,7 +166,7 @@ impl SmartSubtransport for Subtransport {
 struct Stream {
     session: Arc<Session>,
     body: Option<Vec<u8>>,
-    answer: Option<mpsc::Receiver<Piece>>,
+    answer: Option<mpsc::Receiver<Chunk>>,
     unread: Bytes,
 }
 
@@ -186,14 +186,14 @@ impl Read for Stream {
             self.answer.get_or_insert_with(|| self.session.clone().start(self.body.take().map(Bytes::from)));
         while self.unread.is_empty() {
             match block_on(answer.next()) {
-                Some(piece) => {
-                    self.unread = piece.map_err(|it| io::Error::other(self.session.cause.set(it)))?
+                Some(chunk) => {
+                    self.unread = chunk.map_err(|it| io::Error::other(self.session.cause.set(it)))?
                 }
                 None => return Ok(0),
             }
         }
-        let piece = self.unread.split_to(buffer.len().min(self.unread.len()));
-        buffer[..piece.len()].copy_from_slice(&piece);
-        Ok(piece.len())
+        let chunk = self.unread.split_to(buffer.len().min(self.unread.len()));
+        buffer[..chunk.len()].copy_from_slice(&chunk);
+        Ok(chunk.len())
     }
 }

@@ -4,7 +4,7 @@ use std::{env, fs, os::unix::net::UnixStream};
 
 use git2::{CertificateCheckStatus, Cred, CredentialType, RemoteCallbacks};
 
-use super::{known_hosts, transport::Cause};
+use super::{known_hosts, transport::CallbackError};
 use crate::source::{Error, address::Remote, credentials::Credentials};
 
 enum Key {
@@ -15,7 +15,7 @@ enum Key {
 pub fn callbacks<'a>(
     credentials: &'a Credentials,
     remote: &'a Remote,
-    cause: &'a Cause,
+    cause: &'a CallbackError,
 ) -> RemoteCallbacks<'a> {
     let mut callbacks = RemoteCallbacks::new();
     callbacks.certificate_check(|certificate, host| {
@@ -56,7 +56,7 @@ fn keys(credentials: &Credentials, remote: &Remote) -> Result<Vec<Key>, Error> {
         credentials.find(&remote.url, |entry| Some((entry.ssh_key.clone()?, entry.password.clone())))
     {
         let key = key.read()?.replace("\r\n", "\n") + "\n";
-        // Given none, OpenSSL would ask on the terminal.
+        // Without a passphrase, even an empty one, OpenSSL would prompt on the terminal.
         let passphrase = passphrase.map(|passphrase| passphrase.read()).transpose()?.or(Some(String::new()));
         return Ok(vec![Key::Text { key, passphrase }]);
     }

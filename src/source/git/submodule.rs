@@ -46,7 +46,7 @@ impl Submodules {
 
     pub fn get(&self, job: Option<&Job>, path: &RepoPath, commit: Oid) -> Result<Arc<CommitFiles>, Error> {
         let mut fetched = self.fetched.lock();
-        if let Some(files) = fetched.get(path).filter(|files| files.is_sound()) {
+        if let Some(files) = fetched.get(path).filter(|files| files.is_readable()) {
             return Ok(files.clone());
         }
         let job = job.cloned().unwrap_or_else(|| Job::new(self.parent.runtime.clone()));
@@ -80,7 +80,7 @@ impl Submodules {
             }
             Some(url) => Address::parse(url),
         }?;
-        read(policy.admit(address)?)
+        read(policy.check(address)?)
     }
 }
 

@@ -16,9 +16,9 @@ const DOWNLOAD_LIMIT: u64 = 1 << 30;
 
 /// Where a callback leaves its error, since libgit2 would replace it with one of its own.
 #[derive(Clone, Default)]
-pub struct Cause(Arc<Mutex<Option<Error>>>);
+pub struct CallbackError(Arc<Mutex<Option<Error>>>);
 
-impl Cause {
+impl CallbackError {
     pub fn set(&self, error: Error) -> git2::Error {
         self.0.lock().get_or_insert(error);
         git2::Error::from_str("stopped by a callback")
@@ -60,20 +60,20 @@ pub struct Connection<'a, 'repo> {
     pub refs: Refs,
     git: &'a mut git2::Remote<'repo>,
     server: &'a Server<'a>,
-    cause: &'a Cause,
+    cause: &'a CallbackError,
 }
 
 impl Server<'_> {
-    /// Without a `repository` only the refs can be had.
+    /// Without a `repository`, the connection can only list refs.
     pub fn connect<T>(
         &self,
         repository: Option<&Repository>,
-        talk: impl FnOnce(&mut Connection) -> Result<T, Error>,
+        use_connection: impl FnOnce(&mut Connection) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let cause = Cause::default();
+        let cause = CallbackError::default();
         let failed = |error| self.explain(&cause, error);
         let url = match self.remote.url.scheme() {
-            _ if self.job.is_over() => return Err(Error::TimedOut(self.remote.to_string())),
+            _ if self.job.should_stop() => return Err(Error::TimedOut(self.remote.to_string())),
             "http" | "https" => smart_http::prepare(self, &cause)?,
             "ssh" | "git" => self.remote.git_url(),
             _ => {
@@ -89,14 +89,14 @@ impl Server<'_> {
         let callbacks = ssh::callbacks(&self.context.credentials, self.remote, &cause);
         let mut open = git.connect_auth(Direction::Fetch, Some(callbacks), None).map_err(failed)?;
         let refs = Refs::advertised(open.remote()).map_err(failed)?;
-        talk(&mut Connection { refs, git: open.remote(), server: self, cause: &cause })
+        use_connection(&mut Connection { refs, git: open.remote(), server: self, cause: &cause })
     }
 
-    fn explain(&self, cause: &Cause, error: git2::Error) -> Error {
+    fn explain(&self, cause: &CallbackError, error: git2::Error) -> Error {
         let (url, message) = (self.remote.to_string(), error.message().to_lowercase());
         match cause.0.lock().take() {
             Some(cause) => cause,
-            None if self.job.is_over() || error.code() == ErrorCode::Timeout => Error::TimedOut(url),
+            None if self.job.should_stop() || error.code() == ErrorCode::Timeout => Error::TimedOut(url),
             None if message.contains("timed out") => Error::TimedOut(url),
             None if message.contains("failed to authenticate") => Error::KeyRefused(url),
             None if error.class() == ErrorClass::Ssh
@@ -115,12 +115,12 @@ impl Connection<'_, '_> {
     pub fn download(&mut self, refspecs: &[&str], depth: i32) -> Result<(), Error> {
         let (Server { job, remote, .. }, cause) = (self.server, self.cause);
         let mut callbacks = RemoteCallbacks::new();
-        callbacks.sideband_progress(|_| !job.is_over()).transfer_progress(|progress| {
+        callbacks.sideband_progress(|_| !job.should_stop()).transfer_progress(|progress| {
             let is_too_large = progress.received_bytes() as u64 > DOWNLOAD_LIMIT;
             if is_too_large {
                 cause.set(Error::TooLarge { url: remote.to_string(), limit: DOWNLOAD_LIMIT });
             }
-            !is_too_large && !job.is_over()
+            !is_too_large && !job.should_stop()
         });
         let mut options = FetchOptions::new();
         options.remote_callbacks(callbacks).download_tags(AutotagOption::None).depth(depth);

@@ -1,4 +1,4 @@
-//! What a Lease tells someone who does not want it: who holds it, and when a daemon last did.
+//! A read-only view of a Lease: who holds it, and when a daemon last did.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::{
     state::Error,
 };
 
-/// Beyond the Lease's duration, for clocks that differ and for a replica to take over.
+/// Added to the Lease's duration, to allow for clock skew and for a replica to take over.
 const MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]

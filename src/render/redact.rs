@@ -1,13 +1,13 @@
-//! What may be shown of the error of a program that had secret values.
+//! Redacting the error message of a program that was given secret values.
 //!
 //! Programs quote their input escaped, cut, encoded and as lists of bytes, so searching for the values would
-//! miss some. Instead only the parts that are known to be the program's own words are kept.
+//! miss some. Instead only the parts that are known to be the program's own text are kept.
 
 use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::program::tidy;
+use super::program::printable_message;
 
 /// What Go's YAML and JSON readers say, without the values that they quote.
 const PARSER_PHRASES: &[&str] = &[
@@ -21,10 +21,24 @@ const PARSER_PHRASES: &[&str] = &[
     r"illegal base64 data",
 ];
 
-/// Patterns for the parts of a message that hold no value.
-pub struct Phrases(Option<Regex>);
+/// Whether a program's error message must be redacted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Redaction {
+    /// The program was given secret values that its staged files do not show.
+    Required,
+    IfFilesMentionASecret,
+}
 
-impl Phrases {
+impl Redaction {
+    pub fn required_if(has_secrets: bool) -> Self {
+        if has_secrets { Self::Required } else { Self::IfFilesMentionASecret }
+    }
+}
+
+/// Patterns for the parts of a message that hold no value.
+pub struct SafePhrases(Option<Regex>);
+
+impl SafePhrases {
     pub fn new(own: &[&str]) -> Self {
         Self(Regex::new(&[own, PARSER_PHRASES].concat().join("|")).ok())
     }
@@ -43,12 +57,12 @@ pub fn mentions_a_secret(text: &str) -> bool {
 }
 
 /// The `kept` parts of a message, with `...` for each other part, and then `advice` on how to see it all.
-pub fn excerpt(message: &str, mut kept: Vec<Range<usize>>, advice: &str) -> String {
+pub fn redact(message: &str, mut kept: Vec<Range<usize>>, advice: &str) -> String {
     kept.sort_by_key(|part| part.start);
     let (mut shown, mut end, mut is_whole) = (String::new(), 0, true);
     for part in kept.into_iter().chain(std::iter::once(message.len()..message.len())) {
         let gap = &message[end..part.start.max(end)];
-        // A few of these only separate the program's phrases.
+        // A short run of punctuation only separates the program's phrases, and is safe to show.
         if gap.trim().len() <= 3 && gap.chars().all(|c| c.is_whitespace() || ":;,.-()[]'\"".contains(c)) {
             shown += gap;
         } else {
@@ -58,7 +72,7 @@ pub fn excerpt(message: &str, mut kept: Vec<Range<usize>>, advice: &str) -> Stri
         shown += &message[part.start.max(end)..part.end.max(end)];
         end = end.max(part.end);
     }
-    let shown = tidy(&shown.split_whitespace().collect::<Vec<_>>().join(" "));
+    let shown = printable_message(&shown.split_whitespace().collect::<Vec<_>>().join(" "));
     if is_whole {
         shown
     } else {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{ENCRYPTED_VALUE, documents};
 use crate::manifest::yaml;
 
-const KEPT: [&str; 13] = [
+const ALLOWED_KEYS: [&str; 13] = [
     "age",
     "key_groups",
     "shamir_threshold",
@@ -24,7 +24,7 @@ const KEPT: [&str; 13] = [
     "unencrypted_comment_regex",
 ];
 const NO_AGE_KEY: &str = "it is not encrypted for an age key, the only kind that moorline uses";
-const REWRITTEN: &str = "its `sops` metadata is not as sops writes it; encrypt the file again";
+const MALFORMED_METADATA: &str = "its `sops` metadata is not as sops writes it; encrypt the file again";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -80,18 +80,18 @@ impl Format {
     pub fn keep_only_age(self, text: &str) -> Result<String, &'static str> {
         // Parsers disagree on whether these end a line, so they could hide metadata.
         if text.replace("\r\n", "\n").contains(['\r', '\u{85}', '\u{2028}', '\u{2029}']) {
-            return Err(REWRITTEN);
+            return Err(MALFORMED_METADATA);
         }
         match self {
-            Self::Yaml => confine_yaml(text),
-            Self::Json | Self::Binary => confine_json(text),
+            Self::Yaml => age_only_yaml(text),
+            Self::Json | Self::Binary => age_only_json(text),
             Self::Dotenv | Self::Ini => {
                 let lines: Vec<_> =
                     self.flat_lines(text).filter(|(_, key)| key.is_none_or(is_kept)).collect();
                 let is_header =
                     |line: &str| line.trim_start().starts_with('[') && line.to_lowercase().contains("sops");
                 if lines.iter().any(|(line, key)| key.is_none() && is_header(line) && *line != "[sops]") {
-                    return Err(REWRITTEN);
+                    return Err(MALFORMED_METADATA);
                 } else if !lines.iter().any(|(_, key)| key.is_some_and(|key| key.contains("age__"))) {
                     return Err(NO_AGE_KEY);
                 }
@@ -128,45 +128,46 @@ impl Format {
 fn is_kept(flat_key: &str) -> bool {
     let in_group = flat_key.strip_prefix("key_groups__list_").and_then(|rest| rest.split_once("__map_"));
     let key = in_group.map_or(flat_key, |(_, key)| key);
-    key.starts_with("age__") || KEPT.contains(&key)
+    key.starts_with("age__") || ALLOWED_KEYS.contains(&key)
 }
 
-fn confine(metadata: &Value) -> Result<Value, &'static str> {
-    let mut kept = metadata.as_object().ok_or(REWRITTEN)?.clone();
-    kept.retain(|key, _| KEPT.contains(&key.as_str()));
+fn age_only_metadata(metadata: &Value) -> Result<Value, &'static str> {
+    let mut kept = metadata.as_object().ok_or(MALFORMED_METADATA)?.clone();
+    kept.retain(|key, _| ALLOWED_KEYS.contains(&key.as_str()));
     let has_age = |holder: &Value| holder["age"].as_array().is_some_and(|keys| !keys.is_empty());
     let mut usable = has_age(metadata);
     for group in kept.get_mut("key_groups").and_then(Value::as_array_mut).into_iter().flatten() {
         usable |= has_age(group);
-        group.as_object_mut().ok_or(REWRITTEN)?.retain(|key, _| key == "age");
+        group.as_object_mut().ok_or(MALFORMED_METADATA)?.retain(|key, _| key == "age");
     }
     if usable { Ok(kept.into()) } else { Err(NO_AGE_KEY) }
 }
 
-fn confine_yaml(text: &str) -> Result<String, &'static str> {
-    let metadata = confine(&documents(text).next().ok_or(REWRITTEN)?["sops"])?;
-    let (mut confined, mut in_metadata) = (String::new(), false);
+fn age_only_yaml(text: &str) -> Result<String, &'static str> {
+    let metadata = age_only_metadata(&documents(text).next().ok_or(MALFORMED_METADATA)?["sops"])?;
+    let (mut filtered, mut in_metadata) = (String::new(), false);
     for line in text.lines() {
         in_metadata &= line.is_empty() || line.starts_with([' ', '#']);
         if line.trim_end() == "sops:" {
             in_metadata = true;
-            confined += &format!("sops: {metadata}\n");
+            filtered += &format!("sops: {metadata}\n");
         } else if !in_metadata {
-            confined.extend([line, "\n"]);
+            filtered.extend([line, "\n"]);
         }
     }
-    let is_confined =
+    let is_filtered =
         |document: yaml::Document| document.duplicates.is_empty() && document.value["sops"] == metadata;
-    let sound = yaml::Reader::new(&confined).all(|document| document.is_ok_and(is_confined));
-    if sound { Ok(confined) } else { Err(REWRITTEN) }
+    let is_valid = yaml::Reader::new(&filtered).all(|document| document.is_ok_and(is_filtered));
+    if is_valid { Ok(filtered) } else { Err(MALFORMED_METADATA) }
 }
 
-fn confine_json(text: &str) -> Result<String, &'static str> {
+fn age_only_json(text: &str) -> Result<String, &'static str> {
     // serde_yaml's mapping keeps the order of keys.
-    let mut fields: serde_yaml::Mapping = serde_json::from_str(text).map_err(|_| REWRITTEN)?;
-    let metadata = confine(&serde_json::to_value(fields.get("sops")).map_err(|_| REWRITTEN)?)?;
+    let mut fields: serde_yaml::Mapping = serde_json::from_str(text).map_err(|_| MALFORMED_METADATA)?;
+    let metadata =
+        age_only_metadata(&serde_json::to_value(fields.get("sops")).map_err(|_| MALFORMED_METADATA)?)?;
     // Go matches JSON keys in any case.
     fields.retain(|key, _| key.as_str().is_some_and(|key| key.to_uppercase() != "SOPS"));
-    fields.insert("sops".into(), serde_yaml::to_value(metadata).map_err(|_| REWRITTEN)?);
-    serde_json::to_string(&fields).map_err(|_| REWRITTEN)
+    fields.insert("sops".into(), serde_yaml::to_value(metadata).map_err(|_| MALFORMED_METADATA)?);
+    serde_json::to_string(&fields).map_err(|_| MALFORMED_METADATA)
 }

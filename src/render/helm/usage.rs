@@ -1,11 +1,11 @@
-//! What a chart's text can react to, judged by the words in it.
+//! Which features and APIs a chart may use, found by searching its text.
 
 use std::collections::BTreeSet;
 
 use crate::render::{input::Input, objects::Batch};
 
 #[derive(Clone, Default)]
-pub struct Mentions {
+pub struct Usage {
     pub kube_version: bool,
     api_versions: bool,
     pub lookup: bool,
@@ -17,7 +17,7 @@ pub struct Mentions {
     pub defined_apis: BTreeSet<String>,
 }
 
-impl Mentions {
+impl Usage {
     pub fn of(text: &str) -> Self {
         let is_call = |(at, name): (usize, &str)| {
             let rest = &text[at + name.len()..];
@@ -32,7 +32,7 @@ impl Mentions {
                 && word.contains(['.', '/']);
             is_group.then(|| group.into())
         });
-        // A chart that prints all its capabilities reacts to both.
+        // A chart that uses `.Capabilities` as a whole depends on both the version and the APIs.
         let whole =
             text.match_indices("Capabilities").any(|(at, word)| !text[at + word.len()..].starts_with('.'))
                 && text.contains(".Capabilities");
@@ -47,7 +47,7 @@ impl Mentions {
     }
 
     pub fn of_crds(name: &str, text: &str, batch: &mut Batch) -> Self {
-        let mut mentions = Self::default();
+        let mut usage = Self::default();
         batch.each_document(name, text, |_, document| {
             let spec = &document.value["spec"];
             let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
@@ -56,16 +56,16 @@ impl Mentions {
             let served =
                 spec["versions"].as_array().into_iter().flatten().filter(|own| own["served"] == true);
             for version in served.filter_map(|version| version["name"].as_str()) {
-                mentions
+                usage
                     .defined_apis
                     .extend([format!("{group}/{version}"), format!("{group}/{version}/{kind}")]);
             }
         });
-        mentions
+        usage
     }
 
     pub fn include(&mut self, file: &Input) {
-        file.scan.mentions.iter().for_each(|mentions| self.extend(mentions));
+        file.scan.usage.iter().for_each(|usage| self.extend(usage));
     }
 
     pub fn extend(&mut self, other: &Self) {
@@ -77,10 +77,10 @@ impl Mentions {
         self.defined_apis.extend(other.defined_apis.iter().cloned());
     }
 
-    /// The APIs that the chart could ask about, of those served and those that its own CRDs will serve.
-    pub fn noticed<'a>(&'a self, served: &'a [String]) -> BTreeSet<&'a String> {
-        let is_noticed =
+    /// The APIs that the chart may check for, among those served and those that its own CRDs will serve.
+    pub fn relevant_apis<'a>(&'a self, served: &'a [String]) -> BTreeSet<&'a String> {
+        let is_relevant =
             |api: &&String| api.split('/').next().is_some_and(|group| self.groups.contains(group));
-        served.iter().chain(&self.defined_apis).filter(|_| self.api_versions).filter(is_noticed).collect()
+        served.iter().chain(&self.defined_apis).filter(|_| self.api_versions).filter(is_relevant).collect()
     }
 }

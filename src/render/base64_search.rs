@@ -1,13 +1,13 @@
-//! Finds a text that a template or an author may have put in base64.
+//! Searching for a text that may have been base64-encoded.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 /// A text, and its base64 at each of the three offsets that it can have in a longer text.
-pub struct Needle(Vec<String>);
+pub struct Base64Search(Vec<String>);
 
-impl Needle {
+impl Base64Search {
     pub fn new(text: &str) -> Self {
-        // Only whole groups of three bytes encode the same whatever stands around them.
+        // Only whole groups of three bytes have the same encoding regardless of what surrounds them.
         let encoded = (0..3).filter_map(|skipped| text.as_bytes().get(skipped..));
         let encoded = encoded.map(|rest| BASE64_STANDARD.encode(&rest[..rest.len() / 3 * 3]));
         Self(encoded.chain([text.to_owned()]).filter(|form| !form.is_empty()).collect())

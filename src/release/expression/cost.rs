@@ -1,7 +1,7 @@
 //! A cost limit for CEL.
 //!
 //! The tree is rewritten so that each value passes through a function that charges its size to a budget.
-//! An operation takes time and memory in proportion to its operands, which have been paid for by then.
+//! An operation takes time and memory in proportion to its operands, which were already charged.
 //! `matches` and `join` do not, so they are implemented here and charge beforehand.
 
 use std::{
@@ -27,10 +27,10 @@ use super::{InvalidExpression, MAX_NESTING};
 pub const BUDGET: usize = 1_000_000;
 const BYTES_PER_STEP: usize = 16;
 const MAX_PATTERN_BYTES: usize = 256;
-/// How long a pattern takes to compile cannot be told from its size, so that alone is also timed.
+/// A pattern's size does not predict its compile time, so the total compile time has a limit too.
 const PATTERN_TIME: Duration = Duration::from_secs(2);
 
-// No expression can spell a name with an @.
+// Users cannot call these, because a CEL identifier cannot contain `@`.
 const CHARGE: &str = "@charge";
 const SORTED: &str = "@sorted";
 const MATCHES: &str = "@matches";
@@ -54,7 +54,7 @@ const BUILT_IN_NAMES: [&str; 13] = [
 ];
 
 thread_local! {
-    /// `None` once overdrawn. The interpreter takes plain function pointers, so this cannot be handed to them.
+    /// `None` once the budget is exceeded. Thread-local, because the interpreter takes plain function pointers.
     static REMAINING: Cell<Option<usize>> = const { Cell::new(None) };
     static COMPILING: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -69,7 +69,7 @@ static ENVIRONMENT: LazyLock<Result<Arc<Env>, DeclarationError>> = LazyLock::new
     Ok(Arc::new(env))
 });
 
-/// Evaluates an instrumented tree. `None` if it overdrew the budget, even where `||` swallowed that error.
+/// Evaluates an instrumented tree. `None` if it exceeded the budget, even where `||` swallowed that error.
 pub fn run(tree: &IdedExpr, object: cel::Value) -> Option<ResolveResult> {
     let mut context = match &*ENVIRONMENT {
         Ok(env) => Context::with_env(env.clone()),
@@ -115,7 +115,7 @@ impl Rewriter {
                 chargeable = false
             }
             Expr::Ident(name) => return Err(InvalidExpression::UnknownVariable(name.clone())),
-            // The way to a field of the object copies nothing, so only the field is paid for.
+            // Selecting a nested field copies nothing, so only the last field is charged.
             Expr::Select(select) if self.is_plain_path(&select.operand) => {
                 self.descend(&mut select.operand)?;
             }
@@ -153,7 +153,8 @@ impl Rewriter {
             call.func_name = MATCHES.into();
             call.args.splice(..0, call.target.take().map(|target| *target));
         }
-        // The interpreter knows a loop's step by its shape, and would otherwise copy the result so far each time.
+        // The interpreter recognises an accumulating step by its shape. If wrapped, it would copy the
+        // result each time.
         let is_step =
             call.args.iter().any(|arg| matches!(&arg.expr, Expr::Ident(name) if name == ACCUMULATOR));
         let appends = is_step && call.func_name == operators::ADD;
@@ -210,7 +211,7 @@ fn charged<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     Ok(value)
 }
 
-/// A map's keys come in a random order, which would make a message differ from one look to the next.
+/// A map's keys come in a random order, which would make a message differ between evaluations.
 fn sorted<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let range = args.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
     let Some(map) = range.downcast_ref::<CelMap>() else { return Ok(range) };

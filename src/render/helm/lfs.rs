@@ -2,7 +2,7 @@
 
 use crate::{
     manifest::{RepoPath, TreeError},
-    render::{Error, error::Problems, input::Role, needle::Needle, stage::Stage},
+    render::{Error, base64_search::Base64Search, error::Problems, input::Role, stage::Stage},
 };
 
 const PARSERS: [&str; 3] = ["fromYaml", "fromJson", "fromToml"];
@@ -26,7 +26,7 @@ pub fn check(stage: &Stage, output: &str) -> Result<(), Error> {
     let mut problems = Problems::default();
     for (path, file, id) in pointers {
         let is_parsed = parsed.iter().any(|name| path.as_str().ends_with(&format!("/{name}")));
-        if is_parsed || Needle::new(id).is_in(output) {
+        if is_parsed || Base64Search::new(id).is_in(output) {
             problems.add(TreeError::LfsPointer(RepoPath::default().child(&file.name)));
         }
     }

@@ -4,14 +4,14 @@ use std::{collections::HashSet, ops::Range, sync::LazyLock};
 
 use crate::render::{
     Error,
-    excerpt::{Phrases, excerpt, mentions_a_secret},
     input::Role,
-    program::tidy,
+    program::printable_message,
+    redact::{Redaction, SafePhrases, mentions_a_secret, redact},
     stage::{Stage, Workspace},
 };
 
-static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
-    Phrases::new(&[
+static SAFE_PHRASES: LazyLock<SafePhrases> = LazyLock::new(|| {
+    SafePhrases::new(&[
         r"[\w./-]+/templates/[\w./-]+(?::\d+)*",
         r"template:|(?:execution|parse) error at|YAML parse error on|error converting YAML to JSON: yaml",
         // The expression that failed, unless it has a literal in it.
@@ -33,33 +33,31 @@ static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
     ])
 });
 
-/// Never standard output, which holds rendered Secrets, nor Helm's warnings, which quote values.
-///
-/// `has_secrets` says that Helm had some which the chart's own text does not show. Blocks.
-pub fn complaint(
+/// Helm's error, safe to show. It leaves out Helm's warnings, which quote values. Blocks.
+pub fn error_message(
     stderr: &str,
     stage: &Stage,
     workspace: &Workspace,
-    has_secrets: bool,
+    redaction: Redaction,
 ) -> Result<String, Error> {
     let text = stderr.split_once("Error: ").map_or(stderr, |(_, rest)| rest);
     let text = text.split("Use --debug flag").next().unwrap_or_default();
     let text = text.replace(&format!("{}/", workspace.path().display()), "");
     let templates = stage.text(|file| file.role == Role::Template)?;
     // Any value of a chart that makes a Secret may be meant for it.
-    if !has_secrets
+    if redaction != Redaction::Required
         && !mentions_a_secret(&templates)
         && !mentions_a_secret(&stage.text(|file| file.role == Role::Values)?)
     {
-        return Ok(tidy(&text));
+        return Ok(printable_message(&text));
     }
-    let mut kept = PHRASES.find(&text);
-    kept.extend(authors_words(&text, &templates));
-    Ok(excerpt(&text, kept, "`helm template` shows it all"))
+    let mut kept = SAFE_PHRASES.find(&text);
+    kept.extend(template_phrases(&text, &templates));
+    Ok(redact(&text, kept, "`helm template` shows it all"))
 }
 
-/// What `required` and `fail` say, as far as two words in a row stand so in a template.
-fn authors_words(message: &str, templates: &str) -> Vec<Range<usize>> {
+/// The parts of a `required` or `fail` message that are safe to show: pairs of words that a template contains.
+fn template_phrases(message: &str, templates: &str) -> Vec<Range<usize>> {
     let Some(start) = message.find("execution error at") else { return Vec::new() };
     let templates = templates.replace("\\n", " ");
     let written: HashSet<_> = pairs(&templates).map(|(pair, _)| pair).collect();
@@ -67,11 +65,15 @@ fn authors_words(message: &str, templates: &str) -> Vec<Range<usize>> {
     kept.map(|(_, place)| place).collect()
 }
 
-/// Each two words in a row, and where they stand.
+/// Each pair of adjacent words, and its byte range.
 fn pairs(text: &str) -> impl Iterator<Item = ([&str; 2], Range<usize>)> {
     let pieces = text.split(|c: char| c.is_ascii_whitespace() || matches!(c, '"' | '`' | '\\'));
     // Each separator is one byte long.
-    let placed = pieces.scan(0, |next, word| Some((std::mem::replace(next, *next + word.len() + 1), word)));
+    let placed = pieces.scan(0, |next, word| {
+        let start = *next;
+        *next += word.len() + 1;
+        Some((start, word))
+    });
     let words = placed.filter(|(_, word)| !word.is_empty());
     words
         .clone()

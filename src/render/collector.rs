@@ -1,4 +1,4 @@
-//! The state of one walk over a release's inputs. All of it blocks.
+//! Collects a release's input files in one walk over its tree. Every call here blocks.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,7 +9,7 @@ use super::{
     Job, LeftOut,
     error::Problems,
     helm::Chart,
-    input::{Content, Input, Place, Role, Scan},
+    input::{Content, Input, LabelledTree, Role, Scan},
     kustomize::Kustomization,
     objects::Batch,
 };
@@ -21,29 +21,29 @@ use crate::{
 /// The digest of a file's content and what it holds, by the file's name, role and id.
 pub type Scans = HashMap<Digest, (Digest, Arc<Scan>)>;
 
-/// A piece of a release that takes a program.
+/// A part of a release that needs sops, kustomize or helm to render.
 pub enum Part {
     Encrypted(Input),
     Kustomization(Kustomization),
     Chart(Chart),
 }
 
-pub struct Gather {
+pub struct Collector {
     pub release: Release,
-    /// Where the release is declared.
-    pub home: Place,
-    start: (Place, RepoPath),
-    known: Arc<Scans>,
+    /// The tree that declares the release.
+    pub declaring_tree: LabelledTree,
+    start: (LabelledTree, RepoPath),
+    cached: Arc<Scans>,
     fetched: HashMap<Digest, Tree>,
     entries: usize,
     input_bytes: usize,
 
     pub scans: Scans,
     /// Sources that are not fetched yet, each with the place that refers to it.
-    pub lacking: BTreeMap<Digest, (Source, String)>,
+    pub unfetched: BTreeMap<Digest, (Source, String)>,
     pub followed_symlink: bool,
     pub problems: Problems,
-    /// One of the problems is a failure to read, which may pass.
+    /// Whether one of the problems is a read error, which may be transient.
     pub unreadable: bool,
     pub warnings: Vec<String>,
     pub left_out: LeftOut,
@@ -55,19 +55,19 @@ pub struct Gather {
     pub patches: Option<Kustomization>,
 }
 
-impl Gather {
-    pub fn new(job: Job, known: Arc<Scans>, fetched: HashMap<Digest, Tree>) -> Self {
+impl Collector {
+    pub fn new(job: Job, cached: Arc<Scans>, fetched: HashMap<Digest, Tree>) -> Self {
         let (tree, folder) = job.start();
         Self {
             release: job.release.clone(),
-            home: Place { tree: job.tree.clone(), label: "".into() },
-            start: (Place { tree: tree.clone(), label: "".into() }, folder),
-            known,
+            declaring_tree: LabelledTree { tree: job.tree.clone(), label: "".into() },
+            start: (LabelledTree { tree: tree.clone(), label: "".into() }, folder),
+            cached,
             fetched,
             entries: 0,
             input_bytes: 0,
             scans: Scans::new(),
-            lacking: BTreeMap::new(),
+            unfetched: BTreeMap::new(),
             followed_symlink: false,
             problems: Problems::default(),
             unreadable: false,
@@ -96,17 +96,17 @@ impl Gather {
     }
 
     fn find_values_files(&mut self) {
-        let (home, folder, at) =
-            (self.home.clone(), self.release.folder.clone(), self.field("helm.valuesFiles"));
+        let (declaring_tree, folder, at) =
+            (self.declaring_tree.clone(), self.release.folder.clone(), self.field("helm.valuesFiles"));
         for path in self.release.spec.helm.as_ref().map(|helm| helm.values_files.clone()).unwrap_or_default()
         {
-            let file = self.resolve(&home, &folder, &path, &at);
-            let input = file.and_then(|file| self.input(&home, &file, Role::Values));
+            let file = self.resolve(&declaring_tree, &folder, &path, &at);
+            let input = file.and_then(|file| self.input(&declaring_tree, &file, Role::Values));
             self.values_files.extend(input);
         }
     }
 
-    /// How a message points at a field of the Release.
+    /// The location of a field of the Release, for messages.
     pub fn field(&self, name: &str) -> String {
         self.release
             .origin
@@ -114,13 +114,13 @@ impl Gather {
             .map_or_else(|| format!("--{name}"), |origin| format!("{origin}: spec.{name}"))
     }
 
-    /// Notes a failure as a problem of the place `at`.
+    /// Records an error as a problem at the location `at`.
     pub fn check<T>(&mut self, at: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
         result.map_err(|error| self.problems.add(format!("{at}: {error}"))).ok()
     }
 
-    /// For errors that name their own path.
-    pub fn check_in<T>(&mut self, place: &Place, result: Result<T, TreeError>) -> Option<T> {
+    /// As `check`, for errors that already name their path.
+    pub fn check_in<T>(&mut self, place: &LabelledTree, result: Result<T, TreeError>) -> Option<T> {
         self.unreadable |= matches!(result, Err(TreeError::Unreadable(..)));
         match &*place.label {
             "" => result.map_err(|error| self.problems.add(error)).ok(),
@@ -128,14 +128,20 @@ impl Gather {
         }
     }
 
-    pub fn resolve(&mut self, place: &Place, folder: &RepoPath, relative: &str, at: &str) -> Option<Node> {
+    pub fn resolve(
+        &mut self,
+        place: &LabelledTree,
+        folder: &RepoPath,
+        relative: &str,
+        at: &str,
+    ) -> Option<Node> {
         let result = place.tree.resolve(folder, relative);
         self.unreadable |= matches!(result, Err(TreeError::Unreadable(..)));
         self.check(at, result)
     }
 
     /// Counts one file or folder, and says whether the walk may go on.
-    pub fn visit(&mut self) -> bool {
+    pub fn count_entry(&mut self) -> bool {
         self.entries += 1;
         if self.entries == limits::ENTRIES + 1 {
             self.problems.add(format!("the release has more than the limit of {} files", limits::ENTRIES));
@@ -143,8 +149,8 @@ impl Gather {
         self.entries <= limits::ENTRIES && self.input_bytes <= limits::INPUT.bytes() && !self.plain.is_full()
     }
 
-    /// Counts bytes that are kept for a program, and says whether they fit.
-    pub fn keep(&mut self, bytes: usize) -> bool {
+    /// Counts bytes that will be given to a program, and says whether they are within the limit.
+    pub fn count_bytes(&mut self, bytes: usize) -> bool {
         self.input_bytes += bytes;
         if self.input_bytes > limits::INPUT.bytes() {
             self.problems.add(format!("the release's files are larger than the limit of {}", limits::INPUT));
@@ -152,8 +158,8 @@ impl Gather {
         self.input_bytes <= limits::INPUT.bytes()
     }
 
-    /// Reads a file, unless it is known by its id, and notes its problems.
-    pub fn input(&mut self, place: &Place, file: &Node, role: Role) -> Option<Input> {
+    /// Reads a file, unless its scan is cached under its id, and records its problems.
+    pub fn input(&mut self, place: &LabelledTree, file: &Node, role: Role) -> Option<Input> {
         let input = self.input_or_pointer(place, file, role)?;
         if input.scan.lfs_object_id.is_some() {
             return self.check_in(place, Err(TreeError::LfsPointer(file.path.clone())));
@@ -161,19 +167,19 @@ impl Gather {
         Some(input)
     }
 
-    /// As `input`, for a file that the render may never use, and that may so be a Git LFS pointer.
-    pub fn input_or_pointer(&mut self, place: &Place, file: &Node, role: Role) -> Option<Input> {
+    /// As `input`, but allows a Git LFS pointer. For a file that the render may never read.
+    pub fn input_or_pointer(&mut self, place: &LabelledTree, file: &Node, role: Role) -> Option<Input> {
         let name: Arc<str> = place.name(&file.path).into();
         let key = |id| Hasher::default().add(&*name).add([role as u8]).add(id).finish();
-        let known = file.id.and_then(|id| Some((key(id), self.known.get(&key(id))?.clone())));
-        let (key, (digest, scan), content) = match known {
-            Some((key, known)) => (key, known, Content::InTree(place.tree.clone(), file.clone())),
+        let cached = file.id.and_then(|id| Some((key(id), self.cached.get(&key(id))?.clone())));
+        let (key, (digest, scan), content) = match cached {
+            Some((key, cached)) => (key, cached, Content::InTree(place.tree.clone(), file.clone())),
             None => {
                 let bytes = self.check_in(place, place.tree.read_as_stored(file))?;
                 let digest = Digest::of(&bytes);
                 let key = key(file.id.unwrap_or(digest));
-                let known = self.known.get(&key).cloned();
-                let scanned = known.unwrap_or_else(|| (digest, Arc::new(Scan::of(&name, role, &bytes))));
+                let cached = self.cached.get(&key).cloned();
+                let scanned = cached.unwrap_or_else(|| (digest, Arc::new(Scan::of(&name, role, &bytes))));
                 (key, scanned, Content::Loaded(Arc::new(bytes)))
             }
         };
@@ -185,12 +191,12 @@ impl Gather {
         if scan.is_left_out {
             self.left_out.insert(name.clone(), digest);
         }
-        let fits = (role == Role::Manifest && scan.encryption.is_none()) || self.keep(scan.size);
+        let fits = (role == Role::Manifest && scan.encryption.is_none()) || self.count_bytes(scan.size);
         fits.then_some(Input { name, role, digest, scan, content })
     }
 
-    /// The documents of a file that steers the walk.
-    pub fn documents(&mut self, place: &Place, file: &Node) -> Option<Vec<yaml::Document>> {
+    /// The YAML documents of a file that decides what else is read, such as `Chart.yaml` or a kustomization.
+    pub fn documents(&mut self, place: &LabelledTree, file: &Node) -> Option<Vec<yaml::Document>> {
         let name = place.name(&file.path);
         let bytes = self.check_in(place, place.tree.read(file))?;
         let documents = yaml::read(&bytes).map_err(|error| self.problems.add(error.in_file(&name))).ok()?;
@@ -199,15 +205,16 @@ impl Gather {
             self.problems.add(format!("{name}: this file cannot be encrypted; move its secrets to another"));
             return None;
         }
-        self.keep(bytes.len()).then_some(documents)
+        self.count_bytes(bytes.len()).then_some(documents)
     }
 
-    /// `None` until it is fetched, after this walk.
-    pub fn remote(&mut self, source: Source, label: &str, wanted_at: &str) -> Option<Place> {
+    /// The tree of a remote source. If it is not fetched yet, records it as needed and returns `None`.
+    pub fn remote(&mut self, source: Source, label: &str, wanted_at: &str) -> Option<LabelledTree> {
         let key = Hasher::default().add_json(&source).finish();
-        let place = self.fetched.get(&key).map(|tree| Place { tree: tree.clone(), label: label.into() });
+        let place =
+            self.fetched.get(&key).map(|tree| LabelledTree { tree: tree.clone(), label: label.into() });
         if place.is_none() {
-            self.lacking.insert(key, (source, wanted_at.to_owned()));
+            self.unfetched.insert(key, (source, wanted_at.to_owned()));
         }
         place
     }

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use super::walk::OWN_FILES;
 use crate::render::{
     Error,
-    excerpt::{Phrases, excerpt, mentions_a_secret},
-    program::tidy,
+    program::printable_message,
+    redact::{Redaction, SafePhrases, mentions_a_secret, redact},
     stage::{Stage, Workspace},
 };
 
-static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
-    Phrases::new(&[
+static SAFE_PHRASES: LazyLock<SafePhrases> = LazyLock::new(|| {
+    SafePhrases::new(&[
         // An object's id, in each of the two ways that kustomize prints it.
         r"[A-Z]\w*\.(?:v\d\w*|\[noVer\])\.[\w.\[\]-]+/[\w.:\[\]-]+\.[\w\[\]-]+",
         r#"Kind:"\w+"|Name:"[\w.:-]+""#,
@@ -36,23 +36,23 @@ static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
     ])
 });
 
-/// `has_secrets` says that kustomize was given some which the stage's own text does not show. Blocks.
-pub fn complaint(
+/// Kustomize's error, safe to show. Blocks.
+pub fn error_message(
     stderr: &str,
     stage: &Stage,
     workspace: &Workspace,
-    has_secrets: bool,
+    redaction: Redaction,
 ) -> Result<String, Error> {
     let text = stderr.split_once("Error: ").map_or(stderr, |(_, rest)| rest);
     let folder = format!("{}/", workspace.path().display());
     let text = text.replace(&format!("{folder}{OWN_FILES}/"), "").replace(&folder, "");
-    if !has_secrets && !mentions_a_secret(&stage.text(|_| true)?) {
-        return Ok(tidy(&text));
+    if redaction != Redaction::Required && !mentions_a_secret(&stage.text(|_| true)?) {
+        return Ok(printable_message(&text));
     }
-    let mut kept = PHRASES.find(&text);
+    let mut kept = SAFE_PHRASES.find(&text);
     // Without an extension, a file's name could be any word of a value.
     for name in stage.0.keys().map(|path| path.name()).filter(|name| name.contains('.')) {
         kept.extend(text.match_indices(name).map(|(at, _)| at..at + name.len()));
     }
-    Ok(excerpt(&text, kept, "`kustomize build` shows it all"))
+    Ok(redact(&text, kept, "`kustomize build` shows it all"))
 }

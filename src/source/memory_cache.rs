@@ -1,4 +1,4 @@
-//! Recent answers by question, so that many who ask at once cost one request.
+//! An in-memory cache in which concurrent loads of one key share a single request.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -8,81 +8,82 @@ use tokio::time::Instant;
 use super::Error;
 use crate::manifest::Digest;
 
-/// How long an answer is held for nobody, beyond the age at which it could be reused.
-const GRACE: Duration = Duration::from_secs(600);
+/// How long an unused entry is kept, beyond the age up to which it could be reused.
+const KEEP_UNUSED: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub enum Reuse {
-    /// A load that is under way may have looked before the push that the caller was told of.
+    /// Always load again: even a load that is in progress may have started before the latest push.
     Never,
     Within(Duration),
 }
 
-pub struct Recent<T>(Mutex<HashMap<Digest, Slot<T>>>);
+pub struct MemoryCache<T>(Mutex<HashMap<Digest, Slot<T>>>);
 
 struct Slot<T> {
     used: Instant,
     lifetime: Duration,
-    answers: Arc<tokio::sync::Mutex<Answers<T>>>,
+    results: Arc<tokio::sync::Mutex<Results<T>>>,
 }
 
-struct Answers<T> {
+struct Results<T> {
     success: Option<(Instant, T)>,
     failure: Option<(Instant, Error)>,
 }
 
-impl<T> Default for Recent<T> {
+impl<T> Default for MemoryCache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T: Clone> Recent<T> {
-    /// `load` is handed the last success. Its failure is shared only with those who were already waiting.
+impl<T: Clone> MemoryCache<T> {
+    /// `load` gets the last successful value. Its failure is shared only with callers that were already
+    /// waiting.
     pub async fn get<F: Future<Output = Result<T, Error>>>(
         &self,
         key: Digest,
         reuse: Reuse,
         load: impl FnOnce(Option<T>) -> F,
     ) -> Result<T, Error> {
-        let asked = Instant::now();
+        let requested = Instant::now();
         let slot = self.slot(key, reuse);
-        let mut answers = slot.lock().await;
-        match (&answers.success, reuse, &answers.failure) {
-            (Some((at, value)), Reuse::Within(age), _) if asked.duration_since(*at) <= age => {
+        let mut results = slot.lock().await;
+        match (&results.success, reuse, &results.failure) {
+            (Some((at, value)), Reuse::Within(age), _) if requested.duration_since(*at) <= age => {
                 return Ok(value.clone());
             }
-            (.., Some((at, error))) if *at > asked => return Err(error.clone()),
+            (.., Some((at, error))) if *at > requested => return Err(error.clone()),
             _ => {}
         }
         // Boxed, or each caller's future would grow by the size of a whole download.
-        let outcome = Box::pin(load(answers.success.as_ref().map(|(_, value)| value.clone()))).await;
+        let outcome = Box::pin(load(results.success.as_ref().map(|(_, value)| value.clone()))).await;
         match &outcome {
-            Ok(value) => *answers = Answers { success: Some((Instant::now(), value.clone())), failure: None },
-            Err(error) => answers.failure = Some((Instant::now(), error.clone())),
+            Ok(value) => *results = Results { success: Some((Instant::now(), value.clone())), failure: None },
+            Err(error) => results.failure = Some((Instant::now(), error.clone())),
         }
         outcome
     }
 
-    /// Lets go of what nobody has asked for in a long time.
-    pub fn sweep(&self) {
+    /// Drops the entries that have not been used within their lifetime.
+    pub fn evict_unused(&self) {
         let now = Instant::now();
         self.0.lock().retain(|_, slot| now.duration_since(slot.used) < slot.lifetime);
     }
 
-    fn slot(&self, key: Digest, reuse: Reuse) -> Arc<tokio::sync::Mutex<Answers<T>>> {
+    fn slot(&self, key: Digest, reuse: Reuse) -> Arc<tokio::sync::Mutex<Results<T>>> {
         let mut slots = self.0.lock();
         let slot = slots.entry(key).or_insert_with(|| Slot {
             used: Instant::now(),
-            lifetime: GRACE,
-            answers: Arc::new(Answers { success: None, failure: None }.into()),
+            lifetime: KEEP_UNUSED,
+            results: Arc::new(Results { success: None, failure: None }.into()),
         });
         slot.used = Instant::now();
         if let Reuse::Within(age) = reuse {
             // A caller may pass a huge age to mean "whatever is known".
-            slot.lifetime = GRACE + age.min(Duration::from_secs(24 * 3600));
+            slot.lifetime = KEEP_UNUSED + age.min(Duration::from_secs(24 * 3600));
         }
-        slot.answers.clone()
+        slot.results.clone()
     }
 }
 
@@ -94,9 +95,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn those_who_wait_share_an_outcome_and_only_a_success_lasts() {
-        let (recent, loads) = (Recent::default(), AtomicUsize::new(0));
+        let (memory_cache, loads) = (MemoryCache::default(), AtomicUsize::new(0));
         let ask = || {
-            recent.get(Digest::of("a"), Reuse::Within(Duration::from_secs(60)), |_| async {
+            memory_cache.get(Digest::of("a"), Reuse::Within(Duration::from_secs(60)), |_| async {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 match loads.fetch_add(1, SeqCst) {
                     0 => Err(Error::NotOneSource),
