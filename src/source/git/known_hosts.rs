@@ -1,6 +1,9 @@
 //! Checking a server's key against `known_hosts`. libgit2 reads only the user's file, and cannot tell why it refuses.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use globset::Glob;
 use ring::hmac;
@@ -9,7 +12,10 @@ use ssh_key::{
     known_hosts::{Entry, HostPatterns, Marker},
 };
 
-use crate::source::Error;
+use crate::{
+    config::{MalformedText, decode_text},
+    source::Error,
+};
 
 /// Without a `configured` file, the user's and the system's are read.
 pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> Result<(), Error> {
@@ -17,13 +23,12 @@ pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> 
         Some(file) => {
             let unreadable =
                 |error| Error::Credential(format!("cannot read knownHosts {}: {error}", file.display()));
-            (encoding_rs::UTF_8.decode(&fs::read(&file).map_err(unreadable)?).0.into_owned(), file)
+            (read(&file).map_err(unreadable)?, file)
         }
         None => {
             let file = dirs::home_dir().unwrap_or_default().join(".ssh/known_hosts");
-            let texts =
-                [&file, &"/etc/ssh/ssh_known_hosts".into()].map(|it| fs::read(it).unwrap_or_default());
-            (String::from_utf8_lossy(&texts.join(&b'\n')).into_owned(), file)
+            let texts = [&file, Path::new("/etc/ssh/ssh_known_hosts")].map(|it| read(it).unwrap_or_default());
+            (texts.join("\n"), file)
         }
     };
     let offered = PublicKey::from_bytes(key)
@@ -32,41 +37,46 @@ pub fn check(configured: Option<PathBuf>, host: &str, port: u16, key: &[u8]) -> 
     let (host, key) =
         (host.to_owned(), format!("{} {}", offered.algorithm(), offered.fingerprint(HashAlg::Sha256)));
     match look_up(&text, &name, &offered) {
-        Standing::Known => Ok(()),
-        Standing::Unknown => Err(Error::UnknownHost { host, port, key, file }),
-        Standing::Changed => Err(Error::ChangedHost { host, key, file }),
+        HostKeyStatus::Known => Ok(()),
+        HostKeyStatus::Unknown => Err(Error::UnknownHost { host, port, key, file }),
+        HostKeyStatus::Changed => Err(Error::ChangedHost { host, key, file }),
     }
 }
 
+/// ssh accepts comments in any encoding, and an entry with such a comment still counts.
+fn read(file: &Path) -> io::Result<String> {
+    Ok(decode_text(&fs::read(file)?).unwrap_or_else(MalformedText::into_lossy).into_owned())
+}
+
 #[derive(Debug, PartialEq)]
-enum Standing {
+enum HostKeyStatus {
     Known,
     Unknown,
     Changed,
 }
 
-fn look_up(known_hosts: &str, name: &str, offered: &PublicKey) -> Standing {
-    let mut standing = Standing::Unknown;
-    // Like ssh, skip the lines that make no sense.
+fn look_up(known_hosts: &str, name: &str, offered: &PublicKey) -> HostKeyStatus {
+    let mut status = HostKeyStatus::Unknown;
+    // Like ssh, skip lines that cannot be parsed.
     let lines = known_hosts.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
     let entries = lines.filter(|line| !line.starts_with('#')).filter_map(|line| line.parse::<Entry>().ok());
-    for entry in entries.filter(|entry| names(entry.host_patterns(), name)) {
+    for entry in entries.filter(|entry| matches_host(entry.host_patterns(), name)) {
         let is_same = entry.public_key().key_data() == offered.key_data();
         match entry.marker() {
-            Some(Marker::Revoked) if is_same => return Standing::Changed,
-            None if is_same => standing = Standing::Known,
-            None if standing == Standing::Unknown
+            Some(Marker::Revoked) if is_same => return HostKeyStatus::Changed,
+            None if is_same => status = HostKeyStatus::Known,
+            None if status == HostKeyStatus::Unknown
                 && entry.public_key().algorithm() == offered.algorithm() =>
             {
-                standing = Standing::Changed;
+                status = HostKeyStatus::Changed;
             }
             _ => {}
         }
     }
-    standing
+    status
 }
 
-fn names(patterns: &HostPatterns, name: &str) -> bool {
+fn matches_host(patterns: &HostPatterns, name: &str) -> bool {
     match patterns {
         HostPatterns::HashedName { salt, hash } => {
             hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash)
@@ -92,18 +102,35 @@ mod tests {
 
     #[test]
     fn patterns_exceptions_and_revocations_count() {
-        let standing = |text: String, name| look_up(&text, name, &KEY.parse().unwrap());
+        let status = |text: String, name| look_up(&text, name, &KEY.parse().unwrap());
         assert_eq!(
-            standing(format!("junk\nb,*.example.com\t{KEY} note\r\n"), "git.example.com"),
-            Standing::Known
+            status(format!("junk\nb,*.example.com\t{KEY} note\r\n"), "git.example.com"),
+            HostKeyStatus::Known
         );
-        assert_eq!(standing(format!("[*.example.com]:23 {KEY}"), "[a.example.com]:23"), Standing::Known);
-        assert_eq!(standing(format!("example.com {KEY}"), "[example.com]:23"), Standing::Unknown);
-        assert_eq!(standing(format!("*,!example.com {KEY}"), "example.com"), Standing::Unknown);
-        assert_eq!(standing(format!("@cert-authority * {KEY}"), "example.com"), Standing::Unknown);
+        assert_eq!(status(format!("[*.example.com]:23 {KEY}"), "[a.example.com]:23"), HostKeyStatus::Known);
+        assert_eq!(status(format!("example.com {KEY}"), "[example.com]:23"), HostKeyStatus::Unknown);
+        assert_eq!(status(format!("*,!example.com {KEY}"), "example.com"), HostKeyStatus::Unknown);
+        assert_eq!(status(format!("@cert-authority * {KEY}"), "example.com"), HostKeyStatus::Unknown);
         assert_eq!(
-            standing(format!("example.com {KEY}\n@revoked * {KEY}"), "example.com"),
-            Standing::Changed
+            status(format!("example.com {KEY}\n@revoked * {KEY}"), "example.com"),
+            HostKeyStatus::Changed
         );
+    }
+
+    #[test]
+    fn entries_with_latin1_comments_are_trusted_and_revoked_like_any_other() {
+        const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAILM+rvN+ot98qgEN796jTiQfZfG1KaT0PtFDJ/XFSqti";
+        let check_with = |marker: &[u8]| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(
+                &file,
+                [b"# J\xfcrgen\n", marker, b"git.example.com ", KEY.as_bytes(), b" f\xfcr CI\n"].concat(),
+            )
+            .unwrap();
+            let key = PublicKey::from_openssh(KEY).unwrap().to_bytes().unwrap();
+            check(Some(file.path().into()), "git.example.com", 22, &key)
+        };
+        assert!(check_with(b"").is_ok());
+        assert!(matches!(check_with(b"@revoked "), Err(Error::ChangedHost { .. })));
     }
 }

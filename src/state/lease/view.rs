@@ -1,10 +1,10 @@
-//! What a Lease tells someone who does not want it: who holds it, and when a daemon last did.
+//! A read-only view of a Lease: who holds it, and when a daemon last did.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, Utc};
 
-use super::{DAEMON_SEEN, Holder, duration, holder, holder_has_died};
+use super::{DAEMON_SEEN, Holder, duration, holder};
 use crate::{
     cluster::{Client, Query, kinds},
     config::{Namespace, RepositoryName},
@@ -12,7 +12,7 @@ use crate::{
     state::Error,
 };
 
-/// Beyond the Lease's duration, for clocks that differ and for a replica to take over.
+/// Added to the Lease's duration, to allow for clock skew and for a replica to take over.
 const MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +35,7 @@ impl LeaseView {
         let lasts = chrono::TimeDelta::from_std(duration(live).saturating_add(MARGIN)).ok();
         let until = renewed.zip(lasts).and_then(|(renewed, lasts)| renewed.checked_add_signed(lasts));
         Self {
-            held: role.zip(until).filter(|_| !holder_has_died(live)),
+            held: role.zip(until),
             daemon_seen: renewed
                 .filter(|_| role == Some(Holder::Daemon))
                 .or(time(live.annotation(DAEMON_SEEN))),
