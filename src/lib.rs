@@ -8,10 +8,12 @@ mod cluster;
 mod config;
 mod control;
 mod daemon;
+mod desired;
 mod health;
 mod manifest;
 #[cfg(test)]
 mod manual;
+mod observe;
 mod plan;
 mod release;
 mod render;

@@ -6,10 +6,9 @@ use super::{
 };
 use crate::{
     control::{DescribedHold, Description},
-    plan::{Action, ObjectRef, Outcome, Severity, Step, some_of},
+    plan::{Action, ObjectRef, Outcome, Request, Severity, Step, some_of},
     report::{Kind, Report},
     status::Answer,
-    sync::Request,
 };
 
 const EXAMPLES: &str = "\

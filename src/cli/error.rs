@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::desired::OfflineError;
+
 use crate::{cluster, config, control::mailbox, source, state, sync, web};
 
 /// Each of these ends a command with exit code 2.
@@ -24,7 +26,9 @@ pub enum Error {
     )]
     NeedsDaemon(config::RepositoryName),
     #[error("cannot render the base {base}: {cause}")]
-    Base { base: String, cause: Box<sync::Error> },
+    Base { base: String, cause: Box<OfflineError> },
+    #[error(transparent)]
+    Offline(#[from] OfflineError),
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]

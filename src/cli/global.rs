@@ -8,6 +8,8 @@ use super::Error;
 use crate::{
     cluster::{Address, Client},
     config::{Config, Namespace},
+    control,
+    plan::Mode,
     source::Sources,
     sync::{self, Settings},
 };
@@ -77,7 +79,8 @@ impl Global {
             instance: self.state_namespace.clone(),
             cache_dir: self.cache_folder()?,
             concurrency: sync::default_concurrency(),
-            daemon: false,
+            mode: Mode::Command,
+            ask_to_fetch: control::ask_to_fetch,
             progress: Arc::new(|_, _| ()),
         })
     }

@@ -16,8 +16,8 @@ impl Args {
         let (release, state) =
             names::stored(&global.client(), &global.state_namespace, &self.release).await?;
         match global.output {
-            Format::Json => output::json(&history::json(&release, &state.record))?,
-            _ => output::page(&history::text(&state.record))?,
+            Format::Json => output::json(&history::json(&release, &state.stored.record))?,
+            _ => output::page(&history::text(&state.stored.record))?,
         }
         Ok(Severity::Done)
     }

@@ -9,14 +9,14 @@ use super::{Error, names, request::Requester};
 use crate::{
     config::{ReleaseId, RepositoryName},
     control::{
-        Description,
+        self, Description,
         mailbox::{self, Internal, Reply},
     },
-    plan::Severity,
+    plan::{Flags, Request, Severity, holds_digest},
     report::{Kind, Page, Report, style},
     state::Store,
     status::{Answer, list_releases, list_repositories},
-    sync::{self, Options, Request, Services},
+    sync::{Options, Services},
 };
 
 /// A daemon answers these within a moment, unless it is of a version that does not know them.
@@ -39,9 +39,10 @@ impl Requester<'_> {
     pub async fn release(&self, typed: &str) -> Result<(ReleaseId, Option<Description>), Error> {
         let Services { home, instance, .. } = &*self.services;
         match names::stored(home, instance, typed).await {
-            Ok((release, state)) => {
-                Ok((release, Some(Description::new(&state.record, sync::holds_digest(&state.record.holds)))))
-            }
+            Ok((release, state)) => Ok((
+                release,
+                Some(Description::new(&state.stored.record, holds_digest(&state.stored.record.holds))),
+            )),
             Err(Error::State(error)) if error.is_forbidden() => {
                 self.may_read_state.set(false);
                 let known = list_releases(home, instance, None).await?.into_keys().collect();
@@ -100,8 +101,9 @@ impl Requester<'_> {
             return Ok(StepList { page, json });
         }
         let quiet = Services::new(self.global.settings()?, &self.config);
-        let options = Options { preview: true, ..Options::default() };
-        let outcomes = sync::carry_out(&quiet, repository, self.policy(repository), request, options).await?;
+        let options = Options::from(Flags { preview: true, ..Flags::default() });
+        let outcomes =
+            control::carry_out(&quiet, repository, self.policy(repository), request, options).await?;
         Ok(Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into())
     }
 

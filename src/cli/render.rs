@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::{Error, Format, Global, output, signals, source::SourceArgs};
 use crate::{
+    desired,
     manifest::to_yaml,
     plan::Severity,
     report::{Kind, Report, printable},
-    sync,
 };
 
 const EXAMPLES: &str = "\
@@ -31,7 +31,9 @@ impl Args {
             let mut releases = Vec::new();
             for repository in &repositories {
                 releases.extend(
-                    sync::render_offline(&sources, repository, &self.source.release_names()).await?.releases,
+                    desired::render_offline(&sources, repository, &self.source.release_names())
+                        .await?
+                        .releases,
                 );
             }
             Ok(releases)

@@ -15,12 +15,15 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, Format, Global, lookup::StepList, output, progress, signals, source::name_of};
 use crate::{
     config::{Config, Repository, RepositoryName},
-    control::mailbox::{Mailbox, Reply},
-    plan::Severity,
+    control::{
+        self,
+        mailbox::{Mailbox, Reply},
+    },
+    plan::{Request, Severity},
     report::{self, Kind, Page, Report, style},
     state::{Holder, Lease},
     status::Answer,
-    sync::{self, Options, Request, Services},
+    sync::{Options, Services},
 };
 
 /// Much longer than a rollout, so that only a stuck daemon reaches it.
@@ -115,7 +118,8 @@ impl<'a> Requester<'a> {
                 Reply::NoDaemon => return Err(Error::NeedsDaemon(repository.clone())),
             }
             let options = Options { stop: stop.clone(), ..Options::default() };
-            match sync::carry_out(&self.services, repository, self.policy(repository), request, options).await
+            match control::carry_out(&self.services, repository, self.policy(repository), request, options)
+                .await
             {
                 Ok(outcomes) => return Ok(report::answer(request, Ok(&outcomes))),
                 // Another replica took the Lease first.

@@ -1,7 +1,7 @@
 //! `moorline rollback`
 
 use super::{Error, Global, request::Requester};
-use crate::{plan::Severity, sync::Request};
+use crate::plan::{Request, Severity};
 
 /// Restore a stored revision, and pin the release there until `resume`. Runs no hooks, and needs no git
 #[derive(clap::Args)]

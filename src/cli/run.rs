@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::{Config, Schedule, Secret},
     daemon::{self, Daemon, Loader, Selector, Setup},
-    plan::Severity,
+    plan::{Flags, Severity},
     release::DriftMode,
     sync::Options,
     web::Server,
@@ -79,16 +79,16 @@ impl Args {
         let setup = Setup { repositories: self.source.repositories(&config)?, config };
         let mut engine = global.settings()?;
         engine.concurrency = self.concurrency.map_or(engine.concurrency, |limit| limit.get().into());
-        let options = Options {
+        let flags = Flags {
             preview: self.dry_run,
             no_wait: self.wait.no_wait,
             timeout: self.wait.timeout,
             only: self.source.release_names(),
             drift: self.drift,
             drift_schedule: self.drift_schedule,
-            stop: signals::stop_token()?,
-            ..Options::default()
+            ..Flags::default()
         };
+        let options = Options { stop: signals::stop_token()?, ..flags.into() };
         let choose =
             move |config: &Config| self.source.repositories(config).map_err(|error| error.to_string());
         let loader = global.config.clone().map(|file| Loader { file, choose: Box::new(choose) });

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use super::Error;
 use crate::{
     config::{Config, Namespace, Reference, ReleaseName, Repository, RepositoryName},
+    plan::Naming,
     release::ReleaseRef,
     source::identify,
-    sync::Naming,
 };
 
 #[derive(Clone, clap::Args)]

@@ -1,7 +1,10 @@
 //! `moorline suspend` and `moorline resume`
 
 use super::{Error, Global, request::Requester};
-use crate::{config::ReleaseName, plan::Severity, sync::Request};
+use crate::{
+    config::ReleaseName,
+    plan::{Request, Severity},
+};
 
 /// Stop every automatic write, drift repair included. Returns once that is in force
 #[derive(clap::Args)]

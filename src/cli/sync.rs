@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     config::Repository,
-    plan::{Outcome, Severity},
+    plan::{Flags, Naming, Outcome, Severity},
     report::{Kind, Report},
-    sync::{self, Naming, Options, Services},
+    sync::{self, Options, Services},
 };
 
 const EXAMPLES: &str = "\
@@ -56,14 +56,14 @@ pub struct PassArgs {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        let options = Options { approve: self.approve, overrides: self.overrides, ..self.pass.options() };
+        let flags = Flags { approve: self.approve, overrides: self.overrides, ..self.pass.flags() };
         if self.dry_run {
-            return self.pass.preview(global, options).await;
+            return self.pass.preview(global, flags).await;
         }
         let config = global.load_config()?;
         let (repositories, naming) = self.pass.source.repositories_to_look_up(&config)?;
         let (services, display) = progress::services(global, &config)?;
-        let options = Options { stop: signals::stop_token()?, ..options };
+        let options = Options { stop: signals::stop_token()?, ..flags.into() };
         let (outcomes, errors) = sync_all(&services, &repositories, &naming, &options).await;
         display.clear();
         output::report(global.output, Report { kind: Kind::Deploy, outcomes: &outcomes, errors: &errors })
@@ -71,22 +71,22 @@ impl Args {
 }
 
 impl PassArgs {
-    pub fn options(&self) -> Options {
-        Options {
+    pub fn flags(&self) -> Flags {
+        Flags {
             full: self.full,
             refresh: self.refresh,
             no_wait: self.wait.no_wait,
             timeout: self.wait.timeout,
             only: self.source.release_names(),
-            ..Options::default()
+            ..Flags::default()
         }
     }
 
-    pub async fn preview(&self, global: &Global, options: Options) -> Result<Severity, Error> {
+    pub async fn preview(&self, global: &Global, flags: Flags) -> Result<Severity, Error> {
         let config = global.load_config()?;
         let (repositories, naming) = self.source.repositories_to_look_up(&config)?;
-        let (services, options) =
-            (Services::new(global.settings()?, &config), Options { preview: true, ..options });
+        let services = Services::new(global.settings()?, &config);
+        let options = Options::from(Flags { preview: true, ..flags });
         let work = async { Ok(sync_all(&services, &repositories, &naming, &options).await) };
         let (outcomes, errors) = signals::until_stopped(work).await?;
         output::report(global.output, Report { kind: Kind::Preview, outcomes: &outcomes, errors: &errors })

@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     config::RepositoryName,
-    plan::{Severity, some_of},
-    sync::Request,
+    plan::{Request, Severity, some_of},
 };
 
 const EXAMPLES: &str = "\

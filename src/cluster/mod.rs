@@ -1,6 +1,7 @@
 //! Every call to an API server.
 
 mod client;
+mod clusters;
 mod connect;
 mod discovery;
 mod error;
@@ -12,6 +13,7 @@ mod watch;
 mod write;
 
 pub use client::{Client, REQUESTS};
+pub use clusters::{Access, Clusters};
 pub use connect::Address;
 pub use discovery::{Discovery, Resource, Unserved};
 pub use error::{Error, OrAbsent};

@@ -37,7 +37,7 @@ pub async fn follow(daemon: &Daemon) {
             Change::Failed(error) => {
                 tracing::debug!(%error, "cannot watch the Leases");
                 // A dry run needs no right to Leases.
-                let is_expected = daemon.options.preview && error.has_code(403);
+                let is_expected = daemon.options.flags.preview && error.has_code(403);
                 daemon.connectivity.record(if is_expected { Contact::Answered } else { Contact::Failed });
                 return ControlFlow::<()>::Continue(());
             }

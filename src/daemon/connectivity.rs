@@ -6,8 +6,10 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
-use super::{Daemon, daemon_outage};
-use crate::{cluster::kinds, config::RepositoryName, state::LeaseView, status::Outage};
+use super::Daemon;
+use crate::{
+    cluster::kinds, config::RepositoryName, control::daemon_outage, state::LeaseView, status::Outage,
+};
 
 /// A Lease is renewed every 4 s, so this long without an event means two missed renewals.
 const IDLE: Duration = Duration::from_secs(10);

@@ -60,7 +60,7 @@ async fn acquire_and_run(
     recheck_after: Option<Instant>,
 ) -> Result<(), Error> {
     let (name, stop) = (&repository.name, repository.stop.child_token());
-    if daemon.options.preview {
+    if daemon.options.flags.preview {
         return run_rounds(&daemon, &repository, None, &stop).await;
     }
     let acquire = async {

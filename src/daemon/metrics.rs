@@ -106,16 +106,16 @@ impl Metrics {
         );
         let cluster_outage_start =
             gauges("cluster_outage_start_timestamp_seconds", "Since when another cluster has not answered");
-        for (cluster, since) in daemon.services.outages() {
+        for (cluster, since) in daemon.services.clusters.outages() {
             cluster_outage_start(&vec![("cluster", cluster.to_string())], since.timestamp() as f64);
         }
         for (name, view) in daemon.overview.read(Clone::clone) {
             let (repository, is_held) = (labels(&name, &[]), view.fence.is_open());
-            let outage = daemon.connectivity.outage(&name, !daemon.options.preview);
+            let outage = daemon.connectivity.outage(&name, !daemon.options.flags.preview);
             if let Some((reason, since)) = outage.as_ref().and_then(|it| Some((it.reason, it.since?))) {
                 outage_start(&labels(&name, &[("reason", reason.name())]), since.timestamp() as f64);
             }
-            let is_current = outage.is_none() && (is_held || daemon.options.preview);
+            let is_current = outage.is_none() && (is_held || daemon.options.flags.preview);
             lease(&repository, is_held.into());
             problem(&repository, (view.problem.is_some() || outage.is_some()).into());
             if let Some((_, time)) = view.fetched {

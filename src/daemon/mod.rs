@@ -13,7 +13,6 @@ mod file_watch;
 mod leadership;
 mod metrics;
 mod notify;
-mod outage;
 mod overview;
 mod poller;
 mod previews;
@@ -45,13 +44,13 @@ use self::{
     status_events::StatusEvents,
 };
 pub use self::{
-    outage::daemon_outage,
     overview::{Overview, RepositoryView},
     reload::{Loader, Setup},
     selector::Selector,
 };
 use crate::{
     config::{self, Config, RepositoryName},
+    plan::Mode,
     release::Identity,
     source,
     status::prepare_cluster,
@@ -110,10 +109,10 @@ impl Daemon {
         let Settings { engine, options, poll, selector } = settings;
         let overview = Arc::new(Overview::default());
         let reporter =
-            Arc::new(Reporter::new(overview.clone(), Notifier::start(Vec::new()), options.preview));
+            Arc::new(Reporter::new(overview.clone(), Notifier::start(Vec::new()), options.flags.preview));
         let observer = reporter.clone();
         let engine = sync::Settings {
-            daemon: true,
+            mode: Mode::Daemon,
             progress: Arc::new(move |release, progress| observer.observe(release, progress)),
             ..engine
         };
@@ -168,7 +167,7 @@ impl Daemon {
         let config = &setup.config;
         self.services.reconfigure(config);
         self.previews.reconfigure(config);
-        if !self.options.preview {
+        if !self.options.flags.preview {
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
         let affects_all = config.clusters != before.clusters || config.credentials != before.credentials;
@@ -221,7 +220,7 @@ impl Daemon {
 
     /// Runs the watches that all repositories share. A dry run does not watch the status objects.
     async fn follow_cluster(&self) {
-        if self.options.preview {
+        if self.options.flags.preview {
             tokio::join!(balance::follow(self), connectivity::probe_when_idle(self));
             return;
         }

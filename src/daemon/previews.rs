@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use crate::{
     cluster::Address,
     config::{Config, Namespace},
+    control,
+    plan::Mode,
     sync::{self, Services},
 };
 
@@ -50,7 +52,8 @@ impl Previews {
             instance: self.state_namespace.clone(),
             cache_dir: self.cache_dir.clone(),
             concurrency: CONCURRENCY,
-            daemon: false,
+            mode: Mode::Command,
+            ask_to_fetch: control::ask_to_fetch,
             progress: Arc::new(|_, _| ()),
         };
         Services::new(settings, &self.config.lock())

@@ -5,11 +5,12 @@ use serde_json::json;
 use super::Daemon;
 use crate::{
     config::{self, ReleaseName, RepositoryName},
-    control::Description,
+    control::{self, Description},
+    plan::{Flags, Request, holds_digest},
     report::{self, Kind, Report},
     state::Store,
     status::Answer,
-    sync::{self, Options, Request},
+    sync::Options,
 };
 
 pub async fn describe(
@@ -22,7 +23,8 @@ pub async fn describe(
         Store::new(daemon.services.home.clone(), daemon.services.instance.clone(), repository.clone());
     match store.load_release(release).await {
         Ok(state) => {
-            let description = Description::new(&state.record, sync::holds_digest(&state.record.holds));
+            let description =
+                Description::new(&state.stored.record, holds_digest(&state.stored.record.holds));
             Answer::done(String::new(), json!(description.page(skip)))
         }
         Err(error) => report::refusal(&error.to_string()),
@@ -36,8 +38,9 @@ pub async fn preview(
     request: &Request,
 ) -> Answer {
     let (services, _running) = daemon.previews.acquire().await;
-    let options = Options { preview: true, stop: daemon.options.stop.child_token(), ..Options::default() };
-    match Box::pin(sync::carry_out(&services, repository, Some(policy), request, options)).await {
+    let flags = Flags { preview: true, ..Flags::default() };
+    let options = Options { stop: daemon.options.stop.child_token(), ..flags.into() };
+    match Box::pin(control::carry_out(&services, repository, Some(policy), request, options)).await {
         Ok(mut outcomes) => {
             // Anyone who may read the `Repository` object can read the answer, so it must hold no manifest.
             for step in outcomes.iter_mut().flat_map(|outcome| &mut outcome.steps) {

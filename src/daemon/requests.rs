@@ -12,12 +12,15 @@ use tokio::{
 use super::{backoff::Backoff, queries, rounds::Rounds, worker::Worker};
 use crate::{
     config::{ReleaseId, ReleaseName},
-    control::mailbox::{self, Incoming, Internal, Mailbox, RequestId},
+    control::{
+        self,
+        mailbox::{self, Incoming, Internal, Mailbox, RequestId},
+    },
     manifest::Live,
-    plan::{Gate, Outcome},
+    plan::{Gate, Outcome, Request},
     report,
     status::Answer,
-    sync::{Request, Round},
+    sync::Round,
 };
 
 /// A suspension applies once it is stored. This is how long its answer waits for the status to show it.
@@ -86,7 +89,7 @@ impl Rounds {
                 (Ok(true), None) => {
                     let asked = serde_json::json!(request);
                     tracing::info!(repository = %session.name, request = %asked, "took a request");
-                    session.take(&request, false).await.map_err(|error| error.to_string())
+                    control::store_request(&session, &request).await.map_err(|error| error.to_string())
                 }
             };
             stored_sender.send(StoredRequest { request_id, request, releases }).ok();
@@ -114,7 +117,7 @@ impl Rounds {
     }
 
     fn writes_release(&self, release: &ReleaseName) -> bool {
-        let only = &self.daemon.options.only;
+        let only = &self.daemon.options.flags.only;
         only.is_empty() || only.contains(release)
     }
 

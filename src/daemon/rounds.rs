@@ -126,12 +126,12 @@ impl Rounds {
         let (sender, mut fetch_results) = watch::channel(None);
         let (daemon, repository) = (self.daemon.clone(), self.repository.clone());
         self.spawn_until_stop(async move { poller::run(&daemon, &repository, sender).await });
-        if !self.daemon.options.preview {
+        if !self.daemon.options.flags.preview {
             let (session, repository) = (self.session.clone(), self.repository.clone());
             self.spawn_until_stop(repository_status::publish(session, repository, self.fetch_status.clone()));
             self.spawn_until_stop(self.session.clone().keep_state_stored());
         }
-        let mut outages = self.daemon.services.outage_changes();
+        let mut outages = self.daemon.services.clusters.outage_changes();
         loop {
             let reported = futures::future::OptionFuture::from(self.reported.as_mut());
             tokio::select! {
@@ -187,8 +187,10 @@ impl Rounds {
                 let commit = snapshot.commit.id.clone();
                 match self.apply_snapshot(&config, snapshot, time).await {
                     Ok(()) => {
-                        let problem =
-                            self.current.as_ref().and_then(|current| current.round.problems.first().cloned());
+                        let problem = self
+                            .current
+                            .as_ref()
+                            .and_then(|current| current.round.inputs.problems.first().cloned());
                         let change = self.problems.fetched(&commit, problem.as_deref());
                         self.notify(change);
                         self.backoff.reset();
@@ -241,7 +243,7 @@ impl Rounds {
         }
         if let Some(current) = &mut self.current {
             current.fetched = time;
-            self.daemon.reporter.set_problem(&name, current.round.problems.first().cloned());
+            self.daemon.reporter.set_problem(&name, current.round.inputs.problems.first().cloned());
         }
         self.daemon.overview.record_fetch(&name, commit, time);
         self.fetch_status.send_if_modified(|fetch_status| fetch_status.fetch_problem.take().is_some());
@@ -255,7 +257,7 @@ impl Rounds {
         if let Some(Current { round, snapshot: Some(snapshot), fetched, .. }) = &self.current {
             self.fetch_status.send_modify(|fetch_status| {
                 fetch_status.fetched = Some((snapshot.commit.clone(), *fetched));
-                fetch_status.commit_problem = round.problems.first().cloned();
+                fetch_status.commit_problem = round.inputs.problems.first().cloned();
             });
         }
     }
@@ -287,7 +289,7 @@ impl Rounds {
         let (daemon, name) = (self.daemon.clone(), &self.repository.name);
         // A dry run reads the stored state again, because the real deployer may have changed it.
         let session = match self.current {
-            Some(_) if daemon.options.preview => Session::open(&daemon.services, name, None).await?,
+            Some(_) if daemon.options.flags.preview => Session::open(&daemon.services, name, None).await?,
             _ => self.session.clone(),
         };
         let options = Options { stop: self.stop.clone(), ..daemon.options.clone() };

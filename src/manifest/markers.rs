@@ -162,6 +162,10 @@ impl PruneMarker {
 }
 
 impl Hook {
+    pub fn has_phase(&self, phase: HookPhase) -> bool {
+        self.phases.iter().any(|(own, _)| *own == phase)
+    }
+
     pub fn runs(&self, phase: HookPhase, operation: HelmOperation) -> bool {
         self.phases
             .iter()

@@ -37,6 +37,9 @@ pub enum Invalid {
     NotAMapping(&'static str),
     #[error("the value of {0}.{1} is not text; put it in quotes")]
     NotText(&'static str, String),
+    /// The key is not quoted, as it may be a value that was written in its place.
+    #[error("a key of this Secret has characters other than letters, digits, `-`, `_` and `.`")]
+    SecretKey,
     #[error(transparent)]
     Marker(#[from] InvalidMarker),
 }
@@ -173,7 +176,9 @@ fn fold_string_data(fields: &mut Map<String, Value>) -> Result<(), Invalid> {
         let encoded = BASE64_STANDARD.encode(value.as_str().unwrap_or_default());
         fields.entry("data").or_insert(Value::Null)[key] = encoded.into();
     }
-    Ok(())
+    let mut keys = fields.get("data").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    let is_valid = |key: &String| key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if keys.all(is_valid) { Ok(()) } else { Err(Invalid::SecretKey) }
 }
 
 /// Checks that all values are strings. The API server's own error would quote the value.

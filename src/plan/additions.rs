@@ -7,7 +7,10 @@ use super::ownership::{addresses, is_deploy_tool, is_leaf};
 use crate::manifest::{FIELD_MANAGER, GroupKind, Live};
 
 /// How the clients that people use call themselves, in lower case.
-const PEOPLES_CLIENTS: [&str; 12] = [
+const PEOPLES_CLIENTS: &[&str] = &[
+    "argocd-server",
+    "rancher",
+    "unknown",
     "kubectl",
     "before-first-apply",
     "curl",

@@ -89,6 +89,9 @@ pub enum HoldReason {
     /// The delete goes ahead by itself once these have rendered.
     AwaitsReleases {
         releases: Vec<ReleaseName>,
+        /// What holds it once this wait has been ended by an approval.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        then: Option<Box<HoldReason>>,
     },
     Variables {
         names: Vec<String>,
@@ -188,7 +191,7 @@ impl fmt::Display for HoldReason {
             Self::Replacement => f.write_str("an immutable field changes, and replacing it may destroy data"),
             Self::HelmHook => f.write_str("a hook of its chart made it, and Helm would leave it in place"),
             Self::Uninstall => f.write_str("it was created again after the uninstall was approved"),
-            Self::AwaitsReleases { releases } => {
+            Self::AwaitsReleases { releases, .. } => {
                 write!(f, "{} has never rendered, and may want it", some_of(releases))
             }
             Self::Variables { names } => write!(

@@ -48,6 +48,9 @@ pub struct Entry {
     /// The revision that made the object. `None` if it was there before, and was adopted or moved in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created_by: Option<u32>,
+    /// A render has had it in a chart's `crds/`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_crds_folder: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +92,7 @@ impl Entry {
             wave: object.markers.wave,
             decrypted: object.decrypted,
             created_by: None,
+            from_crds_folder: false,
         }
     }
 }

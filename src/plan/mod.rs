@@ -1,52 +1,86 @@
-//! From what is wanted, observed and owned to steps. No I/O, no async.
+//! Every decision, and the types of what it decides from. There is no I/O here, no async and no clock.
+//!
+//! `unit` is the planner, which takes one release from its commit to its outcome. It judges each desired
+//! object in `writes` and each stale one in `stale`. `repository` has the rules that span releases.
 
 mod additions;
 mod body;
+mod candidate;
 mod comparison;
+mod dependency;
 mod fields;
 mod hold;
 mod inventory;
+mod observed;
 mod outcome;
 mod overwrites;
 mod ownership;
+mod preconditions;
 mod previous_release;
 mod reasons;
 mod record;
+mod repair_backoff;
+mod replicas;
+mod repository;
+mod request;
 mod restart;
 mod shown;
 mod siblings;
 mod stage;
 mod stale;
 mod step;
+mod stored;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod unchangeable;
+mod unit;
 mod unverified;
+mod write_error;
 mod writes;
 
 pub use additions::{additions, injected_bundles};
 pub use body::{DesiredObject, carry};
+pub use candidate::{Candidate, RenderRequest, Reuse};
 pub use comparison::{Comparison, DryRun, Preparation};
+pub use dependency::{Dependant, NOT_READY, is_user, release_dependencies, unready_object, unready_release};
 pub use fields::FieldChange;
 pub use hold::{Approval, Hold, HoldReason, Holds, some_of};
 pub use inventory::{Entry, EntryState, Inventory, ObjectRef};
+pub use observed::{ObjectCache, ObservedObject, ServedKind, ServedKinds};
 pub use outcome::{Health, Outcome, Phase, Severity};
 pub use ownership::Leftovers;
+pub use preconditions::{Found, HOOK_RUN, HookRemoval, Timing, hook_removal, hook_result};
 pub use previous_release::PreviousRelease;
 pub use reasons::{Activity, Failure, Gate, Part, Unhealthy, Wait};
 pub use record::{
     Follows, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, Rollout, RolloutState,
     Suspension,
 };
-pub use restart::restarts;
+pub use replicas::{REPLICAS, ReplicaChange, replica_change, scales};
+pub use repository::*;
+pub use request::{Request, holds_digest};
 pub use shown::{Shown, scrub, scrub_values};
-pub use siblings::{DesiredState, LookalikeRules, Sibling, Siblings, Target, Unrendered};
-pub use stage::{Stage, removal_order};
-pub use stale::{
-    Contents, PruneCause, PruneDecision, PrunePolicy, Stale, StaleWait, decide_prune, holds_data,
-    is_from_crds_folder, is_mass_delete, may_own_claims,
-};
+pub use siblings::{DesiredState, Sibling, Siblings, Target};
+pub use stage::Stage;
+pub use stale::{Contents, StaleWait, may_own_claims};
 pub use step::{Action, Cause, Step};
-pub use unchangeable::unchangeable;
+pub use stored::{Stored, Unsaved};
+pub use turns::{Performer, Turn, take_turns};
+pub use unchangeable::{History, forbidden_default, is_same_job, is_taken_by_itself, unchangeable};
+pub use unit::*;
 pub use unverified::{Unverified, crd_scope};
-pub use writes::{Drift, Plan, Policy, Rejection, Write, plan};
+pub use write_error::WriteError;
+pub use writes::{Drift, Write};
+
+use self::{
+    repair_backoff::RepairBackoff,
+    restart::restarts,
+    siblings::{LookalikeRules, Unrendered},
+    stage::removal_order,
+    stale::{
+        ChartPart, PruneCause, PruneDecision, PrunePolicy, Stale, decide_prune, holds_data,
+        is_from_crds_folder, is_from_templates_folder,
+    },
+    writes::{Plan, Policy, Rejection, plan},
+};

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::manifest::Live;
+use super::{DesiredState, Siblings};
+use crate::manifest::{Live, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PreviousRelease {
@@ -39,4 +40,26 @@ impl fmt::Display for PreviousRelease {
             Self::ArgoCd { name } => write!(f, "the Argo CD Application {name}"),
         }
     }
+}
+
+/// A warning that names what `release` has deployed and git lacks. Nothing would ever prune that.
+pub(super) fn unadopted(
+    release: &PreviousRelease,
+    deployed: &[ObjectId],
+    desired_state: &DesiredState,
+    siblings: &Siblings,
+) -> Option<String> {
+    const MOST_NAMED: usize = 50;
+    let is_unwanted = |id: &&ObjectId| {
+        let object_ref = desired_state.target.object_ref((*id).clone());
+        !desired_state.wants(&object_ref) && siblings.wanting(&object_ref).next().is_none()
+    };
+    let left: Vec<_> = deployed.iter().filter(is_unwanted).map(ToString::to_string).collect();
+    let mut named = left[..left.len().min(MOST_NAMED)].join(", ");
+    if left.len() > MOST_NAMED {
+        named += &format!(" and {} more", left.len() - MOST_NAMED);
+    }
+    (!left.is_empty()).then(|| {
+        format!("{release} also has {named}, which git lacks and moorline will never prune; add each to git, or delete it by hand")
+    })
 }

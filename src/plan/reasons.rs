@@ -79,8 +79,8 @@ pub enum Wait {
         object_refs: Vec<ObjectRef>,
         why: StaleWait,
     },
-    /// A chart's revision writes nothing while the adoption of this Secret is held.
-    HeldSecret(ObjectRef),
+    /// A chart's revision writes nothing while the adoption of this object is held.
+    HeldAdoption(ObjectRef),
     /// Stale objects go once the release is healthy.
     PruneAfterHealthy(usize),
     Terminating {
@@ -102,8 +102,17 @@ pub struct Unhealthy {
 }
 
 impl Failure {
-    pub fn new(part: Part, message: impl fmt::Display, transient: bool) -> Self {
-        Self { part, message: message.to_string(), objects: Vec::new(), transient }
+    pub fn permanent(part: Part, message: impl fmt::Display) -> Self {
+        Self { part, message: message.to_string(), objects: Vec::new(), transient: false }
+    }
+
+    pub fn transient(part: Part, message: impl fmt::Display) -> Self {
+        Self { transient: true, ..Self::permanent(part, message) }
+    }
+
+    /// For a failure that is as transient as its cause.
+    pub fn transient_if(self, is_transient: bool) -> Self {
+        Self { transient: is_transient, ..self }
     }
 
     pub fn at(mut self, object_ref: &ObjectRef, origin: Option<&Origin>) -> Self {
@@ -114,7 +123,8 @@ impl Failure {
 
 impl From<Rejection> for Failure {
     fn from(rejection: Rejection) -> Self {
-        Self::new(Part::DryRun, rejection.message, rejection.transient)
+        Self::permanent(Part::DryRun, rejection.message)
+            .transient_if(rejection.transient)
             .at(&rejection.object_ref, Some(&rejection.origin))
     }
 }
@@ -191,10 +201,10 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Stale { object_refs, why } => write!(f, "{}: {why}", some_of(object_refs)),
-            Self::HeldSecret(object_ref) => write!(
+            Self::HeldAdoption(object_ref) => write!(
                 f,
-                "the rest of the revision waits with {object_ref}, since the chart may have made their values together; \
-     give the chart the live values, or replace them all with `moorline approve`"
+                "the rest of the revision waits with {object_ref}, since a chart's values and hooks belong together; \
+                 give the chart the live values, or let it all go ahead with `moorline approve`"
             ),
             Self::PruneAfterHealthy(count) => {
                 write!(f, "stale objects ({count}) stay until the release is healthy")

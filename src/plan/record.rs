@@ -9,10 +9,10 @@ use std::{
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{DesiredState, HoldReason, Holds, ObjectRef, Target};
+use super::{DesiredState, Hold, HoldReason, Holds, ObjectRef, Target};
 use crate::{
     config::{ClusterName, Namespace, Reference, ReleaseName, ServiceAccount},
-    manifest::{Digest, HelmOperation, HookPhase},
+    manifest::{Digest, Hasher, HelmOperation, HookPhase},
     release::{Commit, Resolved, Spec},
 };
 
@@ -89,6 +89,9 @@ pub struct Record {
     /// Whether any revision came from a chart. `None` if the program that made them did not record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_chart: Option<bool>,
+    /// It had rolled out, and its last pass did not end Ready: git's newer word was not deployed, or it is degraded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unready: bool,
     /// The UID of `kube-system` in each other cluster that it has used, by which a rebuilt one is told.
     pub cluster_uids: BTreeMap<ClusterName, String>,
 }
@@ -184,8 +187,11 @@ pub enum Removal {
 }
 
 impl HookLedger {
-    fn new() -> Self {
-        Self { run: fastrand::u32(..), ..Self::default() }
+    /// Its run differs from that of any hook object that an earlier ledger has left.
+    fn after(earlier: &Self, now: DateTime<Utc>) -> Self {
+        let digest = Hasher::default().add_json(&(earlier.run, now)).finish();
+        let run = digest.as_ref().iter().take(4).fold(0, |run, byte| run << 8 | u32::from(*byte));
+        Self { run, ..Self::default() }
     }
 }
 
@@ -202,9 +208,15 @@ impl Record {
     }
 
     /// The newest revision has rolled out whole, and nothing has been asked of the release since.
-    pub fn is_deployed(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         let is_whole = self.holds.values().all(|hold| !hold.reason.holds_write());
-        self.rollout.state == RolloutState::Done && is_whole && self.pin.is_none() && self.removal.is_none()
+        let is_left_alone = self.pin.is_none() && self.removal.is_none() && self.suspension.is_none();
+        self.rollout.state == RolloutState::Done && is_whole && is_left_alone && !self.is_unready
+    }
+
+    /// Whether a step on this object is listed as held.
+    pub fn is_held(&self, object_ref: &ObjectRef) -> bool {
+        self.holds.get(object_ref).is_some_and(Hold::is_step)
     }
 
     /// The newest revision before the one in force that was deployed.
@@ -239,21 +251,21 @@ impl Record {
         if let Some(last) = self.revisions.last_mut().filter(is_unfinished) {
             last.outcome = RevisionOutcome::Superseded;
         }
+        self.hooks = HookLedger::after(&self.hooks, revision.time);
+        self.restart_rollout(revision.time);
         self.revisions.push(revision);
         self.pin = None;
-        self.hooks = HookLedger::new();
-        self.restart_rollout();
         // However many commits fail in a row, there is still something to roll back to.
-        let lifeline = self.last_good().map(|revision| revision.number);
+        let last_good = self.last_good().map(|revision| revision.number);
         while self.revisions.len() > REVISIONS_KEPT {
-            self.revisions.remove(usize::from(Some(self.revisions[0].number) == lifeline));
+            self.revisions.remove(usize::from(Some(self.revisions[0].number) == last_good));
         }
     }
 
     /// `after_failure` says why, if moorline decided it. The history changes only with `finish_rollback`.
-    pub fn roll_back(&mut self, revision: u32, after_failure: Option<String>) {
+    pub fn roll_back(&mut self, revision: u32, after_failure: Option<String>, now: DateTime<Utc>) {
         self.pin = Some(Pin { revision, after_failure, lifted: false, pending: true });
-        self.restart_rollout();
+        self.restart_rollout(now);
     }
 
     /// The cluster has the pinned revision again.
@@ -269,23 +281,23 @@ impl Record {
     }
 
     /// The release is wanted again, so a later removal runs its hooks anew.
-    pub fn call_off_removal(&mut self) {
+    pub fn call_off_removal(&mut self, now: DateTime<Utc>) {
         self.removal = None;
         self.successors.clear();
-        self.holds.retain(|_, hold| hold.reason != HoldReason::Uninstall);
+        self.holds.retain(|_, hold| !matches!(hold.reason, HoldReason::Uninstall | HoldReason::HelmHook));
         let hooks = &mut self.hooks;
         if hooks.finished.contains(&HookPhase::PreDelete) {
             // The deletes had begun, and may have taken what its other hooks made.
-            *hooks = HookLedger::new();
+            *hooks = HookLedger::after(hooks, now);
         } else {
             hooks.done.retain(|(phase, _)| *phase != HookPhase::PreDelete);
             hooks.failed.retain(|(phase, ..)| *phase != HookPhase::PreDelete);
         }
-        self.restart_rollout();
+        self.restart_rollout(now);
     }
 
-    pub fn restart_rollout(&mut self) {
-        self.rollout = Rollout { since: Utc::now(), state: RolloutState::Running };
+    pub fn restart_rollout(&mut self, now: DateTime<Utc>) {
+        self.rollout = Rollout { since: now, state: RolloutState::Running };
     }
 
     pub fn end_rollout(&mut self, state: RolloutState) {

@@ -42,9 +42,13 @@ impl DesiredState {
     }
 
     /// Whether it is wanted as an ordinary object, and not only as a hook.
-    pub fn wants_for_good(&self, object_ref: &ObjectRef) -> bool {
+    pub fn wants_as_ordinary(&self, object_ref: &ObjectRef) -> bool {
         let mut named = self.objects.named(&object_ref.id.name).iter();
         named.any(|object| object.markers.hook.is_none() && object.is(&object_ref.id, &self.target.namespace))
+    }
+
+    pub fn first_wave(&self) -> Option<i32> {
+        self.objects.iter().map(|object| object.markers.wave).min()
     }
 
     /// The CRD among its objects that defines `kind`.
@@ -170,7 +174,10 @@ impl Siblings {
             .or_else(|| self.others.iter().find(|other| other.awaits_lookalike(object_ref, lookalikes)))
     }
 
-    pub fn claims<'a>(&'a self, cluster: &'a Option<ClusterName>) -> impl Iterator<Item = &'a DesiredState> {
+    pub fn desired_states<'a>(
+        &'a self,
+        cluster: &'a Option<ClusterName>,
+    ) -> impl Iterator<Item = &'a DesiredState> {
         self.others
             .iter()
             .flat_map(|other| &other.desired_state)

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use super::{
     Action, Approval, DesiredState, Entry, EntryState, Hold, HoldReason, Holds, Inventory, LookalikeRules,
-    ObjectRef, Shown, Siblings, Stage, Step, Unrendered, hold::SAMPLE, some_of,
+    ObjectRef, Shown, Sibling, Siblings, Stage, Step, Unrendered, hold::SAMPLE, some_of,
 };
 use crate::{
     config::{ReleaseId, ReleaseName},
@@ -22,8 +22,15 @@ pub struct Stale {
     pub contents: Contents,
     /// The release wants this very object under another name for the same cluster.
     pub aliased: bool,
-    /// It came from a chart's `crds/`, from which Helm never deletes.
-    pub from_crds_folder: bool,
+    /// Where it came from a chart, what Helm would keep is kept.
+    pub chart_part: Option<ChartPart>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChartPart {
+    Templates,
+    /// Helm never deletes what came from `crds/`.
+    Crds,
 }
 
 #[derive(Default)]
@@ -43,8 +50,8 @@ pub struct PrunePolicy<'a> {
     pub approves_all: bool,
     pub keeps_all: bool,
     pub cause: PruneCause,
-    /// What Helm would keep is kept.
-    pub has_chart: bool,
+    /// The release that is the same to Helm as this one, and so inherits its hooks.
+    pub renamed_to: Option<&'a Sibling>,
     /// A reason to hold every delete of this pass.
     pub blanket_hold: Option<HoldReason>,
     /// Other releases' stale objects are taken as deleted, as they will be by the time of a real prune.
@@ -113,9 +120,14 @@ impl fmt::Display for StaleWait {
     }
 }
 
-/// More than 10 objects, and more than half of the repository's.
-pub fn is_mass_delete(stale: usize, total: usize) -> bool {
-    stale > 10 && stale * 2 > total
+impl PruneDecision {
+    /// The release that has to act before the object is judged again.
+    pub fn awaited_release(&self) -> Option<&ReleaseName> {
+        match self {
+            Self::Wait(StaleWait::HandOver(next_owner)) => Some(next_owner),
+            _ => None,
+        }
+    }
 }
 
 pub fn holds_data(kind: &GroupKind) -> bool {
@@ -123,10 +135,17 @@ pub fn holds_data(kind: &GroupKind) -> bool {
         || matches!(kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"))
 }
 
-/// For an object of a chart. A folder of that name under `templates/` is nothing special to Helm.
+/// For an object of a chart. To Helm, `templates/crds/` is nothing special, and a chart may itself be named `crds`.
 pub fn is_from_crds_folder(origin: &Origin) -> bool {
-    let mut folders = origin.file.rsplit('/').skip(1);
-    folders.clone().any(|folder| folder == "crds") && folders.all(|folder| folder != "templates")
+    let folders: Vec<_> = origin.file.rsplit('/').skip(1).collect();
+    let Some(at) = folders.iter().position(|folder| matches!(*folder, "crds" | "templates")) else {
+        return false;
+    };
+    folders[at] == "crds" && folders.get(at + 1) != Some(&"templates")
+}
+
+pub fn is_from_templates_folder(origin: &Origin) -> bool {
+    origin.file.rsplit('/').skip(1).any(|folder| folder == "templates")
 }
 
 /// What is assumed where claims cannot be listed.
@@ -182,7 +201,9 @@ impl Stale {
     fn marker(&self) -> PruneMarker {
         match (self.entry.prune, self.live.as_ref().map(Live::prune_marker).unwrap_or_default()) {
             (PruneMarker::Never, _) | (_, PruneMarker::Never) => PruneMarker::Never,
-            (PruneMarker::Unset, PruneMarker::Unset) if self.from_crds_folder => PruneMarker::Never,
+            (PruneMarker::Unset, PruneMarker::Unset) if self.chart_part == Some(ChartPart::Crds) => {
+                PruneMarker::Never
+            }
             (_, PruneMarker::Confirm) => PruneMarker::Confirm,
             (PruneMarker::Unset, live) => live,
             (written, _) => written,
@@ -218,6 +239,12 @@ impl Stale {
         if live.is_terminating() {
             return PruneDecision::Delete;
         }
+        if let Some(successor) =
+            policy.renamed_to.filter(|_| self.entry.entry_state.is_hook() && self.chart_part.is_some())
+            && (policy.preview || successor.inventory.contains_key(&self.object_ref))
+        {
+            return PruneDecision::Relabel(successor.name.clone());
+        }
         let earlier = policy.holds.get(&self.object_ref).filter(|hold| !hold.reason.holds_write());
         let (is_other_object, approval) = match earlier {
             Some(hold) if hold.subject == Some(Digest::of(live.uid())) => (false, hold.approval),
@@ -228,7 +255,8 @@ impl Stale {
         if approval == Some(Approval::Keep) {
             return PruneDecision::Keep;
         }
-        let helm_hook = live.helm_hook().filter(|_| policy.has_chart && self.entry.entry_state.is_hook());
+        let helm_hook =
+            live.helm_hook().filter(|_| self.chart_part.is_some() && self.entry.entry_state.is_hook());
         if helm_hook.is_some() && policy.cause == PruneCause::Revision && !policy.keeps_all {
             return PruneDecision::RetainHook;
         }
@@ -238,6 +266,10 @@ impl Stale {
             return PruneDecision::Wait(why);
         }
         // To end the wait for another release is not to approve what else may hold the delete.
+        let after_wait = match earlier.map(|hold| &hold.reason) {
+            Some(HoldReason::AwaitsReleases { then, .. }) if approval.is_some() => then.as_deref().cloned(),
+            _ => None,
+        };
         let earlier = earlier.filter(|hold| hold.is_step());
         if policy.keeps_all || self.marker() == PruneMarker::Never {
             return PruneDecision::Keep;
@@ -267,7 +299,8 @@ impl Stale {
         let particular = particular.filter(|_| self.marker() != PruneMarker::Always);
         let spent_hook =
             self.entry.entry_state == EntryState::Hook && self.object_ref.id.kind.runs_to_completion();
-        let blanket_hold = blanket_hold.or(policy.blanket_hold.clone()).filter(|_| !spent_hook);
+        let blanket_hold =
+            blanket_hold.or(policy.blanket_hold.clone()).or(after_wait).filter(|_| !spent_hook);
         particular.or(blanket_hold).map_or(PruneDecision::Delete, |reason| self.hold(reason))
     }
 

@@ -69,15 +69,15 @@ impl<'a> Prerequisites<'a> {
         }
     }
 
-    fn claims(&self) -> impl Iterator<Item = &DesiredState> {
+    fn desired_states(&self) -> impl Iterator<Item = &DesiredState> {
         std::iter::once(self.policy.desired_state)
-            .chain(self.policy.siblings.claims(&self.policy.desired_state.target.cluster))
+            .chain(self.policy.siblings.desired_states(&self.policy.desired_state.target.cluster))
     }
 
     /// Whether some release of the repository declares this Namespace.
     pub fn is_declared(&self, namespace: &str) -> bool {
         let object_ref = self.policy.desired_state.target.object_ref(ObjectId::of_namespace(namespace));
-        self.claims().any(|desired_state| desired_state.wants(&object_ref))
+        self.desired_states().any(|desired_state| desired_state.wants(&object_ref))
     }
 
     pub fn for_unserved(&self, desired: &DesiredObject, why: &str) -> Option<Unverified> {
@@ -91,7 +91,7 @@ impl<'a> Prerequisites<'a> {
                 .any(|own| own["name"] == version && own["served"] != false)
         };
         if self
-            .claims()
+            .desired_states()
             .filter_map(|desired_state| desired_state.definition(&desired.object.kind))
             .any(serves)
         {

@@ -10,7 +10,7 @@ use super::{
     unverified::Prerequisites,
 };
 use crate::config::ReleaseName;
-use crate::manifest::{Digest, Hasher, HookPhase, Live, ObjectId, Origin, Owner, PruneMarker};
+use crate::manifest::{Digest, Hasher, HookPhase, ObjectId, Origin, Owner, PruneMarker};
 
 pub struct Policy<'a> {
     pub owner: &'a Owner,
@@ -27,12 +27,13 @@ pub struct Policy<'a> {
     pub prunes_first: bool,
     /// Only in a preview: a deploy would have waited for them.
     pub awaits_dependencies: bool,
-    /// Git no longer says this, and it is only being kept up. What has moved on since is let go.
-    pub superseded: bool,
+    /// Otherwise it is a stored revision that is only kept up, and what has passed to another release is let go.
+    pub is_from_git: bool,
+    pub rolls_back: bool,
     /// Whether drift on this object is put right, or only reported.
-    pub repairs: &'a (dyn Fn(&ObjectRef) -> bool + Sync),
+    pub repairs: &'a dyn Fn(&ObjectRef) -> bool,
     /// The phases in which this hook has yet to run.
-    pub due: &'a (dyn Fn(&DesiredObject) -> Vec<HookPhase> + Sync),
+    pub due: &'a dyn Fn(&DesiredObject) -> Vec<HookPhase>,
 }
 
 #[derive(Debug, Default)]
@@ -41,7 +42,7 @@ pub struct Plan {
     pub namespace: Option<Step>,
     pub writes: Vec<Write>,
     pub held: Vec<(Step, Hold)>,
-    /// The writes wait with a held Secret, since a chart may have made their values from its values.
+    /// The writes wait with this held adoption. A chart may have made their values to match it.
     pub waits_with: Option<ObjectRef>,
     /// Objects found to match, with the entry that saves asking again.
     pub matched: Vec<(ObjectRef, Entry)>,
@@ -62,14 +63,6 @@ pub struct Write {
     pub displaces: Option<Digest>,
     /// Whose labels the object had when this was planned.
     pub planned_owner: Option<Owner>,
-}
-
-impl Write {
-    /// Whether another repository has taken the object since.
-    pub fn is_foreign(&self, live: &Live, ours: &Owner) -> bool {
-        let owner = live.owner();
-        owner != self.planned_owner && owner.is_some_and(|owner| !owner.shares_repository_with(ours))
-    }
 }
 
 /// Drift that is reported and left as it is.
@@ -123,17 +116,19 @@ pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Pla
             "v1".into(),
         ));
     }
-    let secret = plan.held.iter().find(|(_, hold)| matches!(hold.reason, HoldReason::SecretValues { .. }));
+    let is_adoption =
+        |hold: &Hold| matches!(hold.reason, HoldReason::SecretValues { .. } | HoldReason::Abandoned { .. });
+    let adoption = plan.held.iter().find(|(_, hold)| is_adoption(hold));
     let has_more = plan.writes.iter().any(|write| write.step.cause == Cause::Commit);
     plan.waits_with =
-        secret.filter(|_| policy.has_chart && has_more).map(|(step, _)| step.object_ref.clone());
+        adoption.filter(|_| policy.has_chart && has_more).map(|(step, _)| step.object_ref.clone());
     plan
 }
 
 impl Plan {
     /// Whether a hold, a hook or an earlier wave may keep some of the writes from being tried.
     pub fn may_stop_short(&self, desired_state: &DesiredState) -> bool {
-        let first_wave = desired_state.objects.iter().map(|object| object.markers.wave).min();
+        let first_wave = desired_state.first_wave();
         let is_behind_something = |write: &Write| match write.step.action {
             Action::Hook(phase) => phase != HookPhase::PostSync,
             _ => Some(write.desired.object.markers.wave) > first_wave,
@@ -151,7 +146,10 @@ impl Plan {
         let DesiredObject { object, object_ref } = desired;
         let existing = comparison.existing.as_ref();
         let action = match take_over(policy, object_ref, existing) {
-            Err(_) if policy.superseded => {
+            Err(why) if !policy.is_from_git && !(policy.rolls_back && is_foreign(policy, existing)) => {
+                if policy.rolls_back {
+                    self.warnings.push(format!("{object_ref} is not rolled back: {why}"));
+                }
                 self.taken_over.push(object_ref.clone());
                 return Ok(());
             }
@@ -224,6 +222,12 @@ impl Plan {
     }
 }
 
+fn is_foreign(policy: &Policy, existing: Option<&Existing>) -> bool {
+    existing
+        .and_then(|live| live.owner.as_ref())
+        .is_some_and(|owner| !owner.shares_repository_with(policy.owner))
+}
+
 /// What writing the object amounts to, given who has it now; or why it is not ours to write.
 fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing>) -> Result<Action, String> {
     let ours = &policy.owner.release.name;
@@ -247,7 +251,7 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
     let rival = policy.siblings.wanting(object_ref).find(|other| match holder.filter(holds_on) {
         Some(holder) => *holder == other.name,
         // Whoever had it first keeps it; between newcomers the first by name does.
-        None => policy.superseded || (other.owns(object_ref), ours) > (listed, &other.name),
+        None => !policy.is_from_git || (other.owns(object_ref), ours) > (listed, &other.name),
     });
     if let Some(rival) = rival {
         let name = &rival.name;
@@ -264,7 +268,9 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
     Ok(match (existing, holder) {
         (None | Some(Existing { terminating: true, .. }), _) => Action::Create,
         (_, Some(holder)) if holder == ours => Action::Update,
-        (_, Some(holder)) if policy.superseded => return Err(format!("release {holder} has taken it over")),
+        (_, Some(holder)) if !policy.is_from_git => {
+            return Err(format!("release {holder} has taken it over"));
+        }
         (_, Some(holder)) => Action::Move { from: holder.clone() },
         (_, None) => Action::Adopt,
     })

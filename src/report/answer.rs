@@ -2,9 +2,8 @@
 
 use super::{Kind, Report};
 use crate::{
-    plan::{Outcome, Severity},
+    plan::{Outcome, Request, Severity},
     status::Answer,
-    sync::Request,
 };
 
 /// The answer to a request that was refused without doing anything.

@@ -1,7 +1,5 @@
 //! The records of all repositories in a state namespace.
 
-use std::collections::BTreeMap;
-
 use super::{
     Error,
     envelope::{self, Envelope, PART_LABEL, REPOSITORY_LABEL},
@@ -9,12 +7,10 @@ use super::{
 };
 use crate::{
     cluster::{Client, Query, kinds},
-    config::{Namespace, RepositoryName},
+    config::Namespace,
     manifest::Live,
-    plan::RepositoryRecord,
+    plan::Catalog,
 };
-
-pub type Catalog = BTreeMap<RepositoryName, RepositoryRecord>;
 
 /// One request. A record that cannot be read counts as empty, so that it stops only its own repository.
 pub async fn read_catalog(client: &Client, namespace: &Namespace) -> Result<Catalog, Error> {

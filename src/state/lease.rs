@@ -104,6 +104,10 @@ impl Lease {
         Ok(live.is_some_and(|live| holder(&live).starts_with("daemon/") && age(&live) < duration(&live)))
     }
 
+    pub async fn view(&self) -> Result<Option<LeaseView>, Error> {
+        Ok(self.client.get(&self.resource, &self.id).await?.as_ref().map(LeaseView::read))
+    }
+
     pub async fn acquire(self: &Arc<Self>, patience: Patience) -> Result<Held, Error> {
         let first = self.client.get(&self.resource, &self.id).await?;
         // A Lease that is free is taken without a watch.

@@ -7,12 +7,16 @@ mod lease;
 mod loaded;
 mod store;
 
-pub use catalog::{Catalog, read_catalog};
+pub use catalog::read_catalog;
 pub use lease::{Held, Holder, Lease, LeaseView, Patience};
 pub use loaded::{ReleaseState, RepositoryState};
 pub use store::{Deletion, Store};
 
-use crate::cluster;
+use crate::{
+    cluster,
+    config::Namespace,
+    plan::{Failure, Part, Stop},
+};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -29,6 +33,12 @@ pub enum Error {
          and otherwise restore the state namespace from a backup"
     )]
     Damaged(String),
+    #[error(
+        "moorline's state is damaged or newer: the Secret {secret} cannot be read. If a later moorline has run here, \
+         use that one. Otherwise restore it, or `kubectl delete secret {secret} --namespace {namespace}`: it holds \
+         only the repository's origin and a `suspend --all`, and the releases keep their own state"
+    )]
+    DamagedRepository { secret: String, namespace: Namespace },
     #[error(
         "{holder} holds the Lease {lease} and is the repository's one writer; push to git, \
          or for an incident `moorline suspend` the release and use `sync --override`"
@@ -49,5 +59,17 @@ impl Error {
 
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Cluster(error) | Self::Refused(error) if error.is_transient())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::permanent(Part::State, &error).transient_if(error.is_transient())
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
     }
 }

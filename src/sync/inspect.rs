@@ -2,12 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{Error, Services, concurrently, index::Kinds};
-use crate::{config::ReleaseId, health::Verdict, plan::EntryState, state::Store, status::ObjectHealth};
+use super::{Error, Services};
+use crate::{
+    config::ReleaseId,
+    health::Verdict,
+    observe::{concurrently, kinds_of},
+    plan::{EntryState, ObjectCache, Record},
+    state::Store,
+    status::ObjectHealth,
+};
 
 pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Vec<ObjectHealth>, Error> {
     let store = Store::new(services.home.clone(), services.instance.clone(), release.repository.clone());
-    let state = store.load_release(&release.name).await?;
+    let state = store.load_release(&release.name).await?.stored;
     let mut objects: Vec<_> = (state.inventory.iter())
         .map(|(object_ref, entry)| {
             let (hook, stale) = (entry.entry_state.is_hook(), entry.entry_state == EntryState::Leaving);
@@ -36,32 +43,24 @@ pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Ve
 async fn judge(
     services: &Services,
     release: &ReleaseId,
-    record: &crate::plan::Record,
+    record: &Record,
     objects: &[ObjectHealth],
 ) -> Result<Vec<Option<Verdict>>, Error> {
     let cluster = objects.first().and_then(|object| object.object_ref.cluster.as_ref());
-    let access = services.access(cluster, record.account.as_ref());
+    let access = services.clusters.access(cluster, record.account.as_ref());
     let access = access
         .ok_or_else(|| Error::Declined("its cluster is not in the config; pass --config".to_owned()))?;
-    let (discovery, mut kinds) = (access.client.discovery().await?, Kinds::new());
-    for ObjectHealth { object_ref, api_version, .. } in objects {
-        let kind = &object_ref.id.kind;
-        if let Some(resource) = discovery.resource(kind, api_version).ok().or(discovery.preferred(kind)) {
-            kinds
-                .entry(kind.clone())
-                .or_insert_with(|| (resource.clone(), Default::default()))
-                .1
-                .insert(object_ref.id.namespace.clone());
-        }
-    }
-    let observed = services.index.observed(&access, &release.repository, &kinds, &record.spec.health).await?;
+    let discovery = access.client.discovery().await?;
+    let kinds =
+        kinds_of(&discovery, objects.iter().map(|object| (&object.object_ref.id, &object.api_version)));
+    let observed = services.informers.list(&access, &release.repository, &kinds, &record.spec.health).await?;
     let (observed, kinds, client) = (&observed, &kinds, &access.client);
     let verdict = |index: usize| async move {
         let id = &objects[index].object_ref.id;
         if let Some((resource, _)) = kinds.get(&id.kind).filter(|_| observed.get(id).is_none()) {
             observed.note(id, client.get(resource, id).await?.as_ref());
         }
-        Ok(observed.get(id).map(|seen| seen.verdict(&id.kind, &record.spec.health)))
+        Ok(observed.get(id).map(|seen| seen.health(&id.kind, &record.spec.health)))
     };
     concurrently(objects.len(), client.window(), verdict).await.into_iter().collect()
 }

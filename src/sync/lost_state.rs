@@ -1,13 +1,12 @@
-//! Stored state that is deleted under a daemon, or that cannot be read.
+//! Stored state that is deleted under a daemon.
 
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, channel::mpsc};
 
-use super::{Session, pass::Pass, slot::Slot};
+use super::{Session, worker::Slot};
 use crate::{
     config::ReleaseName,
-    plan::{Failure, Part},
     state::{self, Deletion},
 };
 
@@ -62,9 +61,9 @@ impl Session {
     ) -> Result<(), state::Error> {
         let worker = &mut *slot.worker.lock().await;
         // Deleting the head is the way out of damaged state, so that is read again and not restored.
-        if worker.state_in_doubt || worker.state_is_damaged {
+        if worker.memory.state_in_doubt || worker.memory.state_is_damaged {
             if deletion.includes(&self.store.name(Some(name))) {
-                worker.state_in_doubt = true;
+                worker.memory.state_in_doubt = true;
                 self.nudge(name);
             }
             return Ok(());
@@ -72,28 +71,12 @@ impl Session {
         if !self.store.secrets_of(name, &worker.state).iter().any(|secret| deletion.includes(secret)) {
             return Ok(());
         }
-        let rendered = worker.candidate.iter().flatten().map(|candidate| &candidate.desired_state.objects);
-        let in_memory: Vec<_> = rendered.chain(&worker.stored_objects).cloned().collect();
+        let in_memory: Vec<_> = worker.memory.known_objects().cloned().collect();
         if let Some(lost_revisions) = self.store.restore(name, &mut worker.state, &in_memory).await? {
             let release = self.id(name);
             tracing::warn!(%release, ?lost_revisions, "Secrets of its state were deleted, and are stored again");
             self.nudge(name);
         }
         Ok(())
-    }
-}
-
-impl Pass<'_> {
-    /// For a failure to read this release's own state.
-    pub fn state_failure(&self, error: state::Error) -> Failure {
-        if !matches!(error, state::Error::Damaged(_)) {
-            return error.into();
-        }
-        let (head, namespace) = (self.session.store.name(Some(self.name())), &self.owner.instance);
-        let message = format!(
-            "{error}. Without a backup, `kubectl delete secret {head} --namespace {namespace}` has the release \
-             adopt its objects afresh, with no history"
-        );
-        Failure::new(Part::State, message, false)
     }
 }

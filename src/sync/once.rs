@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{Error, Naming, Options, Request, Services, Session, other_repository::Announcement};
+use super::{Error, Options, Services, Session, side_by_side::Announcement};
 use crate::{
-    config::{self, Reference, ReleaseName, RepositoryName},
-    plan::{Failure, Outcome, Part},
+    config::{self, Reference, ReleaseName},
+    plan::{Failure, Naming, Outcome, Part},
     release::{Identity, Resolved},
     source::{self, Snapshot},
     state::{Holder, Lease, Patience, read_catalog},
@@ -25,7 +25,7 @@ pub async fn once(
     let announcement = options.side_by_side.announce(&own.name);
     let interrupted = || Error::Declined("interrupted".to_owned());
     let (stop, home, instance) = (options.stop.clone(), &services.home, &services.instance);
-    if options.preview {
+    if options.flags.preview {
         let open = async {
             let session = open_to_preview(services, repository, naming, &own).await?;
             Ok((session.resolved().await, session))
@@ -36,14 +36,14 @@ pub async fn once(
         let policy = naming.complete(repository, &session.name, &own, &record);
         return converge(&session, &policy, snapshot, options, announcement).await;
     }
-    let patience = if options.overrides { Patience::Borrow } else { Patience::Brief };
+    let patience = if options.flags.overrides { Patience::Borrow } else { Patience::Brief };
     let look = async {
         let catalog = match read_catalog(home, instance).await {
             // On a cluster that is not set up, the advice comes from creating what is missing.
             Err(error) if error.is_forbidden() => Default::default(),
             catalog => catalog?,
         };
-        let name = naming.choose(repository, &own, &catalog)?;
+        let name = naming.choose(repository, &own, &catalog).map_err(Error::Declined)?;
         let missing = Missing::find(home, instance, !catalog.is_empty()).await?;
         let record = catalog.get(&name).cloned();
         Ok((record.as_ref().and_then(|record| record.resolved.clone()), (name, record, missing)))
@@ -69,19 +69,19 @@ pub async fn once(
         }
     };
     let (was_new, overrides, replaces_daemon) =
-        (!has_state(&session).await, options.overrides, replaces_daemon(&options));
+        (!session.has_state().await, options.flags.overrides, replaces_daemon(&options));
     let policy = naming.complete(repository, &name, &own, &record.unwrap_or_default());
     let outcomes = converge(&session, &policy, snapshot, options, announcement).await;
     // An override is meant for a repository that exists. One that deployed nothing was given the wrong source.
     let is_mistake = was_new
         && overrides
         && outcomes.as_ref().is_ok_and(|all| all.iter().any(|outcome| !outcome.errors.is_empty()))
-        && !has_releases(&session).await;
-    if is_mistake && let Err(error) = erase(&session).await {
+        && !session.has_releases().await;
+    if is_mistake && let Err(error) = session.erase().await {
         tracing::warn!("cannot remove the state of {name}, which deployed nothing: {error}");
     }
     match &outcomes {
-        _ if is_mistake || !has_state(&session).await => held.remove().await,
+        _ if is_mistake || !session.has_state().await => held.remove().await,
         Ok(_) if replaces_daemon => held.release_expecting_no_daemon().await,
         _ => held.release().await,
     }
@@ -95,7 +95,7 @@ async fn fetch_beside<T>(
     options: &Options,
     look: impl Future<Output = Result<(Option<Resolved>, T), Error>>,
 ) -> Result<(Snapshot, T), Error> {
-    if matches!(repository.reference, Some(Reference::Range(_))) && !options.refresh {
+    if matches!(repository.reference, Some(Reference::Range(_))) && !options.flags.refresh {
         let (recorded, found) = look.await?;
         return Ok((services.sources.fetch(repository, recorded.as_ref()).await?, found));
     }
@@ -117,7 +117,7 @@ async fn open_to_preview(
         true => read_catalog(&services.home, &services.instance).await?,
         false => [(own.name.clone(), record)].into(),
     };
-    match naming.choose(repository, own, &catalog)? {
+    match naming.choose(repository, own, &catalog).map_err(Error::Declined)? {
         name if name == own.name => Ok(session),
         name => Session::open(services, &name, None).await,
     }
@@ -125,22 +125,7 @@ async fn open_to_preview(
 
 /// A plain `sync` of a whole repository says that no daemon is expected to run it. A fix by hand does not.
 fn replaces_daemon(options: &Options) -> bool {
-    options.only.is_empty() && !options.overrides
-}
-
-async fn has_state(session: &Session) -> bool {
-    let has_record = session.repository.lock().await.exists();
-    has_record || has_releases(session).await
-}
-
-async fn has_releases(session: &Session) -> bool {
-    let slots = session.slots.lock().clone();
-    for slot in slots.values() {
-        if !slot.worker.lock().await.is_spent() {
-            return true;
-        }
-    }
-    false
+    options.flags.only.is_empty() && !options.flags.overrides
 }
 
 async fn converge(
@@ -150,15 +135,16 @@ async fn converge(
     options: Options,
     announcement: Announcement,
 ) -> Result<Vec<Outcome>, Error> {
-    let (commit, is_whole) = (snapshot.commit.clone(), options.only.is_empty());
+    let (commit, is_whole) = (snapshot.commit.clone(), options.flags.only.is_empty());
     let round = session.begin(repository, Some(snapshot), options).await?;
     announcement.begin(&round);
     round.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let mut outcomes = session.pass_all(&round).await?;
-    if !round.layout.foreign {
+    if !round.inputs.layout.foreign {
         // The commit stands on the Repository only once every release has seen it.
         let fetched = (is_whole && !round.options.stop.is_cancelled()).then(|| (&commit, Utc::now()));
-        let (identity, problem) = (source::identify(repository)?, round.problems.first().map(String::as_str));
+        let (identity, problem) =
+            (source::identify(repository)?, round.inputs.problems.first().map(String::as_str));
         let daemon = session.status_writer.repository().status.daemon && !replaces_daemon(&round.options);
         let published = session.status_writer.publish_repository(
             &identity,
@@ -180,72 +166,11 @@ async fn converge(
         outcomes.iter().flat_map(|outcome| &outcome.errors).any(|error| error.message == **problem)
     };
     round
+        .inputs
         .problems
         .iter()
         .filter(|problem| !reported(problem))
-        .for_each(|problem| nameless.fail(Failure::new(Part::Render, problem, false)));
+        .for_each(|problem| nameless.fail(Failure::permanent(Part::Render, problem)));
     outcomes.extend(Some(nameless).filter(|nameless| !nameless.errors.is_empty()));
     Ok(outcomes)
-}
-
-/// Does a request's work where no daemon will, from the stored state alone.
-pub async fn carry_out(
-    services: &Arc<Services>,
-    repository: &RepositoryName,
-    policy: Option<&config::Repository>,
-    request: &Request,
-    options: Options,
-) -> Result<Vec<Outcome>, Error> {
-    let policy = policy.cloned().unwrap_or_default();
-    if options.preview {
-        return act(&Session::open(services, repository, None).await?, &policy, request, options).await;
-    }
-    let lease = Lease::new(&services.home, &services.instance, repository, Holder::Command);
-    let acquired = options.stop.run_until_cancelled(lease.acquire(Patience::Brief)).await;
-    let held = acquired.ok_or_else(|| Error::Declined("interrupted".to_owned()))??;
-    let work = async {
-        let session = Session::open(services, repository, Some(&held.fence)).await?;
-        let outcomes = act(&session, &policy, request, options).await?;
-        let is_gone = matches!(request, Request::Uninstall { release: None, .. })
-            && outcomes.iter().all(|outcome| outcome.removed);
-        if is_gone {
-            erase(&session).await?;
-        }
-        Ok((outcomes, is_gone))
-    };
-    let result: Result<_, Error> = work.await;
-    if matches!(result, Ok((_, true)) | Err(Error::NoSuchRepository(_))) {
-        held.remove().await
-    } else {
-        held.release().await
-    }
-    Ok(result?.0)
-}
-
-async fn act(
-    session: &Arc<Session>,
-    policy: &config::Repository,
-    request: &Request,
-    options: Options,
-) -> Result<Vec<Outcome>, Error> {
-    if !session.repository.lock().await.exists() && session.slots.lock().is_empty() {
-        return Err(Error::NoSuchRepository(session.name.clone()));
-    }
-    let only = session.take(request, options.preview).await?;
-    if only.is_empty() {
-        return Ok(Vec::new());
-    }
-    let round = session.begin(policy, None, Options { only, ..options }).await?;
-    session.pass_all(&round).await
-}
-
-/// With no daemon to install it again, an uninstalled repository leaves nothing behind.
-async fn erase(session: &Session) -> Result<(), Error> {
-    let slots = session.slots.lock().clone();
-    for (name, slot) in slots {
-        session.status_writer.withdraw(Some(&name)).await?;
-        session.store.remove(&name, &mut slot.worker.lock().await.state).await?;
-    }
-    session.status_writer.withdraw(None).await?;
-    Ok(session.store.remove_repository().await?)
 }

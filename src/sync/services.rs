@@ -1,32 +1,23 @@
 //! What all repositories of one process share: clusters, watches and downloads.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::ControlFlow,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc};
 
-use chrono::{DateTime, Utc};
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, watch},
-    time::{Instant, sleep},
-};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::index::Index;
 use crate::{
-    cluster::{Address, Change, Client, Query, Resource, kinds},
-    config::{self, ClusterName, Config, Namespace, ReleaseId, ServiceAccount},
-    plan::{Outcome, Step},
+    cluster::{Address, Client, Clusters},
+    config::{Config, Namespace, ReleaseId, RepositoryName},
+    observe::Informers,
+    plan::{Failure, Mode, Outcome, Step},
     source::Sources,
-    status::StateChange,
+    status::{Outage, StateChange},
 };
 
 pub type Observer = Arc<dyn Fn(&ReleaseId, Progress<'_>) + Send + Sync>;
+
+/// Has a repository's daemon fetch, and waits for it. Gives the outage if a daemon is expected and none runs.
+pub type AskToFetch =
+    for<'a> fn(&'a Services, &'a RepositoryName) -> BoxFuture<'a, Result<Option<Outage>, Failure>>;
 
 pub struct Settings {
     pub address: Address,
@@ -35,8 +26,9 @@ pub struct Settings {
     pub cache_dir: PathBuf,
     /// Requests in flight to each cluster.
     pub concurrency: usize,
-    pub daemon: bool,
+    pub mode: Mode,
     pub progress: Observer,
+    pub ask_to_fetch: AskToFetch,
 }
 
 pub enum Progress<'a> {
@@ -51,31 +43,15 @@ pub enum Progress<'a> {
 }
 
 pub struct Services {
+    /// The cluster that holds the state.
     pub home: Client,
     pub instance: Namespace,
     pub sources: Sources,
-    pub(super) daemon: bool,
+    pub clusters: Arc<Clusters>,
+    pub(super) mode: Mode,
     pub(super) progress: Observer,
-    pub(super) index: Index,
-    concurrency: usize,
-    clusters: Mutex<BTreeMap<ClusterName, (config::Cluster, Client)>>,
-    api_watches: Mutex<HashMap<Option<Address>, ApiWatch>>,
-    /// A daemon probes each other cluster from its first use on.
-    probes: Mutex<HashMap<Address, AbortOnDropHandle<()>>>,
-    outage_changed: watch::Sender<()>,
-}
-
-/// When discovery was last asked for after a change, and the task that keeps asking.
-type ApiWatch = (watch::Receiver<Instant>, AbortOnDropHandle<()>);
-
-/// One cluster, as one identity.
-#[derive(Clone)]
-pub(super) struct Access {
-    pub client: Client,
-    /// `None` for the cluster that holds the state.
-    pub address: Option<Address>,
-    pub account: Option<ServiceAccount>,
-    pub labels: BTreeMap<String, String>,
+    pub(super) ask_to_fetch: AskToFetch,
+    pub(super) informers: Informers,
 }
 
 /// A request mostly waits on the server, so many can be under way for each CPU.
@@ -85,20 +61,19 @@ pub fn default_concurrency() -> usize {
 
 impl Services {
     pub fn new(settings: Settings, config: &Config) -> Arc<Self> {
-        let Settings { address, instance, cache_dir, concurrency, daemon, progress } = settings;
+        let Settings { address, instance, cache_dir, concurrency, mode, progress, ask_to_fetch } = settings;
         let concurrency = concurrency.max(1);
+        let home = Client::new(address, concurrency);
+        let clusters = Clusters::new(home.clone(), concurrency);
         let services = Self {
-            home: Client::new(address, concurrency),
+            home,
             sources: Sources::new(cache_dir, Vec::new()),
-            index: Index::new(instance.clone(), daemon),
+            clusters: Arc::new(if mode == Mode::Daemon { clusters.with_probes() } else { clusters }),
+            informers: Informers::new(instance.clone(), mode),
             instance,
-            daemon,
+            mode,
             progress,
-            concurrency,
-            clusters: Mutex::default(),
-            api_watches: Mutex::default(),
-            probes: Mutex::default(),
-            outage_changed: watch::Sender::default(),
+            ask_to_fetch,
         };
         services.reconfigure(config);
         Arc::new(services)
@@ -107,113 +82,6 @@ impl Services {
     /// Takes up new credentials and clusters. Passes see them from their next round.
     pub fn reconfigure(&self, config: &Config) {
         self.sources.set_credentials(config.credentials.clone());
-        let mut clusters = self.clusters.lock();
-        let connect = |cluster: &config::Cluster| {
-            let known = clusters.get(&cluster.name).filter(|(known, _)| address(known) == address(cluster));
-            let client = known.map_or_else(
-                || Client::new(address(cluster), self.concurrency),
-                |(_, client)| client.clone(),
-            );
-            (cluster.name.clone(), (cluster.clone(), client))
-        };
-        *clusters = config.clusters.iter().map(connect).collect();
-        let configured = |own: &Address| config.clusters.iter().any(|cluster| address(cluster) == *own);
-        self.api_watches.lock().retain(|address, _| address.as_ref().is_none_or(configured));
-        self.probes.lock().retain(|address, _| configured(address));
-    }
-
-    /// Ticks when another cluster stops answering, and when it answers again.
-    pub fn outage_changes(&self) -> watch::Receiver<()> {
-        self.outage_changed.subscribe()
-    }
-
-    /// The other clusters that do not answer, and since when.
-    pub fn outages(&self) -> Vec<(ClusterName, DateTime<Utc>)> {
-        let clusters = self.clusters.lock();
-        clusters
-            .iter()
-            .filter_map(|(name, (_, client))| Some((name.clone(), client.silent_since()?)))
-            .collect()
-    }
-
-    fn start_probe(&self, cluster: &config::Cluster, client: &Client) {
-        self.probes.lock().entry(address(cluster)).or_insert_with(|| {
-            let (client, changed) = (client.clone(), self.outage_changed.clone());
-            AbortOnDropHandle::new(tokio::spawn(
-                async move { client.probe(|| changed.send_replace(())).await },
-            ))
-        });
-    }
-
-    /// `None` if the config has no such cluster.
-    pub(super) fn access(
-        &self,
-        cluster: Option<&ClusterName>,
-        account: Option<&ServiceAccount>,
-    ) -> Option<Access> {
-        let (client, address, labels) = match cluster {
-            None => (self.home.clone(), None, BTreeMap::new()),
-            Some(name) => {
-                let clusters = self.clusters.lock();
-                let (cluster, client) = clusters.get(name).cloned()?;
-                if self.daemon {
-                    self.start_probe(&cluster, &client);
-                }
-                (client, Some(address(&cluster)), cluster.labels)
-            }
-        };
-        Some(Access { client: client.impersonating(account), address, account: account.cloned(), labels })
-    }
-
-    /// Resolves once the cluster's discovery is newer than `known`. One watch serves all who ask.
-    pub(super) fn apis_change(&self, access: &Access, known: Instant) -> BoxFuture<'static, ()> {
-        let mut watches = self.api_watches.lock();
-        let (latest, _) = watches.entry(access.address.clone()).or_insert_with(|| {
-            let (sender, receiver) = watch::channel(known);
-            (
-                receiver,
-                AbortOnDropHandle::new(tokio::spawn(watch_apis(access.client.impersonating(None), sender))),
-            )
-        });
-        let mut latest = latest.clone();
-        Box::pin(async move { drop(latest.wait_for(|asked| *asked > known).await) })
-    }
-}
-
-fn address(cluster: &config::Cluster) -> Address {
-    Address {
-        name: Some(cluster.name.clone()),
-        kubeconfig: Some(cluster.kubeconfig.clone()),
-        context: cluster.context.clone(),
-    }
-}
-
-/// Without the right to watch these, each failed try rings instead, which makes it a slow poll.
-async fn watch_apis(client: Client, latest: watch::Sender<Instant>) {
-    let changed = Notify::new();
-    let follow = async |resource: Arc<Resource>| {
-        let query = Query::new(&resource, None).metadata_only();
-        let ring = |_: Change<()>| {
-            changed.notify_one();
-            ControlFlow::<()>::Continue(())
-        };
-        client.follow(&query, None, drop, ring).await;
-    };
-    let refresh = async {
-        loop {
-            changed.notified().await;
-            // Discovery trails the CRD by a moment.
-            for pause in [200, 1500] {
-                sleep(Duration::from_millis(pause)).await;
-                if let Ok(discovery) = client.discovery_since(Some(Instant::now())).await {
-                    latest.send_replace(discovery.asked);
-                }
-            }
-        }
-    };
-    tokio::select! {
-        () = follow(kinds::crds()) => {}
-        () = follow(kinds::api_services()) => {}
-        () = refresh => {}
+        self.clusters.reconfigure(config);
     }
 }

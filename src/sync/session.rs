@@ -2,24 +2,23 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Error, Options, Services,
-    pass::Pass,
-    round::{Declared, Layout, Member, Round},
-    slot::Slot,
+    Error, Options, Passed, Round, Services, execute::Executor, reconcile::reconcile, round::Member,
+    worker::Slot,
 };
 use crate::{
     cluster::Fence,
     config::{self, ReleaseId, ReleaseName, RepositoryName},
-    plan::{Outcome, Record},
+    plan::{
+        Declared, Flags, Layout, Outcome, Record, RoundInputs, SourceRead, check_source, declarations,
+        note_source,
+    },
     release::{Finder, Found, Resolved},
-    source::Snapshot,
-    state::{ReleaseState, RepositoryState, Store},
+    source::{self, Snapshot},
+    state::{self, ReleaseState, RepositoryState, Store},
     status::StatusWriter,
 };
 
@@ -31,16 +30,11 @@ pub struct Session {
     pub(super) store: Store,
     pub(super) repository: tokio::sync::Mutex<RepositoryState>,
     pub(super) slots: Mutex<BTreeMap<ReleaseName, Arc<Slot>>>,
+    /// Without the Lease, changes to the state stay in memory.
+    pub(super) holds_lease: bool,
     finder: Arc<Mutex<Finder>>,
     /// The current round's number and its `superseded`.
     current: Mutex<(u64, CancellationToken)>,
-}
-
-pub struct Passed {
-    /// `None` if the pass was interrupted, or the release was only read.
-    pub outcome: Option<Outcome>,
-    /// Resolves when another pass in the same round has something to do.
-    pub wake: BoxFuture<'static, ()>,
 }
 
 impl Session {
@@ -50,30 +44,30 @@ impl Session {
         name: &RepositoryName,
         fence: Option<&Fence>,
     ) -> Result<Arc<Self>, Error> {
-        let client = services.home.fenced(fence.unwrap_or(&Fence::default()));
+        let (holds_lease, fence) = (fence.is_some(), fence.cloned().unwrap_or_default());
+        let client = services.home.fenced(&fence);
         let store = Store::new(client.clone(), services.instance.clone(), name.clone());
-        let status_writer =
-            StatusWriter::new(client, services.instance.clone(), name.clone(), fence.is_some());
+        let status_writer = StatusWriter::new(client, services.instance.clone(), name.clone(), holds_lease);
         let published = async {
-            if fence.is_some()
-                && let Err(error) = status_writer.load().await
-            {
+            if holds_lease && let Err(error) = status_writer.load().await {
                 tracing::debug!(%error, "cannot read the status objects, so they will be written anew");
             }
             Ok(())
         };
         let discovery = async { Ok(services.home.discovery().await?) };
         let ((repository, releases), (), _) = tokio::try_join!(store.load(), published, discovery)?;
-        let slots =
-            releases.into_iter().map(|(release, state)| (release.clone(), Slot::new(name, &release, state)));
+        let slot = |(release, state): (ReleaseName, ReleaseState)| {
+            (release.clone(), Slot::new(&ReleaseId { repository: name.clone(), name: release }, state))
+        };
         Ok(Arc::new(Self {
             name: name.clone(),
             status_writer,
             services: services.clone(),
-            fence: fence.cloned().unwrap_or_default(),
+            fence,
             store,
             repository: repository.into(),
-            slots: Mutex::new(slots.collect()),
+            slots: Mutex::new(releases.into_iter().map(slot).collect()),
+            holds_lease,
             finder: Arc::default(),
             current: Mutex::default(),
         }))
@@ -86,10 +80,10 @@ impl Session {
 
     /// A release's record as last published by its pass.
     pub fn record(&self, release: &ReleaseName) -> Option<Arc<Record>> {
-        self.slots.lock().get(release)?.shared.lock().record.clone()
+        self.slots.lock().get(release)?.published.lock().record.clone()
     }
 
-    pub(super) fn id(&self, name: &ReleaseName) -> ReleaseId {
+    pub fn id(&self, name: &ReleaseName) -> ReleaseId {
         ReleaseId { repository: self.name.clone(), name: name.clone() }
     }
 
@@ -100,75 +94,71 @@ impl Session {
         snapshot: Option<Snapshot>,
         options: Options,
     ) -> Result<Arc<Round>, Error> {
-        let (mut declared, mut layout, mut problems, mut warnings) =
-            (BTreeMap::new(), Layout::default(), Vec::new(), Vec::new());
-        if let Some(snapshot) = &snapshot {
-            let found = self.find(snapshot).await?;
-            // Checked first, so that a command that is refused has stored nothing.
-            if let Some(name) = options.only.iter().find(|name| !self.may_have(name, &found)) {
-                return Err(Error::NoSuchRelease(self.id(name)));
-            }
-            layout = self.take_note(policy, snapshot, &found, &options).await?;
-            warnings = found.warnings;
-            declared.extend(
-                found.releases.into_iter().map(|release| (release.name.clone(), Declared::Present(release))),
-            );
-            for broken in found.broken {
-                match broken.name {
-                    Some(name) => drop(declared.insert(name, Declared::Broken(broken.error))),
-                    None => problems.push(broken.error),
-                }
-            }
-        }
-        let mut slots = self.slots.lock();
-        slots.retain(|name, slot| {
-            declared.contains_key(name) || !slot.worker.try_lock().is_ok_and(|worker| worker.is_spent())
-        });
-        for name in slots.keys().cloned().chain(self.status_writer.release_names()) {
-            let can_tell = snapshot.is_some() && problems.is_empty();
-            declared.entry(name).or_insert(if can_tell { Declared::Removed } else { Declared::Unknown });
-        }
+        let found = match &snapshot {
+            Some(snapshot) => Some(self.find(snapshot).await?),
+            None => None,
+        };
+        let (declared, problems) = declarations(policy, found.as_ref(), self.known_releases().into_iter());
+        // Checked first, so that a command that is refused has stored nothing.
         if let Some(name) =
-            options.only.iter().find(|name| !declared.contains_key(name)).filter(|_| problems.is_empty())
+            options.flags.only.iter().find(|name| problems.is_empty() && !declared.contains_key(name))
         {
             return Err(Error::NoSuchRelease(self.id(name)));
         }
-        let member = |(name, declared): (ReleaseName, Declared)| {
-            let slot = slots
-                .entry(name.clone())
-                .or_insert_with(|| Slot::new(&self.name, &name, ReleaseState::default()))
-                .clone();
-            let shared = slot.shared.lock().clone();
-            let (inventory, held) = (shared.sibling.inventory.clone(), shared.held());
-            (name, Member { declared, slot, milestones: watch::Sender::default(), inventory, held })
+        let layout = match snapshot.as_ref().zip(found.as_ref()) {
+            Some((snapshot, found)) => self.check_source(policy, snapshot, found, &options.flags).await?,
+            None => Layout::default(),
         };
-        let members = declared.into_iter().map(member).collect();
+        let members = self.members(declared);
+        let removed = members.iter().filter(|(_, member)| member.declared.is_removed());
+        let removed = removed
+            .filter_map(|(name, member)| Some((name.clone(), member.slot.published.lock().record.clone()?)));
+
         let mut current = self.current.lock();
         current.1.cancel();
         *current = (current.0 + 1, options.stop.child_token());
-        let (number, superseded) = current.clone();
-        let policy = policy.clone();
-        Ok(Arc::new(Round {
-            snapshot,
+        let inputs = RoundInputs {
+            number: current.0,
+            mode: self.services.mode,
+            commit: snapshot.as_ref().map(|snapshot| snapshot.commit.clone()),
             problems,
-            warnings,
-            superseded,
-            number,
-            policy,
-            options,
             layout,
+            policy: policy.clone(),
+            flags: options.flags.clone(),
+            removed: removed.collect(),
+        };
+        Ok(Arc::new(Round {
+            inputs: Arc::new(inputs),
+            warnings: found.map(|found| found.warnings).unwrap_or_default(),
+            superseded: current.1.clone(),
+            snapshot,
+            options,
             members,
-            mass_delete: Default::default(),
+            mass_delete: Arc::default(),
             other_tools: Default::default(),
         }))
     }
 
-    /// A file too broken to name its release may be that of any.
-    fn may_have(&self, name: &ReleaseName, found: &Found) -> bool {
-        found.releases.iter().any(|release| release.name == *name)
-            || found.broken.iter().any(|broken| broken.name.as_ref().is_none_or(|own| own == name))
-            || self.slots.lock().contains_key(name)
-            || self.status_writer.release_names().contains(name)
+    /// Those that have stored state or a status object, or a pass under way.
+    fn known_releases(&self) -> Vec<ReleaseName> {
+        let slots = self.slots.lock();
+        let in_use =
+            slots.iter().filter(|(_, slot)| !slot.worker.try_lock().is_ok_and(|worker| worker.is_empty()));
+        in_use.map(|(name, _)| name.clone()).chain(self.status_writer.release_names()).collect()
+    }
+
+    fn members(&self, declared: BTreeMap<ReleaseName, Declared>) -> BTreeMap<ReleaseName, Member> {
+        let mut slots = self.slots.lock();
+        slots.retain(|name, slot| {
+            declared.contains_key(name) || !slot.worker.try_lock().is_ok_and(|it| it.is_empty())
+        });
+        let member = |(name, declared): (ReleaseName, Declared)| {
+            let slot = slots
+                .entry(name.clone())
+                .or_insert_with(|| Slot::new(&self.id(&name), ReleaseState::default()));
+            (name, Member::new(declared, slot.clone()))
+        };
+        declared.into_iter().map(member).collect()
     }
 
     async fn find(&self, snapshot: &Snapshot) -> Result<Found, Error> {
@@ -180,11 +170,32 @@ impl Session {
             .map_err(|error| Error::Declined(format!("reading the releases failed: {error}")))??)
     }
 
-    /// A write that failed may have landed, so what is stored is read again.
-    pub(super) async fn save_repository(
+    /// Checks that this source may stand for the repository, and brings its record up to date.
+    async fn check_source(
         &self,
-        state: &mut RepositoryState,
-    ) -> Result<(), crate::state::Error> {
+        policy: &config::Repository,
+        snapshot: &Snapshot,
+        found: &Found,
+        flags: &Flags,
+    ) -> Result<Layout, Error> {
+        let source = SourceRead {
+            policy,
+            identity: &source::identify(policy)?,
+            resolved: &snapshot.resolved,
+            declares_releases: found.declared,
+            mode: self.services.mode,
+        };
+        let mut state = self.repository.lock().await;
+        let layout = check_source(&self.name, &state.record, &source, flags)?;
+        if !flags.preview && !layout.foreign {
+            note_source(&mut state.record, &source);
+            self.save_repository(&mut state).await?;
+        }
+        Ok(layout)
+    }
+
+    /// A write that failed may have landed, so what is stored is read again.
+    pub(super) async fn save_repository(&self, state: &mut RepositoryState) -> Result<(), state::Error> {
         let saved = self.store.save_repository(state).await;
         if saved.is_err() {
             *state = self.store.load().await?.0;
@@ -198,7 +209,7 @@ impl Session {
             return Passed { outcome: None, wake: Box::pin(std::future::pending()) };
         };
         let mut worker = member.slot.worker.lock().await;
-        Box::pin(Pass::new(self, round, member, release, &mut worker).run()).await
+        Box::pin(reconcile(Executor::new(self, round, member, release), &mut worker)).await
     }
 
     /// One pass over every release, side by side.
@@ -218,7 +229,7 @@ impl Session {
 
     /// Makes the release's `wake` resolve, for instance after its status object was deleted.
     pub fn nudge(&self, release: &ReleaseName) {
-        self.services.index.ring(&self.id(release));
+        self.services.informers.notify(&self.id(release));
     }
 
     /// Stores the fingerprints that were only in memory, so that the next writer need not ask again.
@@ -226,7 +237,7 @@ impl Session {
         let slots = self.slots.lock().clone();
         for (name, slot) in slots {
             let state = &mut slot.worker.lock().await.state;
-            state.flush();
+            state.stored.flush();
             if state.exists()
                 && let Err(error) = self.store.save(&name, state).await
             {

@@ -1,19 +1,15 @@
 //! `moorline diff`
 
-mod compare;
-mod immutable;
-mod prune;
-mod scopes;
 mod unknown;
-mod writes;
 
 use super::{Error, Global, output, signals, sync::PassArgs};
 use crate::{
     config::{Reference, ReleaseId, Repository},
-    plan::Severity,
+    desired::{Offline, OfflineError, render_offline},
+    plan::{Outcome, Severity},
     release,
-    report::{Kind, Report},
-    sync::{self, Offline, render_offline},
+    report::{Kind, Report, Unknown},
+    sync,
 };
 
 const EXAMPLES: &str = "\
@@ -39,7 +35,7 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         match &self.base {
             Some(base) => signals::until_stopped(self.against(base, global)).await,
-            None => self.pass.preview(global, self.pass.options()).await,
+            None => self.pass.preview(global, self.pass.flags()).await,
         }
     }
 
@@ -54,22 +50,26 @@ impl Args {
                 render_offline(&sources, &earlier, &[]),
                 render_offline(&sources, &repository, &[])
             );
-            let new = new?;
-            let (old, note) = match old {
+            let mut new = new?;
+            let (mut old, note) = match old {
                 Ok(old) => (old, None),
-                Err(sync::Error::Find(release::Error::Missing(path))) => (
+                Err(OfflineError::Find(release::Error::Missing(path))) => (
                     Offline { commit: Default::default(), declared: new.declared, releases: Vec::new() },
                     Some(format!("{path} does not exist at the base, so all that is in it shows as new")),
                 ),
                 Err(cause) => return Err(Error::Base { base: base.to_string(), cause: cause.into() }),
             };
-            let (mut compared, obscure) = compare::compare(old, new, &global.state_namespace);
+            Offline::share_renders(&mut old, &mut new);
+            let mut compared = sync::preview_against_base(&old, &new, &global.state_namespace);
             compared.retain(|outcome| is_chosen(&outcome.release));
             if let Some(first) = compared.first_mut() {
                 first.warnings.extend(note);
             }
+            for Outcome { release, .. } in &compared {
+                let reasons = unknown::unknowns(old.release(release), new.release(release), &new);
+                unknown.extend(reasons.into_iter().map(|why| Unknown { release: release.clone(), why }));
+            }
             outcomes.extend(compared);
-            unknown.extend(obscure.into_iter().filter(|it| is_chosen(&it.release)));
         }
         if let Some(absent) = only.iter().find(|name| outcomes.iter().all(|it| it.release.name != **name)) {
             return Err(Error::usage(format!("there is no release {absent} on either side")));

@@ -1,8 +1,8 @@
 //! Changes whose steps no render without keys and cluster can show.
 
 use crate::{
+    desired::{Offline, OfflineRelease},
     report::UnknownReason,
-    sync::{Offline, OfflineRelease},
 };
 
 pub fn unknowns(

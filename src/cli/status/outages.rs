@@ -7,7 +7,7 @@ use chrono::Utc;
 use crate::{
     cluster::Client,
     config::{Namespace, RepositoryName},
-    daemon::daemon_outage,
+    control::daemon_outage,
     state::{Error, LeaseView},
     status::{Outage, Repositories},
 };

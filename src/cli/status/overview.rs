@@ -46,7 +46,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
             if object.status.conditions.is_empty() {
                 (object.summary, object.status) = status_from_state(&id, &state);
             }
-            records.insert(id, state.record);
+            records.insert(id, state.stored.record);
         }
     }
     for id in releases.keys() {
@@ -77,7 +77,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
 
 /// `Store::load` only marks a release as damaged. Reading it alone gives the error, which names the Secret.
 async fn damage(store: &Store, states: &BTreeMap<ReleaseName, ReleaseState>) -> Vec<Error> {
-    let damaged = states.iter().filter(|(_, state)| state.is_damaged);
+    let damaged = states.iter().filter(|(_, state)| state.stored.is_damaged);
     let results = join_all(damaged.map(|(release, _)| store.load_release(release))).await;
     results.into_iter().filter_map(Result::err).collect()
 }
@@ -110,7 +110,7 @@ async fn stored_names(
 
 /// Rebuilds a release's status from its stored state, for when the status object is missing.
 fn status_from_state(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, ReleaseStatus) {
-    let record = &state.record;
+    let record = &state.stored.record;
     let held = |(object_ref, hold): (&ObjectRef, &Hold)| {
         Step::new(Action::Hold(hold.reason.clone()), object_ref.clone(), hold.api_version.clone())
     };
@@ -132,7 +132,7 @@ fn status_from_state(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, R
         removing: record.removal.is_some(),
         ..Outcome::new(id.clone(), None)
     };
-    let mut status = ReleaseStatus::new(&outcome, record, state.inventory.len(), &[]);
+    let mut status = ReleaseStatus::new(&outcome, record, state.stored.inventory.len(), &[]);
     if status.message.is_empty() {
         status.message = format!("the rollout failed; see `moorline status {id}`");
     }

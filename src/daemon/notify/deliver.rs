@@ -65,7 +65,7 @@ impl Sender {
         Self { target, timing, client: None }
     }
 
-pub async fn deliver(&mut self, queued_notice: &QueuedNotice) {
+    pub async fn deliver(&mut self, queued_notice: &QueuedNotice) {
         let Timing { first_wait, longest_wait, retry_for, .. } = self.timing;
         let mut backoff = Backoff::new(first_wait, longest_wait);
         let (release, event) = (queued_notice.notice.subject(), queued_notice.notice.event);
@@ -75,7 +75,7 @@ pub async fn deliver(&mut self, queued_notice: &QueuedNotice) {
                 Failure::Unreachable(_) => Some(Duration::ZERO),
                 _ => None,
             };
-let wait = asked.map(|asked| asked.max(backoff.next()));
+            let wait = asked.map(|asked| asked.max(backoff.next()));
             let Some(wait) = wait.filter(|_| queued_notice.queued.elapsed() < retry_for) else {
                 tracing::warn!(to = %self, %release, ?event, "a notification was not delivered: {failure}");
                 // The server's `Retry-After` applies to the next notice too.

@@ -29,12 +29,13 @@ fn stale_of(owner: &Owner, kind: &str) -> Stale {
             wave: 0,
             decrypted: false,
             created_by: None,
+            from_crds_folder: false,
         },
         live: Some(Live(json!({"metadata": {"uid": "1", "labels": Value::from_iter(owner.labels())}}))),
         claims: Some(Vec::new()),
         contents: Contents::default(),
         aliased: false,
-        from_crds_folder: false,
+        chart_part: None,
     }
 }
 
@@ -80,7 +81,7 @@ impl Setting {
             approves_all: self.approves_all,
             keeps_all: false,
             cause: PruneCause::Revision,
-            has_chart: false,
+            renamed_to: None,
             blanket_hold: self.blanket_hold.clone(),
             preview: false,
         };
@@ -178,10 +179,4 @@ fn an_approved_namespace_goes_only_with_what_is_nobodys_or_goes_anyway() {
     let mut namespace = stale("Namespace");
     namespace.contents.objects.push((stale("ConfigMap").object_ref.id, Some(us()), PruneMarker::Unset));
     assert_eq!(Setting::approving().judge(&[namespace, stale("ConfigMap")]), ["delete"; 2]);
-}
-
-#[test]
-fn a_mass_delete_is_more_than_ten_and_more_than_half() {
-    let cases = [(10, 10), (11, 22), (11, 21)];
-    assert_eq!(cases.map(|(stale, total)| is_mass_delete(stale, total)), [false, false, true]);
 }

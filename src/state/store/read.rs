@@ -12,28 +12,13 @@ use crate::{
     cluster::{Client, Query, kinds::secrets},
     config::{Namespace, ReleaseId, ReleaseName, RepositoryName},
     manifest::{Digest, Live, Object, Objects, Origin},
-    plan::{Hold, Inventory, ObjectRef, Revision},
+    plan::{Dependant, Hold, Inventory, ObjectRef, Revision, Stored},
     release::Dependency,
     state::{
         Error, ReleaseState, RepositoryState,
         envelope::{self, BUCKET_LABEL, Envelope, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL},
     },
 };
-
-pub enum Dependant {
-    Known(ReleaseId),
-    /// What it depends on is unknown.
-    Unreadable(ReleaseId),
-}
-
-impl std::fmt::Display for Dependant {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Known(id) => write!(f, "release {id}"),
-            Self::Unreadable(id) => write!(f, "perhaps release {id}, whose state cannot be read"),
-        }
-    }
-}
 
 impl Store {
     /// Every repository that has state in `namespace`, with its releases.
@@ -61,11 +46,16 @@ impl Store {
         if let Some(envelope) =
             groups.remove("").into_iter().flatten().find(|envelope| envelope.part == REPOSITORY)
         {
-            repository.record = envelope::unpack(&envelope.name, &envelope.bytes)?;
-            repository.stored = Some((repository.record.clone(), envelope.version));
+            let (secret, namespace) = (envelope.name.clone(), self.namespace.clone());
+            repository.record = envelope::unpack(&envelope.name, &envelope.bytes)
+                .or(Err(Error::DamagedRepository { secret, namespace }))?;
+            repository.saved = Some((repository.record.clone(), envelope.version));
         }
         let releases = groups.into_iter().filter_map(|(name, group)| Some((name.parse().ok()?, group)));
-        let damaged = || ReleaseState { is_damaged: true, ..ReleaseState::default() };
+        let damaged = || ReleaseState {
+            stored: Stored { is_damaged: true, ..Stored::default() },
+            ..ReleaseState::default()
+        };
         let releases = releases.map(|(name, group)| (name, assemble(&group).unwrap_or_else(|_| damaged())));
         Ok((repository, releases.collect()))
     }
@@ -88,7 +78,7 @@ impl Store {
         let mut dependants = Vec::new();
         for id in self.client.list_reduced(&query, may_depend).await?.0.into_iter().flatten() {
             match self.of(&id.repository).load_release(&id.name).await {
-                Ok(state) if state.inventory.is_empty() => {}
+                Ok(state) if state.stored.inventory.is_empty() => {}
                 Ok(_) => dependants.push(Dependant::Known(id)),
                 Err(Error::Damaged(_) | Error::NewerFormat { .. }) => {
                     dependants.push(Dependant::Unreadable(id))
@@ -166,14 +156,10 @@ fn assemble(envelopes: &[Envelope]) -> Result<ReleaseState, Error> {
     for (object_ref, entry) in head.recent {
         inventory.set(object_ref, entry);
     }
-    state.stored = Some((head.record.clone(), envelope.version.clone()));
-    Ok(ReleaseState {
-        record: head.record,
-        inventory: Arc::new(inventory),
-        inventory_buckets: head.inventory,
-        hold_buckets: head.holds,
-        ..state
-    })
+    (state.stored.record, state.stored.inventory) = (head.record, Arc::new(inventory));
+    (state.inventory_buckets, state.hold_buckets) = (head.inventory, head.holds);
+    state.note_saved(envelope.version.clone());
+    Ok(state)
 }
 
 /// Lists come sorted by name, which is the order of the pieces.

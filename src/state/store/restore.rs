@@ -7,7 +7,8 @@ use crate::{
     cluster::Change,
     config::ReleaseName,
     manifest::{Live, Objects},
-    state::{Error, ReleaseState, RepositoryState, envelope::RELEASE_LABEL, loaded::Unsaved},
+    plan::Unsaved,
+    state::{Error, ReleaseState, RepositoryState, envelope::RELEASE_LABEL},
 };
 
 pub enum Deletion {
@@ -82,11 +83,11 @@ impl Store {
         state: &mut ReleaseState,
         in_memory: &[Objects],
     ) -> Result<Vec<u32>, Error> {
-        state.unsaved = Unsaved::Buckets;
-        let in_force = state.record.in_force().map(|revision| revision.number);
-        let newest = state.record.revisions.last().map(|revision| revision.number);
+        state.stored.unsaved = Unsaved::Buckets;
+        let in_force = state.stored.record.in_force().map(|revision| revision.number);
+        let newest = state.stored.record.revisions.last().map(|revision| revision.number);
         let mut lost = Vec::new();
-        for revision in state.record.revisions.clone() {
+        for revision in state.stored.record.revisions.clone() {
             if let Some(objects) = in_memory.iter().find(|objects| objects.digest == revision.content) {
                 self.put_objects(release, state, objects).await?;
             }
@@ -95,15 +96,15 @@ impl Store {
                 lost.push(revision.number);
             }
         }
-        state.record.revisions.retain(|revision| !lost.contains(&revision.number));
+        state.stored.record.revisions.retain(|revision| !lost.contains(&revision.number));
         self.save(release, state).await?;
         Ok(lost)
     }
 
     pub async fn restore_repository(&self, state: &mut RepositoryState) -> Result<(), Error> {
-        let Some((_, version)) = &state.stored else { return Ok(()) };
+        let Some((_, version)) = &state.saved else { return Ok(()) };
         let version = self.swap(None, &crate::state::envelope::pack(&state.record)?, Some(version)).await?;
-        state.stored = Some((state.record.clone(), version));
+        state.saved = Some((state.record.clone(), version));
         Ok(())
     }
 }

@@ -11,12 +11,11 @@ use crate::{
     cluster::{OrAbsent, kinds::secrets},
     config::ReleaseName,
     manifest::{Digest, Hasher, Object, ObjectId, Objects},
-    plan::ObjectRef,
+    plan::{ObjectRef, Unsaved},
     state::{
         Error, ReleaseState, RepositoryState,
         buckets::{self, Member},
         envelope::{self, BUCKET_LABEL, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL},
-        loaded::Unsaved,
     },
 };
 
@@ -57,18 +56,19 @@ impl Store {
             self.sweep(state).await;
             return Ok(());
         }
-        if state.inventory.recent().len() > MOST_RECENT || state.unsaved == Unsaved::Buckets {
-            let members = state.inventory.iter().map(placed).collect();
+        if state.stored.inventory.recent().len() > MOST_RECENT || state.stored.unsaved == Unsaved::Buckets {
+            let members = state.stored.inventory.iter().map(placed).collect();
             state.inventory_buckets =
                 self.put_buckets(release, state, INVENTORY, members, Clone::clone).await?;
-            Arc::make_mut(&mut state.inventory).clear_recent();
+            Arc::make_mut(&mut state.stored.inventory).clear_recent();
         }
         let recent = state
+            .stored
             .inventory
             .recent()
             .map(|(object_ref, entry)| (object_ref.clone(), entry.cloned()))
             .collect();
-        let mut record = state.record.clone();
+        let mut record = state.stored.record.clone();
         state.hold_buckets = if record.holds.len() > MOST_HOLDS {
             let members = std::mem::take(&mut record.holds).iter().map(placed).collect();
             self.put_buckets(release, state, HOLDS, members, Clone::clone).await?
@@ -81,9 +81,9 @@ impl Store {
             recent,
             holds: state.hold_buckets.clone(),
         };
-        let version = state.stored.as_ref().map(|(_, version)| version.as_str());
+        let version = state.saved.as_ref().map(|(_, version)| version.as_str());
         let version = self.swap(Some(release), &envelope::pack(&head)?, version).await?;
-        (state.stored, state.unsaved) = (Some((state.record.clone(), version)), Unsaved::Nothing);
+        state.note_saved(version);
         self.sweep(state).await;
         Ok(())
     }
@@ -98,10 +98,10 @@ impl Store {
     }
 
     pub async fn save_repository(&self, state: &mut RepositoryState) -> Result<(), Error> {
-        if state.stored.as_ref().is_none_or(|(record, _)| *record != state.record) {
-            let version = state.stored.as_ref().map(|(_, version)| version.as_str());
+        if state.saved.as_ref().is_none_or(|(record, _)| *record != state.record) {
+            let version = state.saved.as_ref().map(|(_, version)| version.as_str());
             let version = self.swap(None, &envelope::pack(&state.record)?, version).await?;
-            state.stored = Some((state.record.clone(), version));
+            state.saved = Some((state.record.clone(), version));
         }
         Ok(())
     }

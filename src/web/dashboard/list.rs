@@ -35,7 +35,7 @@ pub(super) async fn serve(
     let body = Body {
         repositories: statuses.repositories_json(),
         releases: entries.collect(),
-        dry_run: dashboard.daemon.options.preview,
+        dry_run: dashboard.daemon.options.flags.preview,
         errors: statuses.problem.iter().map(|message| json!({"message": message})).collect(),
     };
     let body = serde_json::to_string(&body).map_err(ApiError::unavailable)?;

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::{ApiError, Dashboard, statuses::Statuses};
 use crate::{
+    plan::{Flags, Naming},
     report::{Kind, Report},
     sync::{self, Options},
 };
@@ -32,12 +33,13 @@ pub(super) async fn serve(
     };
     let stop = daemon.options.stop.child_token();
     let _stop_when_abandoned = stop.clone().drop_guard();
-    let options = Options { preview: true, only: vec![id.name.clone()], stop, ..daemon.options.clone() };
+    let flags = Flags { preview: true, only: vec![id.name.clone()], ..daemon.options.flags.clone() };
+    let options = Options { flags, stop, ..daemon.options.clone() };
 
     let preview = async {
         let (services, _running) = daemon.previews.acquire().await;
         let config = repository.config();
-        Box::pin(sync::once(&services, &config.policy, &sync::Naming::Configured, options)).await
+        Box::pin(sync::once(&services, &config.policy, &Naming::Configured, options)).await
     };
     let outcomes = timeout(DEADLINE, preview)
         .await

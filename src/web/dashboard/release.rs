@@ -76,7 +76,7 @@ async fn record(
     }
     let services = &daemon.services;
     let store = Store::new(services.home.clone(), services.instance.clone(), id.repository.clone());
-    Ok(Arc::new(store.load_release(&id.name).await?.record))
+    Ok(Arc::new(store.load_release(&id.name).await?.stored.record))
 }
 
 fn repairs(daemon: &Daemon, id: &ReleaseId) -> Value {

@@ -63,8 +63,10 @@ impl Statuses {
             own.iter().any(|(identity, session, _)| identity.name == *name && session.is_some())
         };
         // A dry run does not observe health, so it prefers what the real daemon has published.
-        let others =
-            releases.objects.iter().filter(|(id, _)| daemon.options.preview || !runs_here(&id.repository));
+        let others = releases
+            .objects
+            .iter()
+            .filter(|(id, _)| daemon.options.flags.preview || !runs_here(&id.repository));
         let problem = releases.problem.as_ref().or(repositories.problem.as_ref());
         let mut statuses = Self {
             repositories: repositories.objects.clone(),

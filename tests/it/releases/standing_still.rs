@@ -19,7 +19,8 @@ fn an_object_does_not_move_out_of_a_suspended_release_in_a_preview_either() {
 
     world.run(&["suspend", "--all"]).exits(0);
     world.diff().exits(1).has_steps(&["move ConfigMap/shared"]);
-    world.run(&["resume", "--all"]).exits(0);
+    world.run(&["resume", "--all"]).exits(1).mentions(&["deploy/blog: suspended"]);
+    world.run(&["resume", "blog"]).exits(0);
     world.sync().exits(0).has_steps(&["move ConfigMap/shared"]);
 }
 

@@ -18,7 +18,7 @@ pub use std::time::Duration;
 pub use serde_json::{Value, json};
 
 pub use crate::rig::api::{Api, condition, name_of};
-pub use crate::rig::audit::{Call, Calls, Mark};
+pub use crate::rig::audit::{Calls, Mark};
 pub use crate::rig::daemon::Daemon;
 pub use crate::rig::http::{self as web, Scheme};
 pub use crate::rig::kubelet::{UNAVAILABLE_STORAGE, image};

@@ -1,0 +1,98 @@
+//! What git says a release should be: its source fetched and rendered, unless the inputs are known.
+
+use std::{sync::atomic::Ordering, time::Duration};
+
+use futures::future::BoxFuture;
+
+use super::{ValuesKey, context::RenderContext};
+use crate::{
+    cluster::Access,
+    config::{self, ReleaseName},
+    manifest::{HelmOperation, Objects, Tree},
+    plan::{Candidate, DesiredState, Failure, Part, RenderRequest, Reuse, Revision},
+    render::{self, Job, Renderer},
+    source::{Asset, Sources},
+};
+
+/// Gives the objects of a stored revision.
+pub trait StoredObjects: Sync {
+    fn objects<'a>(
+        &'a self,
+        release: &'a ReleaseName,
+        revision: &'a Revision,
+    ) -> BoxFuture<'a, Result<Objects, Failure>>;
+}
+
+/// What one release is rendered with.
+pub struct Rendering<'a> {
+    pub sources: &'a Sources,
+    pub policy: &'a config::Repository,
+    pub tree: &'a Tree,
+    pub access: Access,
+    pub renderer: &'a Renderer,
+    pub stored: &'a dyn StoredObjects,
+    /// No cached answer about a source that is older than this is used, whatever its `interval` allows.
+    pub max_age: Duration,
+}
+
+impl Rendering<'_> {
+    /// Also where it fails, `values_keys` gets what it has read of `valuesFrom`.
+    pub async fn candidate(
+        &self,
+        request: &RenderRequest,
+        values_keys: &mut Vec<ValuesKey>,
+    ) -> Result<Candidate, Failure> {
+        let (asset, namespace) = (self.asset(request).await?, &request.target.namespace);
+        let mut context = RenderContext::new(self.sources, self.policy, namespace, Some(self.access.clone()));
+        context.max_age = context.max_age.min(self.max_age);
+        context.upgrades.store(request.operation == HelmOperation::Upgrade, Ordering::Relaxed);
+        let job = Job {
+            release: &request.release,
+            tree: self.tree,
+            source: asset.as_ref().map(|asset| &asset.tree),
+            namespace,
+            age_key: self.policy.sops_age_key.as_ref(),
+            context: &context,
+        };
+        let failed = |error: render::Error| match context.unreachable.get() {
+            Some(error) => Failure::transient(Part::Cluster, error),
+            None => Failure::permanent(Part::Render, &error).transient_if(!error.is_permanent()),
+        };
+        let prepared = self.renderer.prepare(job).await;
+        values_keys.append(&mut context.values_keys.lock());
+        let prepared = prepared.map_err(failed)?;
+        let inputs = prepared.inputs();
+        let (rendered, operation) = match request.reuse(inputs).filter(|_| prepared.runs_programs()) {
+            Some(Reuse::Stored { release, revision }) => {
+                (prepared.reuse(self.stored.objects(release, revision).await?).await, request.operation)
+            }
+            Some(Reuse::Unrecorded(objects, operation)) => (prepared.reuse(objects.clone()).await, operation),
+            None => {
+                let rendered = prepared.render().await;
+                let upgrades = context.upgrades.load(Ordering::Relaxed);
+                (rendered, if upgrades { HelmOperation::Upgrade } else { HelmOperation::Install })
+            }
+        };
+        let rendered = rendered.map_err(failed)?;
+        Ok(Candidate {
+            desired_state: DesiredState { target: request.target.clone(), objects: rendered.objects },
+            inputs,
+            source: asset.as_ref().map(|asset| asset.resolved.clone()),
+            operation,
+            warnings: rendered.warnings,
+            has_chart: context.has_chart.load(Ordering::Relaxed),
+            looks_up: context.looks_up.load(Ordering::Relaxed),
+        })
+    }
+
+    async fn asset(&self, request: &RenderRequest) -> Result<Option<Asset>, Failure> {
+        let Some(source) = &request.release.spec.source else { return Ok(None) };
+        let asset = self.sources.asset(
+            source,
+            self.policy,
+            request.recorded.as_ref(),
+            source.interval().min(self.max_age),
+        );
+        asset.await.map(Some).map_err(|error| Failure::transient(Part::Source, error))
+    }
+}

@@ -1,0 +1,256 @@
+//! What the releases of a round know of each other.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Declared, MassDeleteCache};
+use crate::{
+    config::{ClusterName, ReleaseId, ReleaseName},
+    plan::{
+        DesiredState, HoldReason, Inventory, ObjectRef, Record, Removal, Sibling, Siblings, Stored,
+        Unrendered, release_dependencies,
+    },
+    release::{Prune, Spec},
+};
+
+/// Every release of a round at one moment, sorted by name.
+#[derive(Clone, Default)]
+pub struct Members {
+    pub all: Vec<Member>,
+    pub mass_delete: Arc<MassDeleteCache>,
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub declared: Declared,
+    pub published: Published,
+    pub progress: MemberProgress,
+    pub at_start: Arc<AtRoundStart>,
+}
+
+/// What the other releases may know of one while its pass runs.
+#[derive(Clone)]
+pub struct Published {
+    pub sibling: Arc<Sibling>,
+    pub frozen: Frozen,
+    /// `None` until it has been stored.
+    pub record: Option<Arc<Record>>,
+    /// The releases of its own repository.
+    pub depends_on: Arc<[ReleaseName]>,
+    pub has_never_rendered: bool,
+}
+
+/// Whether a release also wants all that it has, beyond what git says.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Frozen {
+    No,
+    /// It is suspended or pinned.
+    UntilResumed,
+    /// It is skipped or broken, or has not said yet what it wants.
+    Yes,
+}
+
+/// The moment at which a pass pictures the other releases.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Viewpoint {
+    Now,
+    /// The preview of a release that is suspended or pinned itself shows what follows once all are resumed.
+    AfterResume,
+}
+
+pub struct AtRoundStart {
+    pub inventory: Arc<Inventory>,
+    /// Deletes that were already held for a reason of their own.
+    pub held: BTreeSet<ObjectRef>,
+}
+
+/// How far a release has come in this round.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct MemberProgress {
+    pub render: RenderState,
+    /// Its pass has left nothing to wait for: it is skipped, or a preview expects it to become Ready.
+    pub counts_as_ready: bool,
+    pub applied: bool,
+    /// Ready at the revision that git says.
+    pub ready: bool,
+    /// It has pruned what it can, Namespaces and CRDs aside.
+    pub pruned: bool,
+    /// Its status speaks of this round.
+    pub reported: bool,
+    /// No pass is under way, and one has ended.
+    pub idle: bool,
+}
+
+/// Whether it is known what a release wants.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum RenderState {
+    #[default]
+    Pending,
+    Known,
+    Unknown,
+    /// Its cluster cannot be reached to render it. That says nothing about other clusters.
+    UnknownOnItsCluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Milestone {
+    /// With or without success.
+    RenderEnded,
+    Rendered,
+    Applied,
+    Ready,
+    ReadyOrIdle,
+    CountsAsReady,
+    Pruned,
+    Reported,
+    Idle,
+    AnyChangeFrom(MemberProgress),
+}
+
+/// The releases that a wait is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Whose {
+    All,
+    /// Those that go to this cluster, or have objects there.
+    OnCluster(Option<ClusterName>),
+    Named(Vec<ReleaseName>),
+}
+
+impl Milestone {
+    pub fn is_reached(self, progress: &MemberProgress) -> bool {
+        match self {
+            Self::RenderEnded => progress.render != RenderState::Pending,
+            Self::Rendered => progress.render == RenderState::Known,
+            Self::Applied => progress.applied,
+            Self::Ready => progress.ready,
+            Self::ReadyOrIdle => progress.ready || progress.idle,
+            Self::CountsAsReady => progress.ready || progress.counts_as_ready,
+            Self::Pruned => progress.pruned,
+            Self::Reported => progress.reported,
+            Self::Idle => progress.idle,
+            Self::AnyChangeFrom(before) => *progress != before,
+        }
+    }
+}
+
+impl Whose {
+    pub fn includes(&self, name: &ReleaseName, declared: &Declared, at_start: &AtRoundStart) -> bool {
+        match self {
+            Self::All => true,
+            Self::OnCluster(cluster) => {
+                // An inventory is sorted by cluster, and has more than two only in the middle of two moves.
+                let mut ends =
+                    at_start.inventory.keys().next().into_iter().chain(at_start.inventory.keys().next_back());
+                may_go_to(declared, |own| own == cluster) || ends.any(|it| it.cluster == *cluster)
+            }
+            Self::Named(names) => names.contains(name),
+        }
+    }
+}
+
+fn may_go_to(declared: &Declared, test: impl Fn(&Option<ClusterName>) -> bool) -> bool {
+    match declared {
+        Declared::Present { target, .. } => test(&target.cluster),
+        _ => true,
+    }
+}
+
+impl Published {
+    pub fn new(
+        id: &ReleaseId,
+        stored: &Stored,
+        spec: &Spec,
+        desired_state: Option<DesiredState>,
+        frozen: Frozen,
+    ) -> Self {
+        let record = &stored.record;
+        let keeps_all =
+            spec.prune == Prune::Never || matches!(record.removal, Some(Removal::Asked { keep: true, .. }));
+        let sibling = Sibling {
+            name: id.name.clone(),
+            desired_state,
+            frozen: frozen != Frozen::No,
+            keeps_all,
+            inventory: stored.inventory.clone(),
+        };
+        let local =
+            release_dependencies(&id.repository, spec).filter(|other| other.repository == id.repository);
+        Self {
+            sibling: Arc::new(sibling),
+            frozen,
+            record: stored.exists().then(|| Arc::new(record.clone())),
+            depends_on: local.map(|other| other.name).collect(),
+            has_never_rendered: record.revisions.is_empty() && !stored.is_damaged,
+        }
+    }
+
+    /// Before its first pass.
+    pub fn as_loaded(id: &ReleaseId, stored: &Stored) -> Self {
+        Self::new(id, stored, &stored.record.spec, None, Frozen::Yes)
+    }
+
+    pub fn seen_from(&self, viewpoint: Viewpoint) -> Arc<Sibling> {
+        match (self.frozen, viewpoint) {
+            (Frozen::UntilResumed, Viewpoint::AfterResume) => {
+                Arc::new(Sibling { frozen: false, ..(*self.sibling).clone() })
+            }
+            _ => self.sibling.clone(),
+        }
+    }
+
+    pub fn at_round_start(&self) -> Arc<AtRoundStart> {
+        let holds = self.record.iter().flat_map(|record| &record.holds);
+        let held =
+            holds.filter(|(_, hold)| hold.is_step() && !matches!(hold.reason, HoldReason::MassDelete { .. }));
+        let held = held.map(|(object_ref, _)| object_ref.clone()).collect();
+        Arc::new(AtRoundStart { inventory: self.sibling.inventory.clone(), held })
+    }
+}
+
+impl Member {
+    pub fn name(&self) -> &ReleaseName {
+        &self.published.sibling.name
+    }
+}
+
+impl Members {
+    pub fn get(&self, name: &ReleaseName) -> Option<&Member> {
+        self.all.binary_search_by(|member| member.name().cmp(name)).ok().map(|index| &self.all[index])
+    }
+
+    /// The releases besides `own`, as they bear on its objects in `clusters`.
+    ///
+    /// `not_awaited` are releases that have never rendered, and that a person has said not to wait for.
+    pub fn siblings(
+        &self,
+        own: &ReleaseName,
+        clusters: &BTreeSet<Option<ClusterName>>,
+        viewpoint: Viewpoint,
+        not_awaited: &BTreeSet<ReleaseName>,
+    ) -> Siblings {
+        let (mut siblings, mut unknown, mut never_rendered) = (Siblings::default(), Vec::new(), Vec::new());
+        for member in self.all.iter().filter(|member| member.name() != own) {
+            siblings.others.push(member.published.seen_from(viewpoint));
+            match member.progress.render {
+                RenderState::Known => {}
+                RenderState::Unknown if member.published.has_never_rendered => {
+                    never_rendered.push(member.name().clone())
+                }
+                RenderState::Unknown => unknown.push(member.name()),
+                RenderState::Pending | RenderState::UnknownOnItsCluster => {
+                    if may_go_to(&member.declared, |cluster| clusters.contains(cluster)) {
+                        unknown.push(member.name());
+                    }
+                }
+            }
+        }
+        let awaited = never_rendered.iter().find(|name| !not_awaited.contains(name));
+        siblings.unknown = unknown.first().copied().or(awaited).map(|name| format!("release {name}"));
+        if unknown.is_empty() && !never_rendered.is_empty() {
+            siblings.never_rendered = match awaited {
+                Some(_) => Unrendered::Approvable(never_rendered),
+                None => Unrendered::Approved(never_rendered),
+            };
+        }
+        siblings
+    }
+}

@@ -1,0 +1,16 @@
+//! What is decided once for a repository, over all its releases and clusters.
+
+mod layout;
+mod mass_delete;
+mod members;
+mod naming;
+mod round;
+
+pub use layout::{Layout, SourceRead, SourceRefusal, check_source, note_source};
+pub use mass_delete::{FEW_DELETES, MassDeleteCache};
+pub use members::{
+    AtRoundStart, Frozen, Member, MemberProgress, Members, Milestone, Published, RenderState, Viewpoint,
+    Whose,
+};
+pub use naming::{Catalog, Naming};
+pub use round::{Declared, Flags, Mode, RoundInputs, check_cluster_allowed, declarations, target_of};

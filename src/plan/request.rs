@@ -1,0 +1,229 @@
+//! What people ask of a release by hand. Each request edits its record; a pass then acts on that.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Approval, Health, HoldReason, Holds, Memory, ObjectRef, Outcome, Published, Record, Removal,
+    RolloutState, Severity, Suspension, some_of,
+};
+use crate::{
+    config::{ReleaseId, ReleaseName},
+    manifest::{Digest, Hasher, HookPhase},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Request {
+    /// No objects means all that `seen` stands for.
+    Approve {
+        release: ReleaseName,
+        objects: Vec<ObjectRef>,
+        seen: Digest,
+        keep: bool,
+    },
+    /// No release means all of the repository's, here and below.
+    Suspend {
+        release: Option<ReleaseName>,
+        reason: Option<String>,
+    },
+    Resume {
+        release: Option<ReleaseName>,
+    },
+    Rollback {
+        release: ReleaseName,
+        revision: Option<u32>,
+    },
+    Uninstall {
+        release: Option<ReleaseName>,
+        keep: bool,
+        approve: bool,
+    },
+}
+
+/// Stands for the steps that a person was shown, so that an approval covers those and no others.
+pub fn holds_digest(holds: &Holds) -> Digest {
+    let mut hasher = Hasher::default();
+    for (object_ref, hold) in holds {
+        hasher.add_json(&(object_ref, hold.subject));
+    }
+    hasher.finish()
+}
+
+impl Request {
+    pub fn release(&self) -> Option<&ReleaseName> {
+        match self {
+            Self::Approve { release, .. } | Self::Rollback { release, .. } => Some(release),
+            Self::Suspend { release, .. } | Self::Resume { release } | Self::Uninstall { release, .. } => {
+                release.as_ref()
+            }
+        }
+    }
+
+    /// A suspension or a pin is unfinished business to `sync`, but is just what these asked for.
+    pub fn severity(&self, outcome: &Outcome) -> Severity {
+        match self {
+            Self::Suspend { .. } => Severity::Done,
+            Self::Rollback { .. } => outcome.severity_if(
+                !outcome.rolling
+                    && !outcome.holds_write()
+                    && matches!(outcome.health, Health::Ready | Health::NotChecked),
+            ),
+            Self::Resume { .. } if outcome.revision.is_none() => outcome.severity_if(true),
+            _ => outcome.severity(),
+        }
+    }
+
+    /// The repository's suspension once this request is stored. `current` is the one that it has.
+    pub fn blanket_suspension(&self, current: Option<&Suspension>, now: DateTime<Utc>) -> Option<Suspension> {
+        match self {
+            // A second one keeps the time of the first, by which the releases that it has suspended are told.
+            Self::Suspend { release: None, reason } => {
+                let since = current.map_or(now, |first| first.since);
+                Some(Suspension { reason: reason.clone(), since, by_name: false })
+            }
+            Self::Resume { release: None } => None,
+            _ => current.cloned(),
+        }
+    }
+
+    /// Refuses to uninstall a release that another of its repository depends on.
+    pub fn check_dependants(&self, id: &ReleaseId, releases: &[Published]) -> Result<(), String> {
+        let Self::Uninstall { keep: false, .. } = self else { return Ok(()) };
+        let depends =
+            |other: &&Published| other.depends_on.contains(&id.name) && !other.sibling.inventory.is_empty();
+        let dependants: Vec<_> = releases.iter().filter(depends).map(|other| &other.sibling.name).collect();
+        if dependants.is_empty() {
+            return Ok(());
+        }
+        Err(format!(
+            "{id} is not uninstalled while {} depends on it; uninstall that first, or pass --keep",
+            some_of(&dependants)
+        ))
+    }
+
+    /// Makes the request's change to one release. On an error nothing has changed.
+    ///
+    /// `blanket` is the repository's suspension from `suspend --all`.
+    pub fn edit(
+        &self,
+        id: &ReleaseId,
+        record: &mut Record,
+        memory: &mut Memory,
+        blanket: Option<&Suspension>,
+        now: DateTime<Utc>,
+    ) -> Result<(), String> {
+        let has_only_blanket =
+            record.suspension.as_ref().zip(blanket).is_some_and(|(own, it)| own.is_part_of(it));
+        match self {
+            Self::Approve { objects, seen, keep, .. } => {
+                let approval = if *keep { Approval::Keep } else { Approval::Proceed };
+                *record = approve(id, record.clone(), objects, *seen, approval, now)?;
+            }
+            Self::Suspend { release: None, .. } if record.suspension.is_some() && !has_only_blanket => {}
+            Self::Suspend { release, reason } => {
+                record.suspension =
+                    Some(Suspension { reason: reason.clone(), since: now, by_name: release.is_some() });
+            }
+            Self::Resume { release: None } if has_only_blanket => end_blanket_suspension(record, now),
+            Self::Resume { release: None } if blanket.is_some() => {}
+            Self::Resume { .. } => resume(record, now),
+            Self::Rollback { revision, .. } => {
+                let revision = rollback_revision(id, record, *revision)?;
+                memory.roll_back(record, revision, None, now);
+            }
+            Self::Uninstall { keep, approve, .. } => {
+                record.removal = Some(Removal::Asked { keep: *keep, approved: *approve, itemised: false });
+                retry_failed_hooks(record);
+                // The person has seen the list, which is all that these were waiting for.
+                record.holds.retain(|_, hold| {
+                    hold.is_step() && !hold.reason.is_blanket() && !hold.reason.holds_write()
+                });
+            }
+        }
+        memory.forget_comparisons();
+        Ok(())
+    }
+}
+
+fn rollback_revision(id: &ReleaseId, record: &Record, asked: Option<u32>) -> Result<u32, String> {
+    if record.removal.is_some() {
+        return Err(format!("{id} is being uninstalled"));
+    }
+    let revision = match asked {
+        Some(number) => record.revision(number).ok_or_else(|| {
+            let kept: Vec<_> = record.revisions.iter().rev().map(|revision| revision.number).collect();
+            format!("{id} has no revision {number}; it has {}", some_of(&kept))
+        }),
+        None => record.last_good().ok_or_else(|| {
+            format!("{id} has no earlier revision that was deployed; see `moorline history {id}`")
+        }),
+    };
+    Ok(revision?.number)
+}
+
+fn end_blanket_suspension(record: &mut Record, now: DateTime<Utc>) {
+    record.suspension = None;
+    if record.rollout.state == RolloutState::Running {
+        record.restart_rollout(now);
+    }
+}
+
+fn resume(record: &mut Record, now: DateTime<Utc>) {
+    record.suspension = None;
+    retry_failed_hooks(record);
+    if matches!(record.removal, Some(Removal::Asked { .. })) {
+        record.call_off_removal(now);
+    }
+    // Dropping the pin would bring back the revision that was rolled back, whatever git says by now.
+    if let Some(pin) = &mut record.pin {
+        pin.lifted = true;
+    }
+    if record.rollout.state != RolloutState::Done {
+        record.restart_rollout(now);
+    }
+}
+
+/// If the new try fails too, its `sync-failed` hooks run again.
+fn retry_failed_hooks(record: &mut Record) {
+    let hooks = &mut record.hooks;
+    let had_failed = !std::mem::take(&mut hooks.failed).is_empty();
+    if hooks.finished.remove(&HookPhase::SyncFailed) || had_failed {
+        hooks.done.retain(|(phase, _)| *phase != HookPhase::SyncFailed);
+        hooks.run = hooks.run.wrapping_add(1);
+    }
+}
+
+/// No `objects` means all that are held.
+fn approve(
+    id: &ReleaseId,
+    mut record: Record,
+    objects: &[ObjectRef],
+    seen: Digest,
+    approval: Approval,
+    now: DateTime<Utc>,
+) -> Result<Record, String> {
+    if holds_digest(&record.holds) != seen {
+        return Err(format!("what {id} holds has changed since it was listed; run the command again"));
+    }
+    let chosen =
+        record.holds.iter_mut().filter(|(object_ref, _)| objects.is_empty() || objects.contains(object_ref));
+    for (object_ref, hold) in chosen {
+        match (&hold.reason, approval) {
+            (reason, Approval::Keep) if reason.holds_write() && objects.is_empty() => continue,
+            (reason, Approval::Keep) if reason.holds_write() => {
+                return Err(format!(
+                    "{object_ref} waits to be written, not deleted, so --keep does not apply"
+                ));
+            }
+            (HoldReason::AwaitsReleases { releases, .. }, Approval::Proceed) => {
+                record.not_awaited.extend(releases.iter().cloned());
+            }
+            // The time for its rollout starts now.
+            (reason, _) if reason.holds_write() => record.rollout.since = now,
+            _ => {}
+        }
+        hold.approval = Some(approval);
+    }
+    Ok(record)
+}

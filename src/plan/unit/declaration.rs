@@ -1,0 +1,98 @@
+//! The first task: which spec and account hold for this pass, and whether the release is to stay.
+
+use std::sync::Arc;
+
+use super::{Decision, Facts, Read, Role, context::Unit, gates, need, render::Occasion, task::Task};
+use crate::{
+    config::ServiceAccount,
+    plan::{Declared, Failure, Frozen, Part, Removal, RenderState, Target},
+    release::Release,
+};
+
+pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
+    if unit.memory.state_in_doubt {
+        need(facts.state_is_loaded, || Read::State)?;
+        unit.memory.state_in_doubt = false;
+    }
+    let (round, declared) = (unit.round(), &unit.inputs.declared);
+    unit.run.account = round.policy.service_account.clone().or_else(|| unit.stored.record.account.clone());
+    if let Declared::Present { release, target } = declared {
+        take_spec(unit, release, target)?;
+    }
+    let record = &unit.stored.record;
+    // An override may write only what the daemon leaves alone.
+    if round.layout.foreign && unit.writes() && record.suspension.is_none() && !record.spec.suspend {
+        unit.run.role = Role::Preview;
+    }
+    if !round.layout.foreign && declared.is_present() {
+        remember_spec(unit);
+    }
+    if matches!(unit.stored.record.removal, Some(Removal::Asked { .. })) {
+        return Ok(vec![Task::Uninstall]);
+    }
+    Ok(match declared {
+        Declared::Present { .. } => {
+            let first = Occasion::First;
+            vec![
+                Task::CheckRequirements(first),
+                Task::RecordRequirements,
+                Task::Render(first),
+                Task::CheckGates,
+            ]
+        }
+        Declared::Removed => vec![Task::Uninstall],
+        Declared::Broken(error) => without_git(unit, RenderState::Unknown, Some(error)),
+        Declared::Unknown => {
+            without_git(unit, RenderState::Known, round.problems.first().map(String::as_str))
+        }
+    })
+}
+
+fn take_spec(unit: &mut Unit, release: &Release, target: &Target) -> Result<(), Failure> {
+    let recorded = &unit.stored.record.spec;
+    unit.run.spec =
+        if **recorded == release.spec { recorded.clone() } else { Arc::new(release.spec.clone()) };
+    let pinned = &unit.round().policy.service_account;
+    let named = release
+        .spec
+        .service_account
+        .clone()
+        .map(|name| ServiceAccount { namespace: target.namespace.clone(), name });
+    if let Some((pinned, named)) =
+        pinned.as_ref().zip(named.as_ref()).filter(|(pinned, named)| pinned != named)
+    {
+        let message =
+            format!("serviceAccount {named} is refused: the config pins this repository to {pinned}");
+        return Err(Failure::permanent(Part::Render, message));
+    }
+    unit.run.account = pinned.clone().or(named);
+    if !unit.stored.exists() {
+        unit.stored.record.suspension.clone_from(&unit.inputs.blanket_suspension);
+    }
+    Ok(())
+}
+
+/// For the passes that have no git.
+fn remember_spec(unit: &mut Unit) {
+    let record = &mut unit.stored.record;
+    if unit.run.role == Role::Write {
+        (record.spec, record.account) = (unit.run.spec.clone(), unit.run.account.clone());
+    }
+    if unit.run.role != Role::NotSelected && record.removal == Some(Removal::LeftGit) {
+        record.call_off_removal(unit.now);
+    }
+}
+
+/// Git has no word on the release, so it carries on with what is stored.
+fn without_git(unit: &mut Unit, render: RenderState, error: Option<&str>) -> Vec<Task> {
+    unit.declare(None, Frozen::Yes, render);
+    if let Some(error) = error {
+        unit.outcome.fail(Failure::permanent(Part::Render, error));
+    }
+    unit.outcome.gate = gates::suspension(unit).or_else(|| gates::pin(&unit.stored.record, None));
+    if let Some(pin) = unit.stored.record.pin.as_ref().filter(|pin| pin.lifted) {
+        let warning = format!("revision {} stays until the next sync deploys what git says", pin.revision);
+        unit.outcome.warnings.push(warning);
+    }
+    vec![if unit.stored.record.removal.is_some() { Task::Uninstall } else { Task::KeepInForce }]
+}

@@ -1,0 +1,184 @@
+//! `dependsOn`: releases of this repository first, then the rest as they are listed.
+
+use std::{collections::VecDeque, time::Duration};
+
+use super::{
+    Await, Decision, Event, ExternalDependency, Facts, Fetched, Read, Trigger, Unfinished, context::Unit,
+    gates, need, render::Occasion, task::Task,
+};
+use crate::{
+    config::{ReleaseId, ReleaseName},
+    plan::{Declared, Gate, Milestone, Whose, dependency::NOT_READY},
+    release::Dependency,
+};
+
+/// The daemon waits this long before it says so and turns to drift. Most dependencies are already Ready.
+const SHORT_WAIT: Duration = Duration::from_millis(900);
+/// How often the daemon asks whether another repository's daemon is back.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// What stands between a candidate and its rollout.
+#[derive(Clone)]
+pub(super) struct Gates {
+    pub gate: Option<Gate>,
+    pub awaits_dependencies: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Remaining {
+    dependencies: VecDeque<Awaited>,
+    by_hand: Option<Gate>,
+    /// Nothing else keeps the revision out, so it starts once these are ready.
+    is_last_gate: bool,
+}
+
+enum Awaited {
+    Sibling(ReleaseName),
+    External(ExternalDependency),
+}
+
+pub(super) fn await_all(unit: &mut Unit, by_hand: Option<Gate>) -> Task {
+    let repository = &unit.inputs.owner.release.repository;
+    let (mut dependencies, mut external) = (VecDeque::new(), VecDeque::new());
+    for dependency in &unit.run.spec.depends_on {
+        match (dependency, &unit.inputs.declared) {
+            (Dependency::Release(named), _) => match named.repository.as_ref().filter(|it| *it != repository)
+            {
+                None => dependencies.push_back(Awaited::Sibling(named.name.clone())),
+                Some(other) => {
+                    let id = ReleaseId { repository: other.clone(), name: named.name.clone() };
+                    external.push_back(Awaited::External(ExternalDependency::Release(id)));
+                }
+            },
+            (Dependency::Object(object), Declared::Present { target, .. }) => {
+                external
+                    .push_back(Awaited::External(ExternalDependency::Object(target.clone(), object.clone())));
+            }
+            (Dependency::Object(_), _) => {}
+        }
+    }
+    dependencies.append(&mut external);
+    let is_last_gate = by_hand.is_none() && gates::window(unit).is_none();
+    Task::AwaitDependency(Remaining { dependencies, by_hand, is_last_gate })
+}
+
+pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaining) -> Decision {
+    let deploys = remaining.is_last_gate && unit.writes();
+    let unmet = match remaining.dependencies.front() {
+        None => return Ok(all_ready(unit, remaining.by_hand.take())),
+        Some(Awaited::Sibling(name)) => unmet_sibling(unit, facts, name)?,
+        Some(Awaited::External(dependency)) if deploys => unmet_before_deploy(unit, facts, dependency)?,
+        Some(Awaited::External(dependency)) => unmet_now(unit, facts, dependency)?,
+    };
+    // While it waited, the outcome said for what.
+    unit.outcome.gate = None;
+    let mut remaining = std::mem::take(remaining);
+    remaining.dependencies.pop_front();
+    Ok(vec![match unmet {
+        None => Task::AwaitDependency(remaining),
+        Some(unmet) => {
+            let gate = remaining.by_hand.or(remaining.is_last_gate.then_some(unmet));
+            Task::ChooseGoal(Gates { gate, awaits_dependencies: true })
+        }
+    }])
+}
+
+/// A dependency may have installed what the chart, or `requires`, was missing.
+fn all_ready(unit: &Unit, by_hand: Option<Gate>) -> Vec<Task> {
+    let choose = Task::ChooseGoal(Gates { gate: by_hand, awaits_dependencies: false });
+    let is_final =
+        matches!((&unit.run.unfit, &unit.memory.candidate), (Ok(None), Some(Ok(it))) if !it.has_chart);
+    match &unit.inputs.declared {
+        Declared::Present { target, .. } if !is_final && unit.run.trigger != Trigger::Watch => vec![
+            Task::of(Read::FreshKinds(target.cluster.clone())),
+            Task::CheckRequirements(Occasion::AfterDependencies),
+            Task::Render(Occasion::AfterDependencies),
+            choose,
+        ],
+        _ => vec![choose],
+    }
+}
+
+fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &ReleaseName) -> Result<Option<Gate>, Unfinished> {
+    let on = format!("release {name}");
+    let gate = if unit.writes() {
+        let id = ReleaseId { repository: unit.inputs.owner.release.repository.clone(), name: name.clone() };
+        gate(on, &format!("it is not Ready at its current revision (see `moorline status {id}`)"))
+    } else {
+        Gate::Dependency { on, why: "it must be Ready first".to_owned() }
+    };
+    unit.outcome.gate = Some(gate.clone());
+    // A command's passes each end by their own deadline.
+    let until = unit.is_daemon().then(|| unit.now + SHORT_WAIT);
+    let members = facts.members_after(Whose::Named(vec![name.clone()]), Milestone::ReadyOrIdle, until)?;
+    if members.get(name).is_none_or(|member| member.progress.ready) {
+        return Ok(None);
+    }
+    unit.restart_on(Event::Member(name.clone(), Milestone::Ready));
+    Ok(Some(gate))
+}
+
+/// For a revision that would not start anyway, so nothing is waited for.
+fn unmet_now(
+    unit: &mut Unit,
+    facts: &Facts,
+    dependency: &ExternalDependency,
+) -> Result<Option<Gate>, Unfinished> {
+    let unready = need(facts.unready.as_ref(), || Read::Dependency(dependency.clone()))?;
+    Ok(unready.as_ref().map(|why| {
+        unit.restart_on(Event::Dependency(dependency.clone()));
+        gate(describe(dependency), why)
+    }))
+}
+
+fn unmet_before_deploy(
+    unit: &mut Unit,
+    facts: &Facts,
+    dependency: &ExternalDependency,
+) -> Result<Option<Gate>, Unfinished> {
+    let (on, until) = (describe(dependency), unit.now + unit.timeout());
+    if let (ExternalDependency::Release(release), false) = (dependency, unit.is_daemon()) {
+        unit.outcome.gate = Some(gate(on.clone(), NOT_READY));
+        let synced =
+            need(facts.synced_alongside, || Await::SyncedAlongside { release: release.clone(), until })?;
+        if let Some(is_ready) = synced {
+            return Ok((!is_ready).then(|| gate(on, NOT_READY)));
+        }
+    }
+    let mut unready = need(facts.unready.as_ref(), || Read::Dependency(dependency.clone()))?;
+    // Its daemon may not have seen yet what was pushed there a moment before this commit.
+    if let (ExternalDependency::Release(release), None) = (dependency, unready) {
+        let fetching = gate(on.clone(), "its repository is being fetched");
+        unit.outcome.gate = Some(fetching.clone());
+        let until = (!unit.is_daemon()).then_some(until);
+        match need(facts.fetched.as_ref(), || Await::Fetch { release: release.clone(), until })? {
+            Fetched::Done(by_now) => unready = by_now,
+            Fetched::Unanswered => return Ok(Some(fetching)),
+            Fetched::NoDaemon(why) => {
+                unit.restart_on(Event::Time(unit.now + RECHECK));
+                return Ok(Some(gate(on, why)));
+            }
+        }
+    }
+    let Some(why) = unready else { return Ok(None) };
+    let unmet = gate(on, why);
+    if unit.is_daemon() {
+        unit.restart_on(Event::Dependency(dependency.clone()));
+        return Ok(Some(unmet));
+    }
+    unit.outcome.gate = Some(unmet.clone());
+    let has_arrived =
+        need(facts.has_arrived, || Await::Dependency { dependency: dependency.clone(), until })?;
+    Ok((!has_arrived).then_some(unmet))
+}
+
+fn describe(dependency: &ExternalDependency) -> String {
+    match dependency {
+        ExternalDependency::Release(id) => format!("release {id}"),
+        ExternalDependency::Object(_, object) => format!("{}/{}", object.kind, object.name),
+    }
+}
+
+fn gate(on: String, why: &str) -> Gate {
+    Gate::Dependency { on, why: format!("{why}; `sync --override` does not wait") }
+}

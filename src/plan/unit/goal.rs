@@ -1,0 +1,125 @@
+//! Choosing what a pass works towards: what git says, or else the revision in force.
+
+use std::sync::Arc;
+
+use super::{
+    Decision, Role, Stop,
+    compare::Purpose,
+    context::{Goal, Unit},
+    dependencies::{self, Gates},
+    gates,
+    task::Task,
+};
+use crate::plan::{Candidate, DesiredState, Failure, Gate, Phase, RolloutState};
+
+pub(super) fn check_gates(unit: &mut Unit) -> Decision {
+    if !unit.writes() {
+        unit.run.progress.ready = is_in_force(unit) && is_rolled_out(unit);
+    }
+    if unit.run.role == Role::NotSelected {
+        return Ok(Vec::new());
+    }
+    let unfit = unit.run.unfit.clone()?;
+    let candidate = unit.memory.candidate.as_ref().and_then(|candidate| candidate.as_ref().ok());
+    let by_hand = match gates::suspension(unit) {
+        Some(_) if unit.flags().overrides => None,
+        suspension => suspension.or_else(|| gates::pin(&unit.stored.record, candidate)),
+    };
+    // What a dependency installs may be what a chart, or `requires`, is missing. Nothing else is mended so.
+    let is_broken = matches!(&unit.memory.candidate, Some(Err(failure)) if !failure.transient);
+    let is_hopeless = is_broken && unfit.is_none() && unit.run.spec.helm.is_none();
+    let is_exempt = unit.run.spec.depends_on.is_empty() || unit.flags().overrides;
+    if is_exempt || is_hopeless || is_in_force(unit) {
+        return Ok(vec![Task::ChooseGoal(Gates { gate: by_hand, awaits_dependencies: false })]);
+    }
+    Ok(vec![dependencies::await_all(unit, by_hand)])
+}
+
+pub(super) fn choose(unit: &mut Unit, gates: &Gates) -> Decision {
+    let Gates { gate, awaits_dependencies } = gates.clone();
+    let is_preview = unit.run.role == Role::Preview;
+    if let Some(why) = unit.run.unfit.clone()?.filter(|_| !(awaits_dependencies && is_preview)) {
+        unit.outcome.gate = gate.or(Some(Gate::Unfit(why)));
+        return Ok(Vec::new());
+    }
+    let Some(candidate) = unit.memory.candidate.clone() else { return Ok(vec![Task::KeepInForce]) };
+    let is_current = is_in_force(unit);
+    unit.outcome.gate = match gate {
+        None if !is_current && candidate.is_ok() => gates::window(unit),
+        gate => gate,
+    };
+    match candidate {
+        Err(failure) if awaits_dependencies && failure.transient => {
+            unit.outcome.warnings.push(failure.to_string())
+        }
+        Err(failure) => unit.outcome.fail(with_layout_hint(unit, failure)),
+        Ok(candidate) if unit.outcome.gate.is_none() || is_preview => {
+            return Ok(follow_git(unit, candidate, awaits_dependencies));
+        }
+        Ok(_) => {}
+    }
+    if is_current && unit.outcome.phase() == Phase::Suspended {
+        (unit.run.progress.ready, unit.run.progress.applied) = (is_rolled_out(unit), true);
+    }
+    Ok(vec![Task::KeepInForce])
+}
+
+fn follow_git(unit: &mut Unit, mut candidate: Candidate, awaits_dependencies: bool) -> Vec<Task> {
+    unit.outcome.warnings.append(&mut candidate.warnings);
+    let (writes, record) = (unit.writes(), &mut unit.stored.record);
+    if record.revisions.is_empty() && candidate.desired_state.objects.is_empty() {
+        unit.outcome.warnings.push("it has no manifests".to_owned());
+        return Vec::new();
+    }
+    let desired_state = candidate.desired_state.clone();
+    let is_newest = record.revisions.last().is_some_and(|newest| newest.is(&desired_state));
+    if let Some(newest) = record.revisions.last_mut().filter(|_| is_newest && writes) {
+        (newest.inputs, newest.source) = (candidate.inputs, candidate.source.clone());
+    }
+    if is_newest && record.pin.take_if(|pin| pin.lifted || writes).is_some() {
+        record.restart_rollout(unit.now);
+    }
+    // A revision that the server rejects is never recorded, so the one before stays in force.
+    if !is_newest && !unit.memory.refused.is_empty() {
+        unit.outcome.errors.clone_from(&unit.memory.refused);
+        return vec![Task::KeepInForce];
+    }
+    let new_revision = (!is_newest).then_some(candidate);
+    let goal = Goal { desired_state, new_revision, is_from_git: true, awaits_dependencies };
+    vec![Task::Resolve(Arc::new(goal), Purpose::Revision)]
+}
+
+/// The last good revision stays in force. After an error a command changes nothing, and the daemon repairs drift.
+pub(super) fn keep_in_force(unit: &mut Unit) -> Decision {
+    let record = &unit.stored.record;
+    // A person's rollback goes ahead on a suspended release, unless the suspension came after it.
+    let rolls_back = record.pin.as_ref().is_some_and(|pin| pin.after_failure.is_none())
+        && record.rollout.state == RolloutState::Running
+        && record.suspension.as_ref().is_none_or(|suspension| suspension.since < record.rollout.since);
+    let changes_nothing = (gates::suspension(unit).is_some() && !rolls_back)
+        || (!unit.outcome.errors.is_empty() && !unit.is_daemon())
+        || unit.run.role == Role::NotSelected;
+    let revision = record.in_force().filter(|_| !changes_nothing).ok_or(Stop::Explained)?;
+    let desired_state = DesiredState { target: revision.target.clone(), objects: unit.objects_of(revision)? };
+    Ok(vec![Task::Resolve(Arc::new(Goal::stored(desired_state)), Purpose::Revision)])
+}
+
+/// Whether what git says is the revision in force.
+fn is_in_force(unit: &Unit) -> bool {
+    match (&unit.memory.candidate, unit.stored.record.in_force()) {
+        (Some(Ok(candidate)), Some(revision)) => revision.is(&candidate.desired_state),
+        _ => false,
+    }
+}
+
+fn is_rolled_out(unit: &Unit) -> bool {
+    unit.stored.record.rollout.state == RolloutState::Done
+}
+
+fn with_layout_hint(unit: &Unit, mut failure: Failure) -> Failure {
+    if unit.round().layout.undeclared {
+        failure.message +=
+            "\nThe last moorline.yaml is gone, so the whole repository was read as one release.";
+    }
+    failure
+}

@@ -1,0 +1,74 @@
+//! What the planner remembers of a unit from one pass to the next. Losing it costs only requests.
+
+use std::collections::{BTreeSet, HashMap};
+
+use chrono::{DateTime, Utc};
+
+use super::schedule::Timers;
+use crate::{
+    manifest::{Digest, Objects},
+    plan::{
+        Candidate, Comparison, Failure, ObjectRef, Pin, Record, RepairBackoff, Rollout, RolloutState, Stored,
+    },
+};
+
+#[derive(Default)]
+pub struct Memory {
+    /// A save failed and may have landed, or the state could not be read. It is read before the next pass.
+    pub state_in_doubt: bool,
+    /// The last pass met stored state that cannot be read.
+    pub state_is_damaged: bool,
+    pub(super) candidate: Option<Result<Candidate, Failure>>,
+    /// Why the server last refused the candidate.
+    pub(super) refused: Vec<Failure>,
+    /// The objects of stored revisions, by their digest.
+    pub(super) revisions: HashMap<Digest, Objects>,
+    /// For objects that differ and are left so: held, drifted and only reported, or in a wave yet to come.
+    pub(super) comparisons: HashMap<ObjectRef, (Digest, Comparison)>,
+    /// Objects of the revision in force that another release has now.
+    pub(super) taken_over: BTreeSet<ObjectRef>,
+    /// What the Pods of an unhealthy workload last said.
+    pub(super) pod_troubles: HashMap<ObjectRef, String>,
+    pub(super) repairs: RepairBackoff,
+    pub(super) last_write: Option<DateTime<Utc>>,
+    /// The pin and the rollout to go back to, until the server has accepted the dry runs of a rollback.
+    pub(super) before_rollback: Option<(Option<Pin>, Rollout)>,
+    /// Holds that were recorded before the object was judged.
+    pub(super) unjudged: BTreeSet<ObjectRef>,
+    /// It has no stored revision, and yet its objects show that it was installed before.
+    pub(super) was_installed: bool,
+    pub(super) timers: Timers,
+}
+
+impl Memory {
+    pub fn new(stored: &Stored, now: DateTime<Utc>) -> Self {
+        // When a rollout that is under way last wrote is not stored, so it gets its whole time again.
+        let is_rolling = stored.exists() && stored.record.rollout.state == RolloutState::Running;
+        Self { state_in_doubt: stored.is_damaged, last_write: is_rolling.then_some(now), ..Self::default() }
+    }
+
+    /// Every set of objects that it has, whether rendered or read.
+    pub fn known_objects(&self) -> impl Iterator<Item = &Objects> {
+        let rendered = self.candidate.iter().flatten().map(|candidate| &candidate.desired_state.objects);
+        rendered.chain(self.revisions.values())
+    }
+
+    /// Pins the release. That is undone if the pass that follows gets no further than its dry runs.
+    pub(in crate::plan) fn roll_back(
+        &mut self,
+        record: &mut Record,
+        revision: u32,
+        after_failure: Option<String>,
+        now: DateTime<Utc>,
+    ) {
+        self.before_rollback.get_or_insert_with(|| (record.pin.clone(), record.rollout.clone()));
+        self.taken_over.clear();
+        record.roll_back(revision, after_failure, now);
+    }
+
+    /// After a request, everything that was left alone is looked at again.
+    pub(in crate::plan) fn forget_comparisons(&mut self) {
+        self.comparisons.clear();
+        self.repairs = RepairBackoff::default();
+    }
+}

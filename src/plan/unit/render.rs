@@ -1,0 +1,156 @@
+//! Getting what git says of a release, and telling the other releases.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    Decision, Event, Facts, Read, Stop, Trigger,
+    context::{LONGEST_DURATION, Unit},
+    gates, need,
+};
+use crate::{
+    config::ReleaseName,
+    manifest::HelmOperation,
+    plan::{
+        Activity, Candidate, Declared, Failure, Frozen, Part, Record, RenderRequest, RenderState, Target,
+        candidate::reusable_revisions,
+    },
+    release::{Release, Requires},
+};
+
+/// A pass has this long to write its status before it is restarted to read its source again.
+const LEAST_BETWEEN_RESTARTS: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    First,
+    /// A dependency may have installed what the chart, or `requires`, was missing.
+    AfterDependencies,
+}
+
+pub(super) fn check_requirements(unit: &mut Unit, facts: &Facts, occasion: Occasion) -> Decision {
+    let (Declared::Present { target, .. }, spec) = (&unit.inputs.declared, unit.run.spec.clone()) else {
+        return Ok(Vec::new());
+    };
+    if spec.requires == Requires::default() {
+        return Ok(Vec::new());
+    }
+    let labels = unit.inputs.cluster_labels.as_ref().map_err(Failure::clone)?;
+    let mut missing = gates::missing_labels(&spec.requires, labels);
+    if missing.is_empty() {
+        let kinds = if unit.run.trigger == Trigger::FullCheck || occasion == Occasion::AfterDependencies {
+            need(facts.fresh_kinds.as_ref(), || Read::FreshKinds(target.cluster.clone()))?
+        } else {
+            need(facts.kinds.as_ref(), || Read::Kinds(target.cluster.clone()))?
+        };
+        missing = gates::missing_apis(&spec.requires, &**kinds);
+        if !missing.is_empty() {
+            unit.wake_on(Event::ApisChange(target.cluster.clone()));
+        }
+    }
+    unit.run.unfit = Ok((!missing.is_empty()).then(|| format!("it requires {}", missing.join(" and "))));
+    Ok(Vec::new())
+}
+
+/// A cluster that cannot be asked fails the release only after it has said what it wants.
+pub(super) fn record_requirements(unit: &mut Unit, facts: &mut Facts) -> Decision {
+    if let Some(Stop::Failed(failure)) = facts.stop.take() {
+        unit.run.unfit = Err(failure);
+    }
+    Ok(Vec::new())
+}
+
+pub(super) fn render(unit: &mut Unit, facts: &mut Facts, occasion: Occasion) -> Decision {
+    let Declared::Present { release, target } = &unit.inputs.declared else { return Ok(Vec::new()) };
+    let is_known =
+        unit.memory.candidate.is_some() && unit.run.trigger == Trigger::Watch && occasion == Occasion::First;
+    if !is_known {
+        unit.run.activity = Some(Activity::Rendering);
+        let candidate =
+            need(facts.candidate.take(), || Read::Render(Box::new(request(unit, release, target))))?;
+        unit.run.activity = None;
+        unit.memory.candidate = Some(candidate);
+        unit.memory.refused.clear();
+    }
+    restart_for_source(unit);
+    declare_candidate(unit);
+    Ok(Vec::new())
+}
+
+fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderRequest {
+    let record = &unit.stored.record;
+    let is_upgrade = record.operation(&target.namespace) == HelmOperation::Upgrade
+        || renamed_from(unit).is_some()
+        || (unit.memory.was_installed && record.revisions.is_empty());
+    let operation = if is_upgrade { HelmOperation::Upgrade } else { HelmOperation::Install };
+    let inherited =
+        predecessors(unit).filter_map(|(name, before)| Some((name.clone(), before.in_force()?.clone())));
+    let own = reusable_revisions(record, operation).map(|revision| (release.name.clone(), revision.clone()));
+    let keeps_version = !unit.is_daemon() && !unit.flags().refresh;
+    RenderRequest {
+        release: release.clone(),
+        target: target.clone(),
+        operation,
+        recorded: record.revisions.last().and_then(|newest| newest.source.clone()).filter(|_| keeps_version),
+        reusable: inherited.chain(own).collect(),
+        unrecorded: unit.memory.candidate.clone().and_then(Result::ok),
+    }
+}
+
+/// The releases that a new one may be under another name: they have left git, and had its target.
+fn predecessors<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a (ReleaseName, Arc<Record>)> + use<'a> {
+    let target = match &unit.inputs.declared {
+        Declared::Present { target, .. } if unit.stored.record.revisions.is_empty() => Some(target),
+        _ => None,
+    };
+    let had_target = move |record: &Record| record.in_force().is_some_and(|it| Some(&it.target) == target);
+    unit.round().removed.iter().filter(move |(_, record)| had_target(record))
+}
+
+/// The predecessor that is the same release to Helm.
+pub(super) fn renamed_from<'a>(unit: &Unit<'a>) -> Option<&'a ReleaseName> {
+    let Declared::Present { release, target } = &unit.inputs.declared else { return None };
+    let is_same = |(name, before): &&(ReleaseName, Arc<Record>)| {
+        before.operation(&target.namespace) == HelmOperation::Upgrade
+            && before.spec.helm_name(name) == release.spec.helm_name(&release.name)
+    };
+    predecessors(unit).find(is_same).map(|(name, _)| name)
+}
+
+/// A source that is due to be resolved, or that could not be read, may have the fix for a bad rollout.
+fn restart_for_source(unit: &mut Unit) {
+    let has_failed = matches!(&unit.memory.candidate, Some(Err(failure)) if failure.transient);
+    let interval = unit
+        .run
+        .spec
+        .source
+        .as_ref()
+        .map(|source| unit.run.started + source.interval().min(LONGEST_DURATION));
+    let due = if has_failed { Some(unit.now) } else { unit.memory.timers.resolve.or(interval) };
+    if unit.is_daemon() {
+        unit.run.wakes.restart_at = due.map(|due| due.max(unit.now + LEAST_BETWEEN_RESTARTS));
+    }
+}
+
+fn declare_candidate(unit: &mut Unit) {
+    let Some(candidate) = &unit.memory.candidate else { return };
+    let is_skipped = matches!(unit.run.unfit, Ok(Some(_)));
+    let (desired_state, frozen, render) = match candidate {
+        Ok(candidate) if is_skipped => {
+            (Some(candidate.desired_state.clone()), Frozen::Yes, RenderState::Known)
+        }
+        Ok(candidate) => (Some(candidate.desired_state.clone()), frozen(unit, candidate), RenderState::Known),
+        // A chart may refuse to render on the very cluster that it does not fit.
+        Err(_) if is_skipped => (None, Frozen::Yes, RenderState::Known),
+        Err(failure) if failure.part == Part::Cluster => {
+            (None, Frozen::Yes, RenderState::UnknownOnItsCluster)
+        }
+        Err(_) => (None, Frozen::Yes, RenderState::Unknown),
+    };
+    unit.declare(desired_state, frozen, render);
+}
+
+fn frozen(unit: &Unit, candidate: &Candidate) -> Frozen {
+    let is_paused =
+        gates::suspension(unit).is_some() || gates::pin(&unit.stored.record, Some(candidate)).is_some();
+    if is_paused && !unit.flags().overrides { Frozen::UntilResumed } else { Frozen::No }
+}

@@ -1,0 +1,191 @@
+//! The order of a rollout: hooks, waves and health.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{
+    Change, Decision, Facts, Stop, apply,
+    context::{Goal, Unit},
+    departures, failure, gates, hooks, intent,
+    prune::Selection,
+    task::Task,
+};
+use crate::{
+    manifest::HookPhase,
+    plan::{
+        Action, Cause, DesiredObject, Gate, Health, HoldReason, ObjectRef, Phase, Plan, RolloutState, Timing,
+        Wait, Write,
+    },
+    release::Prune,
+};
+
+/// From this many writes on, the status says "applying" before they start.
+const WORTH_ANNOUNCING: usize = 50;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Completeness {
+    Whole,
+    SomeHeld,
+}
+
+#[derive(Clone)]
+pub(super) struct Ending {
+    pub goal: Arc<Goal>,
+    /// How many errors the outcome had before the rollout.
+    pub earlier_errors: usize,
+    /// A hold, a hook or an earlier wave may keep some of the writes from being tried.
+    pub may_stop_short: bool,
+}
+
+pub(super) fn roll_out(
+    unit: &mut Unit,
+    goal: &Arc<Goal>,
+    objects: &Arc<[DesiredObject]>,
+    plan: &mut Plan,
+) -> Decision {
+    let plan = std::mem::take(plan);
+    let may_stop_short = plan.may_stop_short(&goal.desired_state);
+    // Otherwise an object stands as it was applied until its turn, so that it can be repaired if that never comes.
+    if !may_stop_short {
+        intent::intend(unit, &plan.writes);
+        departures::mark_leaving(unit, goal, |_| true);
+    }
+    unit.outcome.steps.extend(plan.held.iter().map(|(step, _)| step.clone()));
+    let mut tasks = vec![Task::Save];
+    if plan.writes.is_empty() && plan.held.iter().any(|(_, hold)| hold.reason == HoldReason::Undeclared) {
+        return Ok(tasks);
+    }
+    if !plan.writes.is_empty() {
+        tasks.push(Task::of(Change::AnnouncePlan { steps: plan.writes.len() }));
+    }
+    let ending = Ending { goal: goal.clone(), earlier_errors: unit.outcome.errors.len(), may_stop_short };
+    match plan.waits_with.clone() {
+        Some(held) => {
+            unit.outcome.waits.push(Wait::HeldAdoption(held));
+            let repairs = plan.writes.into_iter().filter(|write| write.step.cause == Cause::Drift).collect();
+            tasks.extend([apply::task(repairs, Timing::AsPlanned), Task::StopExplained]);
+        }
+        None => tasks.extend(in_order(unit, &ending, objects, plan)),
+    }
+    tasks.push(Task::EndRollout(ending));
+    Ok(tasks)
+}
+
+fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: Plan) -> Vec<Task> {
+    let Ending { goal, may_stop_short, .. } = ending;
+    let judged = to_judge(objects, &plan);
+    let (hooks, mut writes): (Vec<_>, Vec<_>) =
+        plan.writes.into_iter().partition(|write| matches!(write.step.action, Action::Hook(_)));
+    let has_pre_sync = hooks.iter().any(|hook| hook.step.action == Action::Hook(HookPhase::PreSync));
+    let (rolling, awaits_health) = (unit.outcome.rolling, unit.run.spec.health.wait && !unit.flags().no_wait);
+    let intend =
+        |writes: &[Write]| (*may_stop_short && !writes.is_empty()).then(|| Task::Intend(writes.to_vec()));
+
+    let mut tasks = Vec::new();
+    if rolling && writes.len() >= WORTH_ANNOUNCING {
+        tasks.push(Task::of(Change::PublishProgress));
+    }
+    tasks.extend(plan.namespace.map(|step| Task::CreateNamespace(Box::new(step))));
+
+    // A hook, or an earlier wave, may need a new Namespace or CRD. Repairs need not wait for a stuck rollout.
+    let goes_first = |write: &mut Write| {
+        let kind = &write.desired.object.kind;
+        let is_container = kind.is_namespace() || (kind.is_crd() && has_pre_sync);
+        (write.step.action == Action::Create && is_container)
+            || (write.step.cause == Cause::Drift && goal.new_revision.is_none())
+    };
+    let first: Vec<_> = writes.extract_if(.., goes_first).collect();
+    tasks.extend(intend(&first));
+    tasks.push(apply::task(first, Timing::AsPlanned));
+
+    tasks.extend(hooks::in_order(&hooks, HookPhase::PreSync, None));
+    tasks.push(Task::FinishPhase(HookPhase::PreSync, objects.clone()));
+    if unit.run.spec.prune == Prune::First {
+        tasks.extend([Task::MarkLeaving(goal.clone()), Task::Prune(goal.clone(), Selection::All)]);
+    }
+
+    let mut timing = if has_pre_sync { Timing::Late } else { Timing::AsPlanned };
+    let mut waves = waves(objects);
+    while let Some(wave) = waves.pop_first() {
+        let own: Vec<_> = writes.extract_if(.., |write| write.desired.object.markers.wave == wave).collect();
+        if waves.is_empty() && *may_stop_short {
+            tasks.push(Task::MarkLeaving(goal.clone()));
+        }
+        tasks.extend(intend(&own));
+        tasks.push(apply::task(own, std::mem::replace(&mut timing, Timing::Late)));
+        tasks.extend(hooks::in_order(&hooks, HookPhase::Sync, Some(wave)));
+        if rolling && awaits_health && !waves.is_empty() {
+            let so_far = judged.iter().filter(|desired| desired.object.markers.wave <= wave);
+            tasks.push(Task::AwaitHealth(so_far.cloned().collect()));
+        }
+    }
+    if *may_stop_short {
+        tasks.push(Task::MarkLeaving(goal.clone()));
+    }
+    tasks.push(Task::AllApplied(if plan.held.is_empty() {
+        Completeness::Whole
+    } else {
+        Completeness::SomeHeld
+    }));
+    if awaits_health {
+        tasks.extend([Task::AwaitHealth(judged), Task::AllHealthy]);
+    }
+    tasks.push(Task::FinishPhase(HookPhase::Sync, objects.clone()));
+    tasks.extend(hooks::in_order(&hooks, HookPhase::PostSync, None));
+    tasks.push(Task::FinishPhase(HookPhase::PostSync, objects.clone()));
+    tasks
+}
+
+/// The objects whose health counts.
+fn to_judge(objects: &[DesiredObject], plan: &Plan) -> Vec<DesiredObject> {
+    let left_out: BTreeSet<&ObjectRef> =
+        plan.held.iter().map(|(step, _)| &step.object_ref).chain(&plan.taken_over).collect();
+    let counts = |desired: &&DesiredObject| {
+        desired.object.markers.hook.is_none() && !left_out.contains(&desired.object_ref)
+    };
+    objects.iter().filter(counts).cloned().collect()
+}
+
+/// Of the ordinary objects, and of the hooks that run among them.
+fn waves(objects: &[DesiredObject]) -> BTreeSet<i32> {
+    let markers = objects.iter().map(|desired| &desired.object.markers);
+    let in_waves =
+        markers.filter(|markers| markers.hook.as_ref().is_none_or(|hook| hook.has_phase(HookPhase::Sync)));
+    in_waves.map(|markers| markers.wave).collect()
+}
+
+pub(super) fn record_applied(unit: &mut Unit, completeness: Completeness) -> Decision {
+    if completeness == Completeness::Whole {
+        unit.stored.record.finish_rollback();
+        if matches!(unit.outcome.gate, Some(Gate::RollingBack { .. })) {
+            unit.outcome.gate = gates::pin(&unit.stored.record, None);
+        }
+    }
+    unit.publish();
+    unit.run.progress.applied = true;
+    Ok(Vec::new())
+}
+
+pub(super) fn record_healthy(unit: &mut Unit) -> Decision {
+    unit.outcome.health = Health::Ready;
+    Ok(Vec::new())
+}
+
+pub(super) fn end(unit: &mut Unit, facts: &mut Facts, ending: &Ending) -> Decision {
+    let Some(stop) = facts.stop.take() else {
+        if std::mem::take(&mut unit.outcome.rolling) {
+            unit.stored.record.end_rollout(RolloutState::Done);
+        }
+        unit.run.progress.ready = unit.outcome.phase() == Phase::Ready;
+        return Ok(vec![Task::Prune(ending.goal.clone(), Selection::All)]);
+    };
+    if let Stop::Failed(failure) = stop {
+        unit.outcome.fail(failure);
+    }
+    unit.run.progress.ready = false;
+    let is_final = matches!(unit.outcome.health, Health::Failed(_))
+        || unit.outcome.errors[ending.earlier_errors..].iter().any(|error| !error.transient);
+    let mut tasks =
+        if unit.outcome.rolling && is_final { failure::give_up(unit, &ending.goal) } else { Vec::new() };
+    tasks.push(Task::AfterFailure(ending.clone()));
+    Ok(tasks)
+}

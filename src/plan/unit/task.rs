@@ -1,0 +1,195 @@
+//! Every task of a pass, roughly in the order in which they come, and the function that decides each.
+
+use std::sync::Arc;
+
+use super::{
+    Decision, Facts, Operation, Stop, apply, compare, conclusion,
+    context::{Goal, Unit},
+    declaration, departures, dependencies, failure, goal, health, hooks, intent, observe, prune, removal,
+    render, rollout, uninstall,
+};
+use crate::{
+    manifest::HookPhase,
+    plan::{DesiredObject, ObjectRef, Plan, Step, Write},
+};
+
+pub(super) enum Task {
+    /// An operation whose result is not needed.
+    Do(Operation),
+    /// Stands in for that operation while it is under way.
+    Done,
+
+    // Which revision is the goal.
+    Start,
+    CheckRequirements(render::Occasion),
+    RecordRequirements,
+    Render(render::Occasion),
+    CheckGates,
+    AwaitDependency(dependencies::Remaining),
+    ChooseGoal(dependencies::Gates),
+    KeepInForce,
+
+    // What differs.
+    Resolve(Arc<Goal>, compare::Purpose),
+    SelectSuspects(Box<compare::Job>),
+    DryRun(Box<compare::Job>, compare::Suspects),
+    DryRunAgain(Box<compare::Job>),
+    PlanWrites(Box<compare::Job>),
+
+    // The rollout.
+    RecordRevision(Arc<Goal>, Arc<[DesiredObject]>, Box<Plan>),
+    RecordBlanketHolds(Arc<Goal>),
+    RollOut(Arc<Goal>, Arc<[DesiredObject]>, Box<Plan>),
+    Intend(Vec<Write>),
+    MarkLeaving(Arc<Goal>),
+    Save,
+    Saved,
+    CreateNamespace(Box<Step>),
+    Apply(apply::Queue),
+    TryWrites(Option<Box<apply::Stage>>),
+    BeginHook(HookPhase, Box<Write>),
+    StartHook(Option<Box<hooks::Starting>>),
+    AwaitHook(Box<hooks::Running>),
+    FinishPhase(HookPhase, Arc<[DesiredObject]>),
+    DeleteHook(ObjectRef),
+    PhaseFinished(HookPhase),
+    AwaitHealth(Vec<DesiredObject>),
+    JudgeHealth(Box<health::Waiting>),
+    AllApplied(rollout::Completeness),
+    AllHealthy,
+    StopExplained,
+    EndRollout(rollout::Ending),
+
+    // After a failure.
+    EndFailureHooks(Box<failure::Failed>),
+    AfterFailure(rollout::Ending),
+    RepairUnreached(Arc<Goal>),
+    SelectDrifted(Box<compare::Job>),
+
+    // The prune.
+    Prune(Arc<Goal>, prune::Selection),
+    PruneCluster(prune::OnCluster),
+    JudgeStale(prune::OnCluster),
+    Remove(Option<Box<removal::Removing>>),
+    JudgeAgain(Option<Box<removal::Removing>>),
+    AwaitDeletion(Option<Box<removal::Removing>>),
+    PruneContainers(Arc<prune::Context>, Vec<ObjectRef>),
+    JudgeContainers(Arc<prune::Context>, Vec<ObjectRef>),
+    EndPruneCluster(prune::OnCluster),
+    OfferWaitingDeletes(departures::Clusters),
+
+    // The uninstall.
+    Uninstall,
+    RecordRemoval(Arc<Goal>),
+    AwaitSuccessors(Arc<Goal>),
+    CheckSuccessors(Arc<Goal>),
+    CheckUsers(Arc<Goal>),
+    ChooseDeleteHooks(Arc<Goal>),
+    PruneBetweenHooks(uninstall::Goals),
+    RunPostDeleteHooks(uninstall::Goals),
+    CloseRecord,
+    RecordRemoved,
+
+    // The end of the pass.
+    Conclude,
+    Report,
+    Publish,
+    Finish,
+}
+
+impl Task {
+    pub fn of(operation: impl Into<Operation>) -> Self {
+        Self::Do(operation.into())
+    }
+
+    /// Whether this task runs though one before it has stopped. It finds the reason in `Facts::stop`.
+    pub fn handles(&self, stop: &Stop) -> bool {
+        match self {
+            Self::Conclude | Self::Report | Self::Finish => true,
+            Self::EndFailureHooks(_) => !matches!(stop, Stop::Interrupted),
+            Self::EndRollout(_) => matches!(stop, Stop::Failed(_) | Stop::Explained),
+            Self::RecordRequirements | Self::EndPruneCluster(_) => matches!(stop, Stop::Failed(_)),
+            _ => false,
+        }
+    }
+
+    pub fn decide(&mut self, unit: &mut Unit, facts: &mut Facts) -> Decision {
+        match self {
+            Self::Do(_) | Self::Done => Ok(Vec::new()),
+
+            Self::Start => declaration::start(unit, facts),
+            Self::CheckRequirements(occasion) => render::check_requirements(unit, facts, *occasion),
+            Self::RecordRequirements => render::record_requirements(unit, facts),
+            Self::Render(occasion) => render::render(unit, facts, *occasion),
+            Self::CheckGates => goal::check_gates(unit),
+            Self::AwaitDependency(remaining) => dependencies::await_next(unit, facts, remaining),
+            Self::ChooseGoal(gates) => goal::choose(unit, gates),
+            Self::KeepInForce => goal::keep_in_force(unit),
+
+            Self::Resolve(goal, purpose) => observe::resolve(unit, facts, goal, *purpose),
+            Self::SelectSuspects(job) => observe::select_suspects(unit, job),
+            Self::DryRun(job, suspects) => compare::dry_run(unit, facts, job, suspects),
+            Self::DryRunAgain(job) => compare::dry_run_again(unit, facts, job),
+            Self::PlanWrites(job) => compare::plan_writes(unit, facts, job),
+
+            Self::RecordRevision(goal, objects, plan) => intent::record(unit, facts, goal, objects, plan),
+            Self::RecordBlanketHolds(goal) => departures::record_blanket_holds(unit, facts, goal),
+            Self::RollOut(goal, objects, plan) => rollout::roll_out(unit, goal, objects, plan),
+            Self::Intend(writes) => intent::intend_and_save(unit, writes),
+            Self::MarkLeaving(goal) => departures::mark_all_leaving(unit, goal),
+            Self::Save => intent::save(unit),
+            Self::Saved => intent::saved(unit),
+            Self::CreateNamespace(step) => apply::create_namespace(unit, facts, step),
+            Self::Apply(queue) => apply::next_stage(unit, queue),
+            Self::TryWrites(stage) => apply::try_writes(unit, facts, stage),
+            Self::BeginHook(phase, hook) => hooks::begin(unit, *phase, hook),
+            Self::StartHook(starting) => hooks::start(unit, facts, starting),
+            Self::AwaitHook(running) => hooks::await_end(unit, facts, running),
+            Self::FinishPhase(phase, objects) => hooks::finish_phase(unit, *phase, objects),
+            Self::DeleteHook(object_ref) => hooks::delete(unit, facts, object_ref),
+            Self::PhaseFinished(phase) => hooks::record_finished(unit, *phase),
+            Self::AwaitHealth(objects) => health::begin(unit, objects),
+            Self::JudgeHealth(waiting) => health::judge(unit, facts, waiting),
+            Self::AllApplied(completeness) => rollout::record_applied(unit, *completeness),
+            Self::AllHealthy => rollout::record_healthy(unit),
+            Self::StopExplained => Err(Stop::Explained.into()),
+            Self::EndRollout(ending) => rollout::end(unit, facts, ending),
+
+            Self::EndFailureHooks(failed) => failure::end_hooks(unit, facts, failed),
+            Self::AfterFailure(ending) => failure::after(unit, ending),
+            Self::RepairUnreached(goal) => failure::repair_unreached(unit, facts, goal),
+            Self::SelectDrifted(job) => failure::select_drifted(unit, job),
+
+            Self::Prune(goal, selection) => prune::begin(unit, goal, selection),
+            Self::PruneCluster(on_cluster) => prune::await_next_owners(unit, facts, on_cluster),
+            Self::JudgeStale(on_cluster) => prune::judge(unit, facts, on_cluster),
+            Self::Remove(removing) => removal::remove(unit, facts, removing),
+            Self::JudgeAgain(removing) => removal::judge_again(unit, facts, removing),
+            Self::AwaitDeletion(removing) => removal::await_deletion(unit, facts, removing),
+            Self::PruneContainers(context, containers) => {
+                prune::await_contents(unit, facts, context, containers)
+            }
+            Self::JudgeContainers(context, containers) => {
+                prune::judge_containers(unit, facts, context, containers)
+            }
+            Self::EndPruneCluster(on_cluster) => prune::end_cluster(unit, facts, on_cluster),
+            Self::OfferWaitingDeletes(clusters) => departures::offer_waiting_deletes(unit, facts, clusters),
+
+            Self::Uninstall => uninstall::begin(unit),
+            Self::RecordRemoval(nothing) => uninstall::record_removal(unit, facts, nothing),
+            Self::AwaitSuccessors(nothing) => uninstall::await_successors(unit, facts, nothing),
+            Self::CheckSuccessors(nothing) => uninstall::check_successors(unit, facts, nothing),
+            Self::CheckUsers(nothing) => uninstall::check_users(unit, facts, nothing),
+            Self::ChooseDeleteHooks(nothing) => uninstall::choose_delete_hooks(unit, facts, nothing),
+            Self::PruneBetweenHooks(goals) => uninstall::prune_between_hooks(unit, goals),
+            Self::RunPostDeleteHooks(goals) => uninstall::run_post_delete_hooks(unit, goals),
+            Self::CloseRecord => uninstall::close_record(unit),
+            Self::RecordRemoved => uninstall::record_removed(unit),
+
+            Self::Conclude => conclusion::conclude(unit, facts),
+            Self::Report => conclusion::report(unit, facts),
+            Self::Publish => conclusion::publish(unit, facts),
+            Self::Finish => conclusion::finish(unit),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Starting a hook, waiting for its end, and deleting it.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::{DateTime, Utc};
+use tokio::time::sleep;
+
+use super::{
+    Unit,
+    apply::{clear_way, rediscovery, resource_of},
+    wait::Waiter,
+};
+use crate::{
+    cluster::{Client, Resource},
+    manifest::{Live, ObjectId},
+    observe,
+    plan::{
+        Attempt, DesiredObject, Failure, Found, HOOK_RUN, HookEnd, HookRemoval, ObjectRef, Part, StartedHook,
+        Stop, Write, WriteError, hook_removal, hook_result,
+    },
+};
+
+/// For a hook that the daemon may not watch.
+const RECHECK: Duration = Duration::from_secs(60);
+/// A delete holds only for the object as it was read, and a Job's status may change in between.
+const MOST_ATTEMPTS: u32 = 5;
+
+pub(super) async fn start(
+    unit: Unit<'_>,
+    hook: &Write,
+    run: &str,
+    attempt: Attempt,
+) -> Result<Result<StartedHook, WriteError>, Stop> {
+    if unit.executor.is_interrupted() {
+        return Err(Stop::Interrupted);
+    }
+    Ok(try_start(unit, &unit.access(&hook.desired.object_ref.cluster)?.client, hook, run, attempt).await)
+}
+
+async fn try_start(
+    unit: Unit<'_>,
+    client: &Client,
+    hook: &Write,
+    run: &str,
+    attempt: Attempt,
+) -> Result<StartedHook, WriteError> {
+    let (owner, id) = (&unit.executor.owner, &hook.desired.object_ref.id);
+    let resource = resource_of(client, hook, rediscovery(attempt)).await?;
+    let mut body = hook.desired.body(owner);
+    body["metadata"]["annotations"][HOOK_RUN] = run.into();
+    if let Some(live) = client.get(&resource, id).await? {
+        match hook.on_finding_hook(&live, owner, run) {
+            Found::AlreadyStarted => return Ok(StartedHook { live: Arc::new(live), is_new: false }),
+            found => clear_way(client, &resource, hook, found, live, owner, &mut body).await?,
+        }
+    }
+    Ok(StartedHook { live: Arc::new(client.apply(&resource, id, &body).await?.live), is_new: true })
+}
+
+pub(super) async fn await_end(
+    waiter: &mut Waiter<'_>,
+    hook: &DesiredObject,
+    started: &Live,
+    until: DateTime<Utc>,
+) -> Result<HookEnd, Stop> {
+    let (client, id) = (waiter.unit.access(&hook.object_ref.cluster)?.client, &hook.object_ref.id);
+    let discovery = client.discovery().await?;
+    let resource = discovery
+        .resource(&id.kind, &hook.object.api_version)
+        .map_err(|why| Failure::transient(Part::Apply, why))?;
+    let end = |live: Option<&Live>| {
+        Some((hook_result(&id.kind, started.uid(), live)?, live.unwrap_or(started).clone()))
+    };
+    let ended = match end(Some(started)) {
+        Some(ended) => Some(ended),
+        None => {
+            waiter.wait(Some(until), client.wait_from(resource, id, Some(started), end)).await?.transpose()?
+        }
+    };
+    Ok(match ended {
+        Some((Ok(()), _)) => HookEnd::Succeeded,
+        Some((Err(why), last)) => {
+            HookEnd::Failed { why, log: observe::failed_hook_log(&client, resource, &last).await }
+        }
+        None => {
+            waiter.wakes.after_pass(Box::pin(end_of(
+                client.clone(),
+                resource.clone(),
+                id.clone(),
+                started.uid().to_owned(),
+            )));
+            HookEnd::Running { pod_trouble: observe::pod_problem(&client, resource, started).await }
+        }
+    })
+}
+
+async fn end_of(client: Client, resource: Arc<Resource>, id: ObjectId, uid: String) {
+    if client.wait_for(&resource, &id, |live| hook_result(&id.kind, &uid, live)).await.is_err() {
+        sleep(RECHECK).await;
+    }
+}
+
+/// Tells whether it is gone, or no longer this release's.
+pub(super) async fn delete(unit: Unit<'_>, object_ref: &ObjectRef) -> Result<bool, Stop> {
+    let (client, id) = (unit.access(&object_ref.cluster)?.client, &object_ref.id);
+    let discovery = client.discovery().await?;
+    let Some(resource) = discovery.preferred(&id.kind) else { return Ok(false) };
+    for _ in 0..MOST_ATTEMPTS {
+        let live = client.get(resource, id).await?;
+        let deleted = match (hook_removal(live.as_ref(), &unit.executor.owner), &live) {
+            (HookRemoval::Delete, Some(live)) => client.delete(resource, live).await,
+            (removal, _) => Ok(removal != HookRemoval::Keep),
+        };
+        if !deleted.as_ref().is_err_and(|error| error.has_code(409)) {
+            return Ok(deleted?);
+        }
+    }
+    Ok(false)
+}

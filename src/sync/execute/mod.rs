@@ -1,0 +1,177 @@
+//! Performing the planner's operations. Nothing here decides: it reads, waits or writes, and reports.
+
+mod apply;
+mod dependency;
+mod hook;
+mod read;
+mod remove;
+mod state;
+mod status;
+mod wait;
+mod wakes;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub(super) use wakes::Wakes;
+
+use super::{Progress, Round, Session, round::Member, worker::Worker};
+use crate::{
+    cluster::Access,
+    config::{ReleaseName, ServiceAccount},
+    manifest::Owner,
+    plan::{
+        Change, Cluster, Declared, Facts, Failure, Inputs, Operation, Part, Planner, Role, Stop,
+        check_cluster_allowed,
+    },
+    release::Commit,
+};
+
+/// What stays the same throughout one pass.
+pub(super) struct Executor<'a> {
+    session: &'a Session,
+    round: &'a Round,
+    member: &'a Member,
+    owner: Owner,
+    /// Cancelled by a request for this release, and when the process stops.
+    halt: CancellationToken,
+    started: Instant,
+}
+
+/// The executor, with the spec, the account and the role that the planner has settled on by now.
+#[derive(Clone, Copy)]
+pub(super) struct Unit<'a> {
+    executor: &'a Executor<'a>,
+    planner: &'a Planner,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(session: &'a Session, round: &'a Round, member: &'a Member, name: &ReleaseName) -> Self {
+        let halt = round.options.stop.child_token();
+        *member.slot.halt.lock() = halt.clone();
+        let owner = Owner { instance: session.services.instance.clone(), release: session.id(name) };
+        Self { session, round, member, owner, halt, started: Instant::now() }
+    }
+
+    pub async fn inputs(&self, wakes: &mut Wakes) -> Inputs {
+        let blanket_suspension = self.session.repository.lock().await.record.suspension.clone();
+        let cluster_labels = match &self.member.declared {
+            Declared::Present { target, .. } => {
+                self.access_as(&target.cluster, None).map(|access| access.labels)
+            }
+            _ => Ok(Default::default()),
+        };
+        let id = |commit: &Commit| commit.id.clone();
+        let is_reported = || {
+            self.session.status_writer.repository().status.commit.as_ref().map(id)
+                == self.round.inputs.commit.as_ref().map(id)
+        };
+        Inputs {
+            round: self.round.inputs.clone(),
+            owner: self.owner.clone(),
+            declared: self.member.declared.clone(),
+            published: self.member.slot.published.lock().clone(),
+            progress: *self.member.progress.borrow(),
+            cluster_labels,
+            blanket_suspension,
+            values_changed: wakes.values_changed,
+            is_restart: self.round.inputs.number == 1 && is_reported(),
+        }
+    }
+
+    pub fn for_unit(&'a self, planner: &'a Planner) -> Unit<'a> {
+        Unit { executor: self, planner }
+    }
+
+    pub fn tell_other_releases(&self, planner: &mut Planner) {
+        if let Some(published) = planner.take_published() {
+            *self.member.slot.published.lock() = published;
+        }
+        self.member.set_progress(planner.progress());
+    }
+
+    /// To the terminal, or to the daemon's log and metrics.
+    pub fn announce(&self, progress: Progress) {
+        (self.session.services.progress)(&self.owner.release, progress);
+    }
+
+    fn name(&self) -> &ReleaseName {
+        &self.owner.release.name
+    }
+
+    /// By a request, a stop, or a newer commit.
+    fn is_interrupted(&self) -> bool {
+        self.halt.is_cancelled() || self.round.superseded.is_cancelled()
+    }
+
+    fn access_as(&self, cluster: &Cluster, account: Option<&ServiceAccount>) -> Result<Access, Failure> {
+        check_cluster_allowed(&self.round.inputs.policy, cluster)?;
+        self.session.services.clusters.access(cluster.as_ref(), account).ok_or_else(|| {
+            let (name, release) = (cluster.as_deref().unwrap_or_default(), &self.owner.release);
+            let message = format!(
+                "cluster {name} is not in the config; add it there and pass --config, or forget the release with \
+                 `moorline uninstall --keep {release}`"
+            );
+            Failure::permanent(Part::Cluster, message)
+        })
+    }
+}
+
+impl Unit<'_> {
+    pub async fn perform(
+        self,
+        operation: Operation,
+        worker: &mut Worker,
+        wakes: &mut Wakes,
+        facts: &mut Facts,
+    ) -> Result<(), Stop> {
+        match operation {
+            Operation::Read(read) => Box::pin(read::perform(self, read, worker, wakes, facts)).await,
+            Operation::Await(wait) => Box::pin(wait::perform(self, wait, worker, wakes, facts)).await,
+            Operation::Change(change) => Box::pin(self.change(change, worker, facts)).await,
+        }
+    }
+
+    async fn change(self, change: Change, worker: &mut Worker, facts: &mut Facts) -> Result<(), Stop> {
+        match change {
+            Change::Save => state::save(self, worker).await?,
+            Change::Sweep => self.executor.session.store.sweep(&mut worker.state).await,
+            Change::StoreObjects(objects) => {
+                facts.buckets = Some(state::store_objects(self, worker, &objects).await?)
+            }
+            Change::RemoveState => state::remove(self, worker).await?,
+            Change::StoreLayout { declared } => state::store_layout(self, declared).await?,
+            Change::CreateNamespace(step) => {
+                facts.namespace_exists = Some(apply::create_namespace(self, &step).await?)
+            }
+            Change::Apply { writes, timing, attempt } => {
+                facts.written = Some(apply::apply(self, &worker.observed, &writes, timing, attempt).await?);
+            }
+            Change::StartHook { hook, run, attempt } => {
+                facts.started_hook = Some(hook::start(self, &hook, &run, attempt).await?)
+            }
+            Change::DeleteHook(object_ref) => facts.is_gone = Some(hook::delete(self, &object_ref).await?),
+            Change::Remove(cluster, requests) => {
+                facts.removed = Some(remove::remove(self, &cluster, &requests).await?)
+            }
+            Change::PublishProgress => status::publish_so_far(self, &worker.state.stored).await,
+            Change::PublishStatus => {
+                facts.status_error =
+                    Some(status::publish(self, self.planner.outcome(), &worker.state.stored).await.err());
+            }
+            Change::WithdrawStatus => facts.status_error = Some(status::withdraw(self).await.err()),
+            Change::AnnouncePlan { steps } => self.executor.announce(Progress::Planned { steps }),
+            Change::AnnounceDone(step) => self.executor.announce(Progress::Done(&step)),
+        }
+        Ok(())
+    }
+
+    /// The cluster as this release may use it: as its account, and writable only while the Lease is ours.
+    fn access(self, cluster: &Cluster) -> Result<Access, Failure> {
+        let mut access = self.executor.access_as(cluster, self.planner.account())?;
+        if self.planner.role() == Role::Write {
+            access.client = access.client.fenced(&self.executor.session.fence);
+        }
+        Ok(access)
+    }
+}

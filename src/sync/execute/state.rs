@@ -1,0 +1,103 @@
+//! Reading and writing the release's stored state.
+
+use futures::future::BoxFuture;
+
+use super::Unit;
+use crate::{
+    config::ReleaseName,
+    desired::StoredObjects,
+    manifest::{Digest, Objects},
+    plan::{Failure, Memory, Part, Revision, Stop},
+    state,
+    sync::worker::Worker,
+};
+
+pub(super) async fn load(unit: Unit<'_>, worker: &mut Worker) -> Result<(), Failure> {
+    let name = unit.executor.name();
+    worker.state = unit
+        .executor
+        .session
+        .store
+        .load_release(name)
+        .await
+        .map_err(|error| with_way_out(unit, name, error))?;
+    Ok(())
+}
+
+pub(super) async fn objects(
+    unit: Unit<'_>,
+    release: &ReleaseName,
+    revision: &Revision,
+) -> Result<Objects, Failure> {
+    unit.executor
+        .session
+        .store
+        .objects(release, revision)
+        .await
+        .map_err(|error| with_way_out(unit, release, error))
+}
+
+fn with_way_out(unit: Unit, release: &ReleaseName, error: state::Error) -> Failure {
+    if !matches!(error, state::Error::Damaged(_)) {
+        return error.into();
+    }
+    let (head, namespace) = (unit.executor.session.store.name(Some(release)), &unit.executor.owner.instance);
+    let message = format!(
+        "{error}. Without a backup, `kubectl delete secret {head} --namespace {namespace}` has the release \
+         adopt its objects afresh, with no history"
+    );
+    Failure::permanent(Part::State, message)
+}
+
+/// The stored revisions, from memory where they are there.
+pub(super) struct Revisions<'a> {
+    pub unit: Unit<'a>,
+    pub memory: &'a Memory,
+}
+
+impl StoredObjects for Revisions<'_> {
+    fn objects<'a>(
+        &'a self,
+        release: &'a ReleaseName,
+        revision: &'a Revision,
+    ) -> BoxFuture<'a, Result<Objects, Failure>> {
+        let known = self.memory.known_objects().find(|objects| objects.digest == revision.content).cloned();
+        Box::pin(async move {
+            match known {
+                Some(objects) => Ok(objects),
+                None => objects(self.unit, release, revision).await,
+            }
+        })
+    }
+}
+
+/// A write that fails may have landed all the same, so the state is then in doubt.
+pub(super) async fn save(unit: Unit<'_>, worker: &mut Worker) -> Result<(), state::Error> {
+    let saved = unit.executor.session.store.save(unit.executor.name(), &mut worker.state).await;
+    worker.memory.state_in_doubt = saved.is_err();
+    saved
+}
+
+pub(super) async fn remove(unit: Unit<'_>, worker: &mut Worker) -> Result<(), state::Error> {
+    let removed = unit.executor.session.store.remove(unit.executor.name(), &mut worker.state).await;
+    worker.memory.state_in_doubt = removed.is_err();
+    removed
+}
+
+pub(super) async fn store_objects(
+    unit: Unit<'_>,
+    worker: &mut Worker,
+    objects: &Objects,
+) -> Result<Vec<Digest>, Stop> {
+    if unit.executor.halt.is_cancelled() {
+        return Err(Stop::Interrupted);
+    }
+    Ok(unit.executor.session.store.put_objects(unit.executor.name(), &mut worker.state, objects).await?)
+}
+
+pub(super) async fn store_layout(unit: Unit<'_>, declared: bool) -> Result<(), state::Error> {
+    let session = unit.executor.session;
+    let mut repository = session.repository.lock().await;
+    repository.record.declares = declared;
+    session.save_repository(&mut repository).await
+}

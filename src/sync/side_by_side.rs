@@ -1,0 +1,42 @@
+//! The repositories that one command syncs side by side, so that a dependant can wait for another's result.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::Round;
+use crate::{
+    config::{ReleaseId, ReleaseName, RepositoryName},
+    plan::{MemberProgress, Milestone},
+};
+
+type Passes = BTreeMap<ReleaseName, watch::Receiver<MemberProgress>>;
+
+#[derive(Clone, Default)]
+pub struct SideBySide(Arc<Mutex<BTreeMap<RepositoryName, watch::Receiver<Option<Passes>>>>>);
+
+/// Dropped without a round, it tells the others that the repository could not be synced.
+pub(super) struct Announcement(watch::Sender<Option<Passes>>);
+
+impl SideBySide {
+    pub(super) fn announce(&self, repository: &RepositoryName) -> Announcement {
+        let (sender, receiver) = watch::channel(None);
+        self.0.lock().insert(repository.clone(), receiver);
+        Announcement(sender)
+    }
+
+    /// Whether its pass has made it Ready. `None` if this command has no pass over it.
+    pub(super) async fn result_of(&self, id: &ReleaseId) -> Option<bool> {
+        let mut passes = self.0.lock().get(&id.repository)?.clone();
+        let mut progress = passes.wait_for(Option::is_some).await.ok()?.as_ref()?.get(&id.name)?.clone();
+        Some(progress.wait_for(|it| Milestone::ReadyOrIdle.is_reached(it)).await.is_ok_and(|it| it.ready))
+    }
+}
+
+impl Announcement {
+    pub fn begin(self, round: &Round) {
+        let passes = round.members.iter().map(|(name, member)| (name.clone(), member.progress.subscribe()));
+        self.0.send_replace(Some(passes.collect()));
+    }
+}

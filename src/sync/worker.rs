@@ -1,0 +1,81 @@
+//! What a session keeps of one release.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::Utc;
+use parking_lot::Mutex;
+use tokio::{sync::MutexGuard, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::ReleaseId,
+    desired::ValuesWatch,
+    observe::Observed,
+    plan::{Memory, Published, UnitState},
+    render::Renderer,
+    state::ReleaseState,
+};
+
+/// One release, across rounds.
+pub(super) struct Slot {
+    /// Held for the length of a pass, so a release has one writer.
+    pub worker: tokio::sync::Mutex<Worker>,
+    /// Cancelled to make the pass under way stop at its next step.
+    pub halt: Mutex<CancellationToken>,
+    /// For the other releases, which may read it during that pass.
+    pub published: Mutex<Published>,
+}
+
+/// All but `state` only saves work.
+pub(super) struct Worker {
+    pub state: ReleaseState,
+    pub memory: Memory,
+    pub observed: Observed,
+    pub renderer: Renderer,
+    pub values: Option<ValuesWatch>,
+    /// When this process took the release over. Until then another writer may have found newer sources.
+    pub opened: Instant,
+}
+
+impl Slot {
+    pub fn new(id: &ReleaseId, state: ReleaseState) -> Arc<Self> {
+        let published = Published::as_loaded(id, &state.stored);
+        let worker = Worker {
+            memory: Memory::new(&state.stored, Utc::now()),
+            state,
+            observed: Observed::default(),
+            renderer: Renderer::default(),
+            values: None,
+            opened: Instant::now(),
+        };
+        Arc::new(Self { worker: worker.into(), halt: Mutex::default(), published: published.into() })
+    }
+
+    /// Stops the pass under way, and takes its place.
+    pub async fn interrupt(&self) -> MutexGuard<'_, Worker> {
+        // A pass that starts in between has a token of its own, and must be stopped too.
+        let mut turn = std::pin::pin!(self.worker.lock());
+        loop {
+            self.halt.lock().cancel();
+            if let Ok(worker) = tokio::time::timeout(Duration::from_millis(100), &mut turn).await {
+                return worker;
+            }
+        }
+    }
+}
+
+impl Worker {
+    pub fn unit_state(&mut self) -> UnitState<'_> {
+        UnitState { stored: &mut self.state.stored, memory: &mut self.memory, observed: &self.observed }
+    }
+
+    /// For a release that has been uninstalled.
+    pub fn stop_watching(&mut self) {
+        (self.observed, self.values) = (Observed::default(), None);
+    }
+
+    /// Nothing of it is stored, so once it has left git it can be dropped.
+    pub fn is_empty(&self) -> bool {
+        self.state.is_absent() && !self.memory.state_in_doubt
+    }
+}
