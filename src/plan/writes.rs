@@ -145,8 +145,9 @@ impl Plan {
     ) -> Result<(), String> {
         let DesiredObject { object, object_ref } = desired;
         let existing = comparison.existing.as_ref();
+        let fails_if_taken = policy.is_from_git || (policy.rolls_back && is_foreign(policy, existing));
         let action = match take_over(policy, object_ref, existing) {
-            Err(why) if !policy.is_from_git && !(policy.rolls_back && is_foreign(policy, existing)) => {
+            Err(why) if !fails_if_taken => {
                 if policy.rolls_back {
                     self.warnings.push(format!("{object_ref} is not rolled back: {why}"));
                 }

@@ -71,8 +71,8 @@ pub enum Stop {
 /// Why a task has not finished.
 enum Unfinished {
     /// It is decided again once this has been performed, so it must not have changed anything yet.
-    Needs(Operation),
-    Stops(Stop),
+    Needs(Box<Operation>),
+    Stops(Box<Stop>),
 }
 
 /// The tasks that follow, in order.
@@ -114,9 +114,9 @@ impl Planner {
                 }
                 Err(Unfinished::Needs(operation)) => {
                     self.tasks.push(task);
-                    return Some(operation);
+                    return Some(*operation);
                 }
-                Err(Unfinished::Stops(stop)) => self.skip_to_handler(stop, facts),
+                Err(Unfinished::Stops(stop)) => self.skip_to_handler(*stop, facts),
             }
         }
     }
@@ -196,17 +196,17 @@ impl From<Failure> for Stop {
 
 impl From<Stop> for Unfinished {
     fn from(stop: Stop) -> Self {
-        Self::Stops(stop)
+        Self::Stops(Box::new(stop))
     }
 }
 
 impl From<Failure> for Unfinished {
     fn from(failure: Failure) -> Self {
-        Self::Stops(failure.into())
+        Stop::from(failure).into()
     }
 }
 
 /// The fact, or else the operation that gives it.
 fn need<T, O: Into<Operation>>(fact: Option<T>, operation: impl FnOnce() -> O) -> Result<T, Unfinished> {
-    fact.ok_or_else(|| Unfinished::Needs(operation().into()))
+    fact.ok_or_else(|| Unfinished::Needs(Box::new(operation().into())))
 }
