@@ -22,19 +22,18 @@ enum MayUse {
 }
 
 /// Every folder may also use `allocator`.
-const FOLDERS: [(&str, MayUse); 20] = [
+const FOLDERS: [(&str, MayUse); 19] = [
     ("allocator", MayUse::Nothing),
     ("config", MayUse::Nothing),
     ("manifest", MayUse::Config),
     ("release", MayUse::SharedAnd(&[])),
-    ("compat", MayUse::SharedAnd(&["release"])),
     ("source", MayUse::SharedAnd(&["release"])),
     ("render", MayUse::SharedAnd(&["release"])),
     ("health", MayUse::SharedAnd(&["release"])),
     ("plan", MayUse::SharedAnd(&["release", "health"])),
     ("cluster", MayUse::SharedAnd(&[])),
     ("state", MayUse::SharedAnd(&["cluster", "plan", "release"])),
-    ("desired", MayUse::SharedAnd(&["compat", "source", "render", "cluster", "plan", "release"])),
+    ("desired", MayUse::SharedAnd(&["source", "render", "cluster", "plan", "release"])),
     ("observe", MayUse::SharedAnd(&["cluster", "health", "plan", "release"])),
     ("status", MayUse::SharedAnd(&["cluster", "plan", "health", "release"])),
     ("sync", MayUse::AllAbove),

@@ -35,7 +35,7 @@ fn the_table_decides_which_folder_may_use_which() {
         ("config/mod.rs", "crate::allocator"),
         ("cluster/mod.rs", "super::manifest"),
         ("plan/step.rs", "super::sync"),
-        ("desired/mod.rs", "crate::compat"),
+        ("desired/mod.rs", "crate::source"),
         ("control/mod.rs", "crate::sync"),
         ("web/mod.rs", "crate::daemon"),
     ] {

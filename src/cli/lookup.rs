@@ -14,7 +14,7 @@ use crate::{
     },
     plan::{Flags, Request, Severity, holds_digest},
     report::{Kind, Page, Report, style},
-    state::Store,
+    state::{Store, read_catalog},
     status::{Answer, list_releases, list_repositories},
     sync::{Options, Services},
 };
@@ -68,6 +68,18 @@ impl Requester<'_> {
             return Err(Error::usage(format!("the state namespace {instance} holds no repository; {hint}")));
         }
         Ok(names)
+    }
+
+    /// The repositories that `resume --all` goes to. While any is under `suspend --all`, those alone, since
+    /// in another the request would lift every pin. A user who may not read the state cannot tell them apart.
+    pub async fn repositories_to_resume(&self) -> Result<Vec<RepositoryName>, Error> {
+        let all = self.repositories().await?;
+        if !self.may_read_state.get() {
+            return Ok(all);
+        }
+        let mut suspended = read_catalog(&self.services.home, &self.services.instance).await?;
+        suspended.retain(|_, record| record.suspension.is_some());
+        Ok(if suspended.is_empty() { all } else { suspended.into_keys().collect() })
     }
 
     /// The daemon's description, with the holds after the first `skip` that fit in one answer.

@@ -43,6 +43,11 @@ impl Suspend {
 
 impl Resume {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if self.scope.all {
+            let requester = Requester::open(global)?;
+            let repositories = requester.repositories_to_resume().await?;
+            return requester.submit(&repositories, &Request::Resume { release: None }).await;
+        }
         self.scope.submit(global, |release| Request::Resume { release }).await
     }
 }

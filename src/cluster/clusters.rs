@@ -87,7 +87,7 @@ impl Clusters {
         let clusters = self.configured.lock();
         clusters
             .iter()
-            .filter_map(|(name, (_, client))| Some((name.clone(), client.silent_since()?)))
+            .filter_map(|(name, (_, client))| Some((name.clone(), client.unreachable_since()?)))
             .collect()
     }
 

@@ -44,7 +44,7 @@ impl Client {
     }
 
     /// When the current outage began, if there is one.
-    pub fn silent_since(&self) -> Option<DateTime<Utc>> {
+    pub fn unreachable_since(&self) -> Option<DateTime<Utc>> {
         match *self.shared.outage.borrow() {
             Some(Error::Outage { since, .. }) => Some(since),
             _ => None,

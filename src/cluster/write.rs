@@ -83,7 +83,7 @@ impl Client {
     }
 
     /// Deletes without preconditions. Only for moorline's own state and status objects.
-    pub async fn delete_unread(&self, resource: &Resource, id: &ObjectId) -> Result<bool, Error> {
+    pub async fn delete_unconditionally(&self, resource: &Resource, id: &ObjectId) -> Result<bool, Error> {
         self.delete_if(resource, id, Value::Null).await
     }
 

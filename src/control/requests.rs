@@ -8,7 +8,7 @@ use futures::future::join_all;
 use crate::{
     config::{self, ReleaseName, RepositoryName},
     plan::{Flags, Memory, Outcome, Request, Stored, Suspension},
-    state::{self, Holder, Lease, Patience},
+    state::{self, Holder, Lease, WaitPolicy},
     sync::{Error, Options, Services, Session},
 };
 
@@ -73,7 +73,7 @@ pub async fn carry_out(
         return run(&Session::open(services, repository, None).await?, &policy, request, options).await;
     }
     let lease = Lease::new(&services.home, &services.instance, repository, Holder::Command);
-    let acquired = options.stop.run_until_cancelled(lease.acquire(Patience::Brief)).await;
+    let acquired = options.stop.run_until_cancelled(lease.acquire(WaitPolicy::Bounded)).await;
     let held = acquired.ok_or_else(|| Error::Declined("interrupted".to_owned()))??;
     let work = async {
         let session = Session::open(services, repository, Some(&held.fence)).await?;

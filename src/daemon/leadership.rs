@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Daemon, Repository, backoff::Backoff, rounds, status_events};
+use super::{Daemon, Repository, rounds, status_events};
 use crate::{
     cluster::Fence,
-    state::{self, Held, Holder, Lease, Patience},
+    config::Backoff,
+    state::{self, Holder, Lease, LeaseGuard, WaitPolicy},
     sync,
 };
 
@@ -66,7 +67,7 @@ async fn acquire_and_run(
     let acquire = async {
         daemon.prepare(recheck_after).await?;
         Ok::<_, Error>(tokio::select! {
-            held = lease.acquire(Patience::Endless) => held,
+            held = lease.acquire(WaitPolicy::Forever) => held,
             held = borrow_when_wanted(&lease, &repository) => Ok(held),
             never = stand_by(&daemon, &repository, &lease) => never,
         }?)
@@ -76,7 +77,7 @@ async fn acquire_and_run(
     let stop_when_lease_ends = async {
         tokio::select! {
             () = held.lost.cancelled() => tracing::warn!(repository = %name, "lost the Lease"),
-            () = held.wanted.cancelled() => tracing::info!(repository = %name, "handing the Lease over"),
+            () = held.borrow_requested.cancelled() => tracing::info!(repository = %name, "handing the Lease over"),
         }
         stop.cancel();
         std::future::pending().await
@@ -93,13 +94,13 @@ async fn acquire_and_run(
 
 /// Asks the holder for the Lease while `wants_lease` is set. It runs beside the plain `acquire`, so that it
 /// does not reset that one's timer for a dead holder's Lease to expire.
-async fn borrow_when_wanted(lease: &Arc<Lease>, repository: &Repository) -> Held {
+async fn borrow_when_wanted(lease: &Arc<Lease>, repository: &Repository) -> LeaseGuard {
     let mut wants_lease = repository.wants_lease.subscribe();
     loop {
         drop(wants_lease.wait_for(|wants_lease| *wants_lease).await);
         let withdrawn = async { drop(wants_lease.wait_for(|wants_lease| !*wants_lease).await) };
         tokio::select! {
-            borrowed = lease.acquire(Patience::Borrow) => match borrowed {
+            borrowed = lease.acquire(WaitPolicy::Borrow) => match borrowed {
                 Ok(held) => return held,
                 Err(_) => sleep(STABLE_AFTER).await,
             },

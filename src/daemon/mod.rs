@@ -4,7 +4,6 @@
 //! fetches the source (`poller`) and starts a round for each change (`rounds`). In a round, each release has
 //! a `worker` that runs its passes.
 
-mod backoff;
 mod balance;
 mod connectivity;
 
@@ -49,7 +48,7 @@ pub use self::{
     selector::Selector,
 };
 use crate::{
-    config::{self, Config, RepositoryName},
+    config::{self, Backoff, Config, RepositoryName},
     plan::Mode,
     release::Identity,
     source,
@@ -224,7 +223,7 @@ impl Daemon {
             tokio::join!(balance::follow(self), connectivity::probe_when_idle(self));
             return;
         }
-        let mut backoff = backoff::Backoff::default();
+        let mut backoff = Backoff::default();
         while let Err(error) = self.prepare(None).await {
             tracing::debug!(%error, "cannot prepare the cluster");
             tokio::time::sleep(backoff.next()).await;

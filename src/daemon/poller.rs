@@ -11,11 +11,11 @@ use tokio::{
 
 use super::{
     Daemon, Repository, RepositoryConfig,
-    backoff::{Backoff, jittered},
     file_watch::{FileWatch, debounce},
     tracked_folder::TrackedFolder,
 };
 use crate::{
+    config::{Backoff, jittered},
     manifest::Tree,
     source::{self, Snapshot},
 };

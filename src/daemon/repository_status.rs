@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use tokio::sync::watch;
 
-use super::{Repository, backoff::Backoff};
-use crate::{release::Commit, sync::Session};
+use super::Repository;
+use crate::{config::Backoff, release::Commit, sync::Session};
 
 #[derive(Clone, Default)]
 pub struct FetchStatus {

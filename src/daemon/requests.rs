@@ -9,9 +9,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{backoff::Backoff, queries, rounds::Rounds, worker::Worker};
+use super::{queries, rounds::Rounds, worker::Worker};
 use crate::{
-    config::{ReleaseId, ReleaseName},
+    config::{Backoff, ReleaseId, ReleaseName},
     control::{
         self,
         mailbox::{self, Incoming, Internal, Mailbox, RequestId},

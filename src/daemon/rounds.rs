@@ -17,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Daemon, Repository, RepositoryConfig,
-    backoff::Backoff,
     connectivity::Contact,
     fetch_requests::FetchRequests,
     leadership::Error,
@@ -30,7 +29,7 @@ use super::{
 };
 use crate::{
     cluster::Fence,
-    config::ReleaseName,
+    config::{Backoff, ReleaseName},
     control::mailbox::RequestId,
     source::Snapshot,
     sync::{self, Options, Round, Session},
@@ -346,7 +345,7 @@ impl Rounds {
     fn wake_releases_on_other_clusters(&self) {
         for (release, object) in self.session.status_writer.releases() {
             if object.summary.cluster.is_some() {
-                self.session.nudge(&release);
+                self.session.request_pass(&release);
             }
         }
     }

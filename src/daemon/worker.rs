@@ -90,6 +90,6 @@ impl Worker {
     pub fn restore_status(&self, session: &Session) {
         self.status_was_deleted.store(true, Ordering::Relaxed);
         session.status_writer.note_deleted(Some(&self.release));
-        session.nudge(&self.release);
+        session.request_pass(&self.release);
     }
 }

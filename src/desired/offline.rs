@@ -8,7 +8,7 @@ use crate::{
     manifest::{Digest, Objects},
     plan::{Target, target_of},
     release::{self, Commit, Finder, Release, Spec},
-    render::{Job, LeftOut, Rendered, Renderer},
+    render::{Job, Rendered, Renderer, UndecryptedFiles},
     source::{self, Snapshot, Sources},
 };
 
@@ -26,7 +26,7 @@ pub struct OfflineRelease {
     pub rendered: Result<Rendered, Unrendered>,
     /// Equal inputs are the same revision, whatever random values a render makes.
     pub inputs: Option<Digest>,
-    pub left_out: LeftOut,
+    pub left_out: UndecryptedFiles,
     pub has_chart: bool,
 }
 
@@ -102,7 +102,7 @@ pub async fn render_offline(
         let has_chart = context.has_chart.into_inner();
         let (inputs, left_out, rendered) = match prepared {
             Ok((inputs, left_out, rendered)) => (Some(inputs), left_out, rendered),
-            Err(error) => (None, LeftOut::new(), Err(Unrendered::Broken(error))),
+            Err(error) => (None, UndecryptedFiles::new(), Err(Unrendered::Broken(error))),
         };
         OfflineRelease {
             id: id(&release.name),
@@ -123,7 +123,7 @@ pub async fn render_offline(
             target: Target::default(),
             rendered: Err(Unrendered::Broken(broken.error)),
             inputs: None,
-            left_out: LeftOut::new(),
+            left_out: UndecryptedFiles::new(),
             has_chart: false,
         });
     }
@@ -142,7 +142,7 @@ async fn render(
     release: &Release,
     context: &RenderContext<'_>,
     target: &Target,
-) -> Result<(Digest, LeftOut, Result<Rendered, Unrendered>), String> {
+) -> Result<(Digest, UndecryptedFiles, Result<Rendered, Unrendered>), String> {
     let asset = match &release.spec.source {
         Some(source) => Some(
             sources

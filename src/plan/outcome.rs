@@ -17,7 +17,7 @@ pub struct Outcome {
     /// In a preview, what would be done. Otherwise what was done, and what is held.
     pub steps: Vec<Step>,
     pub unchanged: usize,
-    /// Found and left as it is: the release only reports drift, or it is backing off from a fight.
+    /// Found and left as it is: the release only reports drift, or it is backing off because another manager keeps undoing the repair.
     pub drift: Vec<Drift>,
     pub errors: Vec<Failure>,
     /// Why what git says is not being deployed. A preview still lists the steps behind it.
@@ -25,9 +25,9 @@ pub struct Outcome {
     pub waits: Vec<Wait>,
     pub health: Health,
     pub warnings: Vec<String>,
-    /// A revision is on its way in.
+    /// A revision is rolling out.
     pub rolling: bool,
-    /// The release is on its way out.
+    /// The release is being uninstalled.
     pub removing: bool,
     /// Nothing of it is left.
     pub removed: bool,

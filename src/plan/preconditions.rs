@@ -35,7 +35,7 @@ impl Write {
         self.may_have_appeared(timing) || self.displaces.is_some() || self.preparation.needs_live()
     }
 
-    /// An unverified step had no sight of the object, except in a Namespace that did not exist.
+    /// An unverified step could not read the object, except in a Namespace that did not exist.
     fn may_have_appeared(&self, timing: Timing) -> bool {
         let was_unseen = !matches!(self.step.unverified, None | Some(Unverified::Namespace(_)));
         self.step.action == Action::Create && (timing == Timing::Late || was_unseen)

@@ -89,7 +89,7 @@ pub struct Record {
     /// Whether any revision came from a chart. `None` if the program that made them did not record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_chart: Option<bool>,
-    /// It had rolled out, and its last pass did not end Ready: git's newer word was not deployed, or it is degraded.
+    /// It had rolled out, and its last pass did not end Ready: a newer commit was not deployed, or it is degraded.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unready: bool,
     /// The UID of `kube-system` in each other cluster that it has used, by which a rebuilt one is told.
@@ -187,7 +187,7 @@ pub enum Removal {
 }
 
 impl HookLedger {
-    /// Its run differs from that of any hook object that an earlier ledger has left.
+    /// Its run differs from that of any hook object that an earlier revision has left.
     fn after(earlier: &Self, now: DateTime<Utc>) -> Self {
         let digest = Hasher::default().add_json(&(earlier.run, now)).finish();
         let run = digest.as_ref().iter().take(4).fold(0, |run, byte| run << 8 | u32::from(*byte));

@@ -60,7 +60,7 @@ impl Request {
         }
     }
 
-    /// A suspension or a pin is unfinished business to `sync`, but is just what these asked for.
+    /// A suspension or a pin makes `sync` exit 1, but is just what these asked for.
     pub fn severity(&self, outcome: &Outcome) -> Severity {
         match self {
             Self::Suspend { .. } => Severity::Done,

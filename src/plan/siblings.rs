@@ -56,7 +56,7 @@ impl DesiredState {
         let in_group = |crd: &&Arc<Object>| {
             crd.kind.is_crd() && crd.name.split_once('.').is_some_and(|(_, group)| group == &*kind.group)
         };
-        // Reading a CRD is dear, and its plural nearly always starts like its kind.
+        // Reading a CRD is costly, and its plural nearly always starts like its kind.
         let mut candidates: Vec<_> = self.objects.iter().filter(in_group).collect();
         let stem: String = kind.kind.to_lowercase().chars().take(kind.kind.len().saturating_sub(1)).collect();
         candidates.sort_by_key(|crd| (!crd.name.starts_with(&stem), crd.name.len()));
@@ -119,7 +119,7 @@ impl Sibling {
     }
 }
 
-/// What decides whether another release's new object may be a stale one in disguise.
+/// What decides whether another release's new object may be a stale one under another kind or cluster name.
 #[derive(Clone, Copy)]
 pub struct LookalikeRules<'a> {
     /// A misspelt kind is never served.

@@ -1,4 +1,4 @@
-//! What becomes of objects that a release no longer wants. Every delete is decided here.
+//! What becomes of objects that a release no longer wants. Every prune is decided here.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -111,7 +111,7 @@ impl fmt::Display for StaleWait {
             ),
             Self::NeverRendered { releases, approve } => write!(
                 f,
-                "deletes wait while it is unknown what release {} wants, as it has never rendered; mend it, or let \
+                "deletes wait while it is unknown what release {} wants, as it has never rendered; fix it, or let \
      them go with `moorline approve {approve}`",
                 some_of(releases)
             ),
@@ -153,7 +153,7 @@ pub fn may_own_claims(kind: &GroupKind) -> bool {
     !kind.is_built_in() || kind.pair() == ("apps", "StatefulSet")
 }
 
-/// One disposal for each of `stale`, in the same order.
+/// One decision for each of `stale`, in the same order.
 pub fn decide_prune(policy: &PrunePolicy, stale: &[Stale]) -> Vec<PruneDecision> {
     let mut decisions: Vec<_> = stale.iter().map(|stale| stale.judge(policy, None)).collect();
     // An approved delete that is still under way needs no Secret; one that is held or kept may.
@@ -220,7 +220,7 @@ impl Stale {
         })
     }
 
-    fn judge(&self, policy: &PrunePolicy, accompanies: Option<&HoldReason>) -> PruneDecision {
+    fn judge(&self, policy: &PrunePolicy, secret_hold: Option<&HoldReason>) -> PruneDecision {
         let ours = |live: &&Live| live.owner().as_ref() == Some(policy.owner) && !self.aliased;
         let Some(live) = self.live.as_ref().filter(ours) else { return PruneDecision::Forget };
         let lookalikes = LookalikeRules { served: policy.served, aliases: !policy.preview };
@@ -289,19 +289,19 @@ impl Stale {
         }
         // Once held, a delete stays held, though the change that explained it has passed.
         let earlier = earlier.map(|hold| hold.reason.clone());
-        let (blanket_hold, particular) = match earlier {
+        let (blanket_hold, object_reason) = match earlier {
             Some(HoldReason::InUse { .. }) | None => (None, None),
             Some(reason) if reason.is_blanket() => (Some(reason), None),
             reason => (None, reason),
         };
-        let asks = (self.marker() == PruneMarker::Confirm).then_some(HoldReason::Confirm);
-        let particular = self.data_reason().or(asks).or(accompanies.cloned()).or(particular);
-        let particular = particular.filter(|_| self.marker() != PruneMarker::Always);
-        let spent_hook =
+        let confirm = (self.marker() == PruneMarker::Confirm).then_some(HoldReason::Confirm);
+        let object_reason = self.data_reason().or(confirm).or(secret_hold.cloned()).or(object_reason);
+        let object_reason = object_reason.filter(|_| self.marker() != PruneMarker::Always);
+        let finished_hook =
             self.entry.entry_state == EntryState::Hook && self.object_ref.id.kind.runs_to_completion();
         let blanket_hold =
-            blanket_hold.or(policy.blanket_hold.clone()).or(after_wait).filter(|_| !spent_hook);
-        particular.or(blanket_hold).map_or(PruneDecision::Delete, |reason| self.hold(reason))
+            blanket_hold.or(policy.blanket_hold.clone()).or(after_wait).filter(|_| !finished_hook);
+        object_reason.or(blanket_hold).map_or(PruneDecision::Delete, |reason| self.hold(reason))
     }
 
     /// Helm leaves a release's hooks behind. One that may hold a password waits for a person, unless one has asked.
@@ -439,7 +439,7 @@ impl Stale {
         users.into_iter().take(4 * SAMPLE).collect()
     }
 
-    /// The step that people see, if the disposal is one.
+    /// The step that people see, if the decision is one.
     pub fn step(&self, decision: &PruneDecision) -> Option<Step> {
         let action = match decision {
             PruneDecision::Forget

@@ -22,9 +22,9 @@ pub struct Step {
     pub after: Option<Shown>,
     /// The Pod template changes, so the workload's Pods will be replaced.
     pub restarts: bool,
-    /// The server could not vouch for this step yet.
+    /// The server could not check this step yet.
     pub unverified: Option<Unverified>,
-    /// Fields that were changed in the cluster, and by whom, which this step puts right.
+    /// Fields that were changed in the cluster, and by whom, which this step reverts.
     pub drifted: Vec<FieldChange>,
 }
 

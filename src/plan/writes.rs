@@ -262,7 +262,7 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
             }
             _ => format!(
                 "release {name} has it, and gives nothing up while it is suspended, pinned, skipped, broken or \
-                 left out of an override; resume or mend that one first"
+                 left out of an override; resume or fix that one first"
             ),
         });
     }
@@ -291,12 +291,12 @@ fn verify(
     } else if comparison.recreatable && may_be_replaced(desired, comparison) {
         step.action = Action::Replace;
     } else if let Some(refusal) = &comparison.refusal {
-        let way_out = if holds_data(desired, comparison) {
+        let next_step_hint = if holds_data(desired, comparison) {
             "; as it holds data, write the field in git as the cluster has it, or list it under drift.ignore"
         } else {
             "; to delete it and create it again, annotate it with `moorline.dev/replace: \"true\"`"
         };
-        let rejected = || format!("{refusal}{}", if comparison.recreatable { way_out } else { "" });
+        let rejected = || format!("{refusal}{}", if comparison.recreatable { next_step_hint } else { "" });
         step.unverified = Some(prerequisites.for_refusal(desired, comparison, refusal).ok_or_else(rejected)?);
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Job, LeftOut,
+    Job, UndecryptedFiles,
     error::Problems,
     helm::Chart,
     input::{Content, Input, LabelledTree, Role, Scan},
@@ -46,7 +46,7 @@ pub struct Collector {
     /// Whether one of the problems is a read error, which may be transient.
     pub unreadable: bool,
     pub warnings: Vec<String>,
-    pub left_out: LeftOut,
+    pub left_out: UndecryptedFiles,
     /// The objects of plain manifests, and a digest of those files.
     pub plain: Batch,
     pub plain_inputs: Hasher,
@@ -72,7 +72,7 @@ impl Collector {
             problems: Problems::default(),
             unreadable: false,
             warnings: Vec::new(),
-            left_out: LeftOut::new(),
+            left_out: UndecryptedFiles::new(),
             plain: Batch::default(),
             plain_inputs: Hasher::default(),
             parts: Vec::new(),

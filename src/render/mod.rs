@@ -109,7 +109,7 @@ pub struct Rendered {
 }
 
 /// The files whose objects cannot be rendered without a decryption key, with the digest of each.
-pub type LeftOut = BTreeMap<Arc<str>, Digest>;
+pub type UndecryptedFiles = BTreeMap<Arc<str>, Digest>;
 
 impl Renderer {
     pub fn new() -> Self {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use futures::future::join_all;
 
 use super::{
-    Error, Job, LeftOut, Rendered, Renderer, blocking,
+    Error, Job, Rendered, Renderer, UndecryptedFiles, blocking,
     collector::{Collector, Part},
     error::Problems,
     helm::{SecretValues, Settings},
@@ -33,7 +33,7 @@ struct Programs {
     parts: Vec<(Digest, Part)>,
     helm: Settings,
     patches: Option<Kustomization>,
-    left_out: LeftOut,
+    left_out: UndecryptedFiles,
 }
 
 impl<'a> Prepared<'a> {
@@ -97,9 +97,9 @@ impl<'a> Prepared<'a> {
     }
 
     /// The files that are missing from a render that does not decrypt.
-    pub fn left_out(&self) -> LeftOut {
+    pub fn left_out(&self) -> UndecryptedFiles {
         match &self.work {
-            Work::Finished(_) => LeftOut::new(),
+            Work::Finished(_) => UndecryptedFiles::new(),
             Work::Programs(programs) => programs.left_out.clone(),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{
     Error,
-    envelope::{self, Envelope, PART_LABEL, REPOSITORY_LABEL},
+    envelope::{self, PART_LABEL, REPOSITORY_LABEL, StateSecret},
     store::REPOSITORY,
 };
 use crate::{
@@ -17,7 +17,7 @@ pub async fn read_catalog(client: &Client, namespace: &Namespace) -> Result<Cata
     let query = Query::new(&kinds::secrets(), Some(namespace)).labelled(format!("{PART_LABEL}={REPOSITORY}"));
     let read = |secret: Live| {
         let name = secret.label(REPOSITORY_LABEL)?.parse().ok()?;
-        let record = Envelope::open(secret).and_then(|it| envelope::unpack(&it.name, &it.bytes));
+        let record = StateSecret::open(secret).and_then(|it| envelope::unpack(&it.name, &it.bytes));
         Some((name, record.unwrap_or_default()))
     };
     Ok(client.list_reduced(&query, read).await?.0.into_iter().flatten().collect())

@@ -17,7 +17,7 @@ pub const RELEASE_LABEL: &str = "moorline.dev/state-release";
 pub const PART_LABEL: &str = "moorline.dev/state-part";
 pub const BUCKET_LABEL: &str = "moorline.dev/state-bucket";
 /// The most state that goes into one Secret, which can hold 1 MiB.
-pub const PIECE_BYTES: usize = 1000 * 1000;
+pub const MAX_SECRET_BYTES: usize = 1000 * 1000;
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let compress = || {
@@ -39,7 +39,7 @@ fn unreadable(name: &str) -> Error {
     Error::Damaged(format!("the Secret {name} cannot be read"))
 }
 
-pub fn seal(name: &str, labels: &[(&str, &str)], bytes: &[u8]) -> Value {
+pub fn to_secret(name: &str, labels: &[(&str, &str)], bytes: &[u8]) -> Value {
     let labels = labels.iter().chain(&[(FORMAT_LABEL, FORMAT)]).map(|(key, value)| (*key, *value));
     json!({
         "apiVersion": "v1",
@@ -51,7 +51,7 @@ pub fn seal(name: &str, labels: &[(&str, &str)], bytes: &[u8]) -> Value {
 }
 
 /// The labels and data of one state Secret.
-pub struct Envelope {
+pub struct StateSecret {
     pub name: String,
     pub version: String,
     pub release: String,
@@ -61,7 +61,7 @@ pub struct Envelope {
     pub bytes: Vec<u8>,
 }
 
-impl Envelope {
+impl StateSecret {
     pub fn open(secret: Live) -> Result<Self, Error> {
         let label = |key| secret.label(key).unwrap_or_default().to_owned();
         let name = secret.name().to_owned();

@@ -49,12 +49,12 @@ pub enum Holder {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Patience {
+pub enum WaitPolicy {
     /// Long enough for a short command to finish or a dead holder's Lease to run out, but no longer.
-    Brief,
-    /// As `Brief`, but asks a daemon to lend it.
+    Bounded,
+    /// As `Bounded`, but asks a daemon to lend it.
     Borrow,
-    Endless,
+    Forever,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,12 +72,12 @@ enum OnRelease {
 }
 
 /// The Lease while we have it. Dropping it stops writes at once, and lets the Lease run out.
-pub struct Held {
+pub struct LeaseGuard {
     pub fence: Fence,
     /// Cancelled when someone else has taken the Lease.
     pub lost: CancellationToken,
     /// Cancelled when a `sync --override` asks to borrow the Lease.
-    pub wanted: CancellationToken,
+    pub borrow_requested: CancellationToken,
     lease: Arc<Lease>,
     renewing: AbortOnDropHandle<()>,
 }
@@ -108,7 +108,7 @@ impl Lease {
         Ok(self.client.get(&self.resource, &self.id).await?.as_ref().map(LeaseView::read))
     }
 
-    pub async fn acquire(self: &Arc<Self>, patience: Patience) -> Result<Held, Error> {
+    pub async fn acquire(self: &Arc<Self>, patience: WaitPolicy) -> Result<LeaseGuard, Error> {
         let first = self.client.get(&self.resource, &self.id).await?;
         // A Lease that is free is taken without a watch.
         if first.as_ref().is_none_or(|live| holder(live).is_empty()) {
@@ -140,8 +140,8 @@ impl Lease {
     async fn wait_and_take(
         self: &Arc<Self>,
         mut seen: watch::Receiver<Option<Live>>,
-        patience: Patience,
-    ) -> Result<Held, Error> {
+        patience: WaitPolicy,
+    ) -> Result<LeaseGuard, Error> {
         let started = Instant::now();
         let mut last_spec = Value::Null;
         let mut last_change = started;
@@ -164,11 +164,11 @@ impl Lease {
                 }
                 continue;
             };
-            let borrows = patience == Patience::Borrow && holder(taken).starts_with("daemon/");
+            let borrows = patience == WaitPolicy::Borrow && holder(taken).starts_with("daemon/");
             let is_unlikely_to_free = (has_seen_renewal && !borrows) || duration(taken) > DURATION;
             let give_up = started + if is_unlikely_to_free { SHORT_WAIT } else { LONG_WAIT };
-            if patience != Patience::Endless && Instant::now() >= give_up {
-                return Err(Error::Held {
+            if patience != WaitPolicy::Forever && Instant::now() >= give_up {
+                return Err(Error::LeaseGuard {
                     lease: self.id.name.to_string(),
                     holder: holder(taken).to_owned(),
                 });
@@ -177,7 +177,7 @@ impl Lease {
                 let patch = json!({"metadata": {"annotations": {WANTED_BY: self.identity}}});
                 self.client.merge_patch(&self.resource, &self.id, &patch).await?;
             }
-            let wake = if patience == Patience::Endless { expires } else { expires.min(give_up) };
+            let wake = if patience == WaitPolicy::Forever { expires } else { expires.min(give_up) };
             tokio::select! {
                 _ = seen.changed() => {}
                 () = sleep_until(wake) => {}
@@ -218,12 +218,23 @@ impl Lease {
         Ok((live, sent))
     }
 
-    fn hold(self: &Arc<Self>, live: Live, sent: Instant) -> Held {
-        let (fence, lost, wanted) = (Fence::default(), CancellationToken::new(), CancellationToken::new());
+    fn hold(self: &Arc<Self>, live: Live, sent: Instant) -> LeaseGuard {
+        let (fence, lost, borrow_requested) =
+            (Fence::default(), CancellationToken::new(), CancellationToken::new());
         fence.open_until(sent + RENEW_DEADLINE);
-        let renewing =
-            tokio::spawn(self.clone().keep_renewing(live, fence.clone(), lost.clone(), wanted.clone()));
-        Held { fence, lost, wanted, lease: self.clone(), renewing: AbortOnDropHandle::new(renewing) }
+        let renewing = tokio::spawn(self.clone().keep_renewing(
+            live,
+            fence.clone(),
+            lost.clone(),
+            borrow_requested.clone(),
+        ));
+        LeaseGuard {
+            fence,
+            lost,
+            borrow_requested,
+            lease: self.clone(),
+            renewing: AbortOnDropHandle::new(renewing),
+        }
     }
 
     async fn keep_renewing(
@@ -231,7 +242,7 @@ impl Lease {
         mut live: Live,
         fence: Fence,
         lost: CancellationToken,
-        wanted: CancellationToken,
+        borrow_requested: CancellationToken,
     ) {
         let mut pause = RENEW_INTERVAL;
         loop {
@@ -260,7 +271,7 @@ impl Lease {
                 Err(_) => tracing::warn!(lease = %self.id.name, "renewing the Lease timed out"),
             }
             if live.annotation(WANTED_BY).is_some() {
-                wanted.cancel();
+                borrow_requested.cancel();
             }
         }
         fence.close();
@@ -268,14 +279,14 @@ impl Lease {
     }
 }
 
-impl Held {
+impl LeaseGuard {
     /// Frees the Lease, or hands it to whoever asked to borrow it.
     pub async fn release(self) {
         self.finish(OnRelease::Free).await;
     }
 
     /// As `release`, for a repository that commands deploy from now on.
-    pub async fn release_expecting_no_daemon(self) {
+    pub async fn release_and_forget_daemon(self) {
         self.finish(OnRelease::FreeAndForgetDaemon).await;
     }
 
@@ -317,7 +328,7 @@ impl Lease {
     }
 }
 
-impl Drop for Held {
+impl Drop for LeaseGuard {
     fn drop(&mut self) {
         self.fence.close();
     }

@@ -8,7 +8,7 @@ mod loaded;
 mod store;
 
 pub use catalog::read_catalog;
-pub use lease::{Held, Holder, Lease, LeaseView, Patience};
+pub use lease::{Holder, Lease, LeaseGuard, LeaseView, WaitPolicy};
 pub use loaded::{ReleaseState, RepositoryState};
 pub use store::{Deletion, Store};
 
@@ -43,7 +43,7 @@ pub enum Error {
         "{holder} holds the Lease {lease} and is the repository's one writer; push to git, \
          or for an incident `moorline suspend` the release and use `sync --override`"
     )]
-    Held { lease: String, holder: String },
+    LeaseGuard { lease: String, holder: String },
 }
 
 impl From<cluster::Error> for Error {

@@ -154,7 +154,7 @@ impl StatusWriter {
         };
         if self.writes
             && let Err(error) =
-                self.client.delete_unread(&resource, &resource.id(&self.namespace, &name)).await
+                self.client.delete_unconditionally(&resource, &resource.id(&self.namespace, &name)).await
             && !error.has_code(404)
         {
             return Err(error.into());

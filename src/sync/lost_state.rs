@@ -60,11 +60,11 @@ impl Session {
         deletion: &Deletion,
     ) -> Result<(), state::Error> {
         let worker = &mut *slot.worker.lock().await;
-        // Deleting the head is the way out of damaged state, so that is read again and not restored.
+        // Deleting the head is how a user recovers from damaged state, so that is read again and not restored.
         if worker.memory.state_in_doubt || worker.memory.state_is_damaged {
             if deletion.includes(&self.store.name(Some(name))) {
                 worker.memory.state_in_doubt = true;
-                self.nudge(name);
+                self.request_pass(name);
             }
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl Session {
         if let Some(lost_revisions) = self.store.restore(name, &mut worker.state, &in_memory).await? {
             let release = self.id(name);
             tracing::warn!(%release, ?lost_revisions, "Secrets of its state were deleted, and are stored again");
-            self.nudge(name);
+            self.request_pass(name);
         }
         Ok(())
     }

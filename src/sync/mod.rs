@@ -19,7 +19,7 @@ mod worker;
 pub use base::preview_against_base;
 pub use inspect::inspect;
 pub use once::once;
-pub use reconcile::Passed;
+pub use reconcile::PassResult;
 pub use round::Round;
 pub use services::{Progress, Services, Settings, default_concurrency};
 pub use session::Session;

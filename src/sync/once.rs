@@ -10,7 +10,7 @@ use crate::{
     plan::{Failure, Naming, Outcome, Part},
     release::{Identity, Resolved},
     source::{self, Snapshot},
-    state::{Holder, Lease, Patience, read_catalog},
+    state::{Holder, Lease, WaitPolicy, read_catalog},
     status::Missing,
 };
 
@@ -36,7 +36,7 @@ pub async fn once(
         let policy = naming.complete(repository, &session.name, &own, &record);
         return converge(&session, &policy, snapshot, options, announcement).await;
     }
-    let patience = if options.flags.overrides { Patience::Borrow } else { Patience::Brief };
+    let patience = if options.flags.overrides { WaitPolicy::Borrow } else { WaitPolicy::Bounded };
     let look = async {
         let catalog = match read_catalog(home, instance).await {
             // On a cluster that is not set up, the advice comes from creating what is missing.
@@ -82,7 +82,7 @@ pub async fn once(
     }
     match &outcomes {
         _ if is_mistake || !session.has_state().await => held.remove().await,
-        Ok(_) if replaces_daemon => held.release_expecting_no_daemon().await,
+        Ok(_) if replaces_daemon => held.release_and_forget_daemon().await,
         _ => held.release().await,
     }
     outcomes

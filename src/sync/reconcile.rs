@@ -5,20 +5,20 @@ use futures::future::BoxFuture;
 
 use super::{
     Progress,
-    execute::{Executor, Wakes},
+    execute::{Executor, WakeWatcher},
     worker::Worker,
 };
 use crate::plan::{Facts, Outcome, Planner};
 
-pub struct Passed {
+pub struct PassResult {
     /// `None` if the pass was interrupted, or the release was only read.
     pub outcome: Option<Outcome>,
     /// Resolves when another pass in the same round has something to do.
     pub wake: BoxFuture<'static, ()>,
 }
 
-pub(super) async fn reconcile(executor: Executor<'_>, worker: &mut Worker) -> Passed {
-    let mut wakes = Wakes::new(&executor, worker);
+pub(super) async fn reconcile(executor: Executor<'_>, worker: &mut Worker) -> PassResult {
+    let mut wakes = WakeWatcher::new(&executor, worker);
     let inputs = executor.inputs(&mut wakes).await;
     let mut planner = Planner::new(inputs, &worker.state.stored, &mut worker.memory, Utc::now());
     let mut facts = Facts::default();
@@ -39,5 +39,5 @@ pub(super) async fn reconcile(executor: Executor<'_>, worker: &mut Worker) -> Pa
     }
     let outcome = planner.into_outcome();
     outcome.iter().for_each(|outcome| executor.announce(Progress::Finished(outcome)));
-    Passed { outcome, wake: wakes.into_next_pass() }
+    PassResult { outcome, wake: wakes.into_next_pass() }
 }

@@ -68,7 +68,7 @@ impl Round {
         self.members.keys()
     }
 
-    /// Resolves once every release's status speaks of this round.
+    /// Resolves once every release's status describes this round.
     pub async fn reported(&self) {
         self.reached(&Whose::All, Milestone::Reported).await;
     }

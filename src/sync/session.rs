@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Error, Options, Passed, Round, Services, execute::Executor, reconcile::reconcile, round::Member,
+    Error, Options, PassResult, Round, Services, execute::Executor, reconcile::reconcile, round::Member,
     worker::Slot,
 };
 use crate::{
@@ -204,9 +204,9 @@ impl Session {
     }
 
     /// One pass over one release. It waits its turn behind any other pass over that release.
-    pub async fn pass(&self, round: &Arc<Round>, release: &ReleaseName) -> Passed {
+    pub async fn pass(&self, round: &Arc<Round>, release: &ReleaseName) -> PassResult {
         let Some(member) = round.members.get(release) else {
-            return Passed { outcome: None, wake: Box::pin(std::future::pending()) };
+            return PassResult { outcome: None, wake: Box::pin(std::future::pending()) };
         };
         let mut worker = member.slot.worker.lock().await;
         Box::pin(reconcile(Executor::new(self, round, member, release), &mut worker)).await
@@ -228,7 +228,7 @@ impl Session {
     }
 
     /// Makes the release's `wake` resolve, for instance after its status object was deleted.
-    pub fn nudge(&self, release: &ReleaseName) {
+    pub fn request_pass(&self, release: &ReleaseName) {
         self.services.informers.notify(&self.id(release));
     }
 

@@ -1,4 +1,4 @@
-//! Whether a source is the repository that the stored state speaks of.
+//! Whether a source is the repository that the stored state belongs to.
 
 use super::{Flags, Mode};
 use crate::{

@@ -74,7 +74,7 @@ pub struct MemberProgress {
     pub ready: bool,
     /// It has pruned what it can, Namespaces and CRDs aside.
     pub pruned: bool,
-    /// Its status speaks of this round.
+    /// Its status describes this round.
     pub reported: bool,
     /// No pass is under way, and one has ended.
     pub idle: bool,

@@ -58,9 +58,9 @@ pub(super) fn dry_run(
     unit: &mut Unit,
     facts: &mut Facts,
     job: &mut Job,
-    suspects: &mut Suspects,
+    to_compare: &mut ToCompare,
 ) -> Decision {
-    let unknown = suspects.unknown();
+    let unknown = to_compare.unknown();
     let mut answers = Vec::new().into_iter();
     if !unknown.is_empty() {
         let requests = || unknown.iter().map(|desired| request(unit, desired)).collect();
@@ -68,16 +68,16 @@ pub(super) fn dry_run(
             need(facts.comparisons.take(), || Read::DryRuns(job.goal.desired_state.clone(), requests()))?
                 .into_iter();
     }
-    for (desired, remembered) in std::mem::take(&mut suspects.0) {
+    for (desired, remembered) in std::mem::take(&mut to_compare.0) {
         job.compared.extend(remembered.or_else(|| answers.next()).map(|comparison| (desired, comparison)));
     }
     Ok(vec![Task::DryRunAgain(job.take())])
 }
 
 /// The objects to compare, each with an earlier comparison if neither side has changed since.
-pub(super) struct Suspects(Vec<(DesiredObject, Option<Comparison>)>);
+pub(super) struct ToCompare(Vec<(DesiredObject, Option<Comparison>)>);
 
-impl Suspects {
+impl ToCompare {
     pub fn new(unit: &Unit, objects: Vec<DesiredObject>) -> Self {
         let with_remembered = |desired| {
             let remembered = remembered(unit, &desired);

@@ -39,7 +39,7 @@ pub struct Inputs {
     pub blanket_suspension: Option<Suspension>,
     /// A Secret of its `valuesFrom` has changed since the last render.
     pub values_changed: bool,
-    /// The process has just started, on a commit that the releases' statuses speak of already.
+    /// The process has just started, on a commit that the releases' statuses already describe.
     pub is_restart: bool,
 }
 
@@ -82,7 +82,7 @@ pub(super) struct Run {
     pub published: Published,
     pub to_publish: Option<Published>,
     pub wakes: Wakes,
-    /// Since when it has inputs that its status does not speak of.
+    /// Since when it has inputs that its status does not describe.
     pub new_inputs_since: Option<DateTime<Utc>>,
     pub activity: Option<Activity>,
     /// The inventory before the delete hooks entered it.
@@ -219,7 +219,7 @@ impl<'a> Unit<'a> {
 
     /// Tells the other releases what this one wants.
     pub fn declare(&mut self, desired_state: Option<DesiredState>, frozen: Frozen, render: RenderState) {
-        // Another folder or ref does not speak for a release that the daemon goes on running.
+        // A release that the daemon goes on running keeps all its objects, whatever another folder or ref says.
         let is_daemons = self.round().layout.foreign && super::gates::suspension(self).is_none();
         let frozen = if is_daemons { Frozen::Yes } else { frozen };
         self.run.published =

@@ -83,7 +83,7 @@ fn remember_spec(unit: &mut Unit) {
     }
 }
 
-/// Git has no word on the release, so it carries on with what is stored.
+/// Git was not read or cannot say, so the release carries on with what is stored.
 fn without_git(unit: &mut Unit, render: RenderState, error: Option<&str>) -> Vec<Task> {
     unit.declare(None, Frozen::Yes, render);
     if let Some(error) = error {

@@ -25,12 +25,12 @@ pub(super) fn approves_all(unit: &Unit) -> bool {
 }
 
 /// `uninstall --keep`.
-pub(super) fn forgets(unit: &Unit) -> bool {
+pub(super) fn is_uninstall_keep(unit: &Unit) -> bool {
     matches!(unit.stored.record.removal, Some(Removal::Asked { keep: true, .. }))
 }
 
 pub(super) fn keeps_all(unit: &Unit) -> bool {
-    unit.run.spec.prune == Prune::Never || forgets(unit)
+    unit.run.spec.prune == Prune::Never || is_uninstall_keep(unit)
 }
 
 /// Whether it is a commit that makes objects stale. A person who uninstalls has seen the list.
@@ -143,7 +143,7 @@ pub(super) fn itemise_approval(unit: &mut Unit, facts: &Facts) -> Result<(), Unf
 }
 
 /// Stores the deletes that wait for a release which has never rendered, so that `approve` finds them.
-pub(super) fn offer_waiting_deletes(unit: &mut Unit, facts: &Facts, clusters: &Clusters) -> Decision {
+pub(super) fn record_approvable_waits(unit: &mut Unit, facts: &Facts, clusters: &Clusters) -> Decision {
     let waiting = unit.outcome.waits.iter().flat_map(|wait| match wait {
         Wait::Stale { object_refs, why: StaleWait::NeverRendered { .. } } => &object_refs[..],
         _ => &[],

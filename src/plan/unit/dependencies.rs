@@ -27,7 +27,7 @@ pub(super) struct Gates {
 #[derive(Default)]
 pub(super) struct Remaining {
     dependencies: VecDeque<Awaited>,
-    by_hand: Option<Gate>,
+    manual_gate: Option<Gate>,
     /// Nothing else keeps the revision out, so it starts once these are ready.
     is_last_gate: bool,
 }
@@ -37,7 +37,7 @@ enum Awaited {
     External(ExternalDependency),
 }
 
-pub(super) fn await_all(unit: &mut Unit, by_hand: Option<Gate>) -> Task {
+pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
     let repository = &unit.inputs.owner.release.repository;
     let (mut dependencies, mut external) = (VecDeque::new(), VecDeque::new());
     for dependency in &unit.run.spec.depends_on {
@@ -58,14 +58,14 @@ pub(super) fn await_all(unit: &mut Unit, by_hand: Option<Gate>) -> Task {
         }
     }
     dependencies.append(&mut external);
-    let is_last_gate = by_hand.is_none() && gates::window(unit).is_none();
-    Task::AwaitDependency(Remaining { dependencies, by_hand, is_last_gate })
+    let is_last_gate = manual_gate.is_none() && gates::window(unit).is_none();
+    Task::AwaitDependency(Remaining { dependencies, manual_gate, is_last_gate })
 }
 
 pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaining) -> Decision {
     let deploys = remaining.is_last_gate && unit.writes();
     let unmet = match remaining.dependencies.front() {
-        None => return Ok(all_ready(unit, remaining.by_hand.take())),
+        None => return Ok(all_ready(unit, remaining.manual_gate.take())),
         Some(Awaited::Sibling(name)) => unmet_sibling(unit, facts, name)?,
         Some(Awaited::External(dependency)) if deploys => unmet_before_deploy(unit, facts, dependency)?,
         Some(Awaited::External(dependency)) => unmet_now(unit, facts, dependency)?,
@@ -77,15 +77,15 @@ pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaini
     Ok(vec![match unmet {
         None => Task::AwaitDependency(remaining),
         Some(unmet) => {
-            let gate = remaining.by_hand.or(remaining.is_last_gate.then_some(unmet));
+            let gate = remaining.manual_gate.or(remaining.is_last_gate.then_some(unmet));
             Task::ChooseGoal(Gates { gate, awaits_dependencies: true })
         }
     }])
 }
 
 /// A dependency may have installed what the chart, or `requires`, was missing.
-fn all_ready(unit: &Unit, by_hand: Option<Gate>) -> Vec<Task> {
-    let choose = Task::ChooseGoal(Gates { gate: by_hand, awaits_dependencies: false });
+fn all_ready(unit: &Unit, manual_gate: Option<Gate>) -> Vec<Task> {
+    let choose = Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false });
     let is_final =
         matches!((&unit.run.unfit, &unit.memory.candidate), (Ok(None), Some(Ok(it))) if !it.has_chart);
     match &unit.inputs.declared {

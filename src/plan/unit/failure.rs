@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Decision, Facts, Read, Stop, Unfinished,
-    compare::{Job, Purpose, Suspects},
+    compare::{Job, Purpose, ToCompare},
     context::{Goal, Unit},
     departures, gates, hooks, observe,
     prune::Selection,
@@ -112,8 +112,9 @@ fn unreached(unit: &Unit, goal: &Goal) -> Result<Vec<DesiredObject>, Unfinished>
 }
 
 pub(super) fn select_drifted(unit: &mut Unit, job: &mut Job) -> Decision {
-    let suspects = job.objects.iter().filter(|desired| observe::may_differ(unit, desired)).cloned().collect();
-    Ok(vec![Task::DryRun(job.take(), Suspects::new(unit, suspects))])
+    let to_compare =
+        job.objects.iter().filter(|desired| observe::may_differ(unit, desired)).cloned().collect();
+    Ok(vec![Task::DryRun(job.take(), ToCompare::new(unit, to_compare))])
 }
 
 /// A rollback whose pass has ended before its first write leaves no trace.

@@ -21,18 +21,18 @@ pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     }
     let unfit = unit.run.unfit.clone()?;
     let candidate = unit.memory.candidate.as_ref().and_then(|candidate| candidate.as_ref().ok());
-    let by_hand = match gates::suspension(unit) {
+    let manual_gate = match gates::suspension(unit) {
         Some(_) if unit.flags().overrides => None,
         suspension => suspension.or_else(|| gates::pin(&unit.stored.record, candidate)),
     };
-    // What a dependency installs may be what a chart, or `requires`, is missing. Nothing else is mended so.
+    // What a dependency installs may be what a chart, or `requires`, is missing. Nothing else is fixed by waiting.
     let is_broken = matches!(&unit.memory.candidate, Some(Err(failure)) if !failure.transient);
-    let is_hopeless = is_broken && unfit.is_none() && unit.run.spec.helm.is_none();
+    let fails_regardless = is_broken && unfit.is_none() && unit.run.spec.helm.is_none();
     let is_exempt = unit.run.spec.depends_on.is_empty() || unit.flags().overrides;
-    if is_exempt || is_hopeless || is_in_force(unit) {
-        return Ok(vec![Task::ChooseGoal(Gates { gate: by_hand, awaits_dependencies: false })]);
+    if is_exempt || fails_regardless || is_in_force(unit) {
+        return Ok(vec![Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false })]);
     }
-    Ok(vec![dependencies::await_all(unit, by_hand)])
+    Ok(vec![dependencies::await_all(unit, manual_gate)])
 }
 
 pub(super) fn choose(unit: &mut Unit, gates: &Gates) -> Decision {

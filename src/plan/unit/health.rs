@@ -48,7 +48,7 @@ pub(super) fn begin(unit: &mut Unit, objects: &mut Vec<DesiredObject>) -> Decisi
     Ok(vec![list, Task::JudgeHealth(Box::new(waiting))])
 }
 
-/// Earlier waves have had their time.
+/// Earlier waves have been waited for already.
 fn just_created(unit: &Unit, pending: &[DesiredObject]) -> BTreeSet<ObjectRef> {
     let creates =
         unit.outcome.steps.iter().filter(|step| matches!(step.action, Action::Create | Action::Replace));

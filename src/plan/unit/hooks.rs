@@ -146,8 +146,10 @@ pub(super) fn await_end(unit: &mut Unit, facts: &Facts, running: &Running) -> De
             Ok(vec![Task::of(Change::AnnounceDone(Box::new(hook.step.clone())))])
         }
         HookEnd::Failed { why, log } => {
-            let message =
-                scrub(&format!("the {phase} hook failed: {why}; {}{log}", way_out(unit, *phase)), object);
+            let message = scrub(
+                &format!("the {phase} hook failed: {why}; {}{log}", next_step_hint(unit, *phase)),
+                object,
+            );
             unit.stored.record.hooks.failed.push((*phase, object_ref.clone(), message.clone()));
             unit.outcome.health = Health::Failed(unhealthy(hook, message));
             let deletes = matches!(cleanup(object), HookCleanup::Policy { on_failure: true, .. });
@@ -166,8 +168,8 @@ pub(super) fn await_end(unit: &mut Unit, facts: &Facts, running: &Running) -> De
     }
 }
 
-/// Delete hooks come from the stored revision, so no commit mends them.
-fn way_out(unit: &Unit, phase: HookPhase) -> String {
+/// Delete hooks come from the stored revision, so no commit fixes them.
+fn next_step_hint(unit: &Unit, phase: HookPhase) -> String {
     let release = &unit.inputs.owner.release;
     match phase {
         HookPhase::PreDelete | HookPhase::PostDelete => {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Decision, Facts, Read, Stop, Trigger,
-    compare::{Job, Purpose, Suspects},
+    compare::{Job, Purpose, ToCompare},
     context::{Goal, Unit},
     hooks, need,
     task::Task,
@@ -49,7 +49,7 @@ pub(super) fn resolve(unit: &mut Unit, facts: &Facts, goal: &Arc<Goal>, purpose:
         let due = objects.iter().filter(is_due).cloned().collect();
         return Ok(vec![Task::DryRun(
             Job::new(goal, objects.into(), phases, purpose),
-            Suspects::new(unit, due),
+            ToCompare::new(unit, due),
         )]);
     }
     if goal.is_from_git {
@@ -58,7 +58,7 @@ pub(super) fn resolve(unit: &mut Unit, facts: &Facts, goal: &Arc<Goal>, purpose:
     objects.retain(|desired| !unit.memory.taken_over.contains(&desired.object_ref));
     let objects: Arc<[DesiredObject]> = objects.into();
     let list = Task::of(Read::List(cluster.clone(), objects.clone()));
-    Ok(vec![list, Task::SelectSuspects(Job::new(goal, objects, phases, purpose))])
+    Ok(vec![list, Task::SelectToCompare(Job::new(goal, objects, phases, purpose))])
 }
 
 fn with_scopes(
@@ -108,7 +108,7 @@ fn will_be_namespaced(unit: &Unit, kind: &GroupKind, goal: &Goal, siblings: &Sib
     }
 }
 
-pub(super) fn select_suspects(unit: &mut Unit, job: &mut Job) -> Decision {
+pub(super) fn select_to_compare(unit: &mut Unit, job: &mut Job) -> Decision {
     let is_labelled = |desired: &DesiredObject| {
         let observed = unit.observed.get(&desired.object_ref.id);
         observed.is_some_and(|observed| observed.release.as_deref() == Some(&unit.inputs.owner.release))
@@ -119,13 +119,13 @@ pub(super) fn select_suspects(unit: &mut Unit, job: &mut Job) -> Decision {
     if unit.has_chart() && job.goal.is_from_git {
         note_crds_folder(unit, &job.objects);
     }
-    let mut suspects: Vec<_> =
+    let mut to_compare: Vec<_> =
         job.objects.iter().filter(|desired| may_differ(unit, desired)).cloned().collect();
     let ordinary = job.objects.iter().filter(|desired| desired.object.markers.hook.is_none());
-    unit.outcome.unchanged = ordinary.count() - suspects.len();
+    unit.outcome.unchanged = ordinary.count() - to_compare.len();
     let is_due = |hook: &&DesiredObject| !hooks::due(unit, &job.goal, hook, &job.phases).is_empty();
-    suspects.extend(job.objects.iter().filter(is_due).cloned());
-    Ok(vec![Task::DryRun(job.take(), Suspects::new(unit, suspects))])
+    to_compare.extend(job.objects.iter().filter(is_due).cloned());
+    Ok(vec![Task::DryRun(job.take(), ToCompare::new(unit, to_compare))])
 }
 
 pub(super) fn is_first_install(unit: &Unit, goal: &Goal) -> bool {

@@ -53,12 +53,12 @@ impl Selection {
 }
 
 /// A Namespace or a CRD.
-pub(super) fn is_container(object_ref: &ObjectRef) -> bool {
+pub(super) fn is_namespace_or_crd(object_ref: &ObjectRef) -> bool {
     Stage::of(&object_ref.id.kind) == Stage::Containers
 }
 
 pub(super) fn begin(unit: &mut Unit, goal: &Arc<Goal>, selection: &Selection) -> Decision {
-    explain_survivors(unit, goal);
+    warn_not_rolled_back(unit, goal);
     let mut by_cluster = BTreeMap::<Cluster, Vec<ObjectRef>>::new();
     for (object_ref, entry) in unit.stored.inventory.iter() {
         if is_stale(unit, goal, object_ref, entry) && selection.includes(object_ref) {
@@ -78,15 +78,16 @@ pub(super) fn begin(unit: &mut Unit, goal: &Arc<Goal>, selection: &Selection) ->
         let on_cluster = OnCluster { goal: goal.clone(), cluster, stale: stale.into() };
         tasks.extend([Task::PruneCluster(on_cluster.clone()), Task::EndPruneCluster(on_cluster)]);
     }
-    tasks.push(Task::OfferWaitingDeletes(clusters));
+    tasks.push(Task::RecordApprovableWaits(clusters));
     Ok(tasks)
 }
 
-/// Without git's word, only what a person approved goes, what an uninstall leaves behind, and what a
+/// When git was not read, only what a person approved goes, what an uninstall leaves behind, and what a
 /// revision after the one rolled back to has created.
 fn is_stale(unit: &Unit, goal: &Goal, object_ref: &ObjectRef, entry: &Entry) -> bool {
-    // A full check reads a kept hook, so that one which its TTL has removed leaves the inventory.
-    let is_read = unit.outcome.removing || unit.run.trigger == Trigger::FullCheck;
+    // A full check reads a kept hook that is a Job or a Pod, so that one which a TTL has removed leaves the inventory.
+    let may_have_expired = unit.run.trigger == Trigger::FullCheck && object_ref.id.kind.runs_to_completion();
+    let is_read = unit.outcome.removing || may_have_expired;
     if goal.wants(object_ref) || (entry.entry_state == EntryState::KeptHook && !is_read) {
         return false;
     }
@@ -106,7 +107,7 @@ fn is_stale(unit: &Unit, goal: &Goal, object_ref: &ObjectRef, entry: &Entry) -> 
 }
 
 /// Says what a rollback leaves alone though its revision did not have it.
-fn explain_survivors(unit: &mut Unit, goal: &Goal) {
+fn warn_not_rolled_back(unit: &mut Unit, goal: &Goal) {
     let Some(pin) = unit.stored.record.pin.as_ref().filter(|_| !goal.is_from_git) else { return };
     let survives = |(object_ref, entry): &(&ObjectRef, &Entry)| {
         let is_ordinary = entry.entry_state != EntryState::Leaving && !entry.entry_state.is_hook();
@@ -188,7 +189,7 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
     facts.members()?;
     compare::check_cluster(unit, facts, cluster)?;
     let kinds = need(facts.kinds.clone(), || Read::Kinds(cluster.clone()))?;
-    if stale.iter().any(|it| kinds.describe(&it.id.kind).is_none() || is_container(it)) {
+    if stale.iter().any(|it| kinds.describe(&it.id.kind).is_none() || is_namespace_or_crd(it)) {
         need(facts.fresh_kinds.as_ref(), || Read::FreshKinds(cluster.clone()))?;
     }
     // A deploy reads what a Namespace or CRD contains only once the rest has gone.
@@ -215,7 +216,7 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
         removal::record_decisions(unit, &context, judged);
         return Ok(Vec::new());
     }
-    let containers = judged.extract_if(.., |(stale, _)| is_container(&stale.object_ref));
+    let containers = judged.extract_if(.., |(stale, _)| is_namespace_or_crd(&stale.object_ref));
     let containers = containers.map(|(stale, _)| stale.object_ref).collect();
     Ok(removal::begin(unit, context, judged, containers))
 }
@@ -287,7 +288,7 @@ pub(super) fn judge_containers(
 pub(super) fn end_cluster(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) -> Decision {
     match facts.stop.take() {
         Some(Stop::Failed(failure))
-            if failure.part == Part::Cluster && !failure.transient && departures::forgets(unit) =>
+            if failure.part == Part::Cluster && !failure.transient && departures::is_uninstall_keep(unit) =>
         {
             let (count, cluster) =
                 (on_cluster.stale.len(), on_cluster.cluster.as_deref().unwrap_or_default());
@@ -354,7 +355,7 @@ fn read_stale(
         let target = &goal.desired_state.target;
         let is_wanted_there =
             target.cluster != object_ref.cluster && goal.wants(&target.object_ref(object_ref.id.clone()));
-        let besides = if is_container(object_ref) { of_containers } else { Besides::VolumeClaims };
+        let besides = if is_namespace_or_crd(object_ref) { of_containers } else { Besides::VolumeClaims };
         let keeps = departures::keeps_all(unit);
         StaleRequest {
             object_ref: object_ref.clone(),
@@ -399,7 +400,7 @@ fn observed_or_failure(
     match result {
         Ok(observed) => Ok(observed),
         // What may not even be read cannot be unlabelled.
-        Err(StaleError::Forbidden(_)) if departures::forgets(unit) => Ok(ObservedStale::default()),
+        Err(StaleError::Forbidden(_)) if departures::is_uninstall_keep(unit) => Ok(ObservedStale::default()),
         Err(StaleError::Forbidden(refusal)) => {
             let release = &unit.inputs.owner.release;
             let message = format!(

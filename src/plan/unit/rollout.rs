@@ -89,8 +89,8 @@ fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: 
     // A hook, or an earlier wave, may need a new Namespace or CRD. Repairs need not wait for a stuck rollout.
     let goes_first = |write: &mut Write| {
         let kind = &write.desired.object.kind;
-        let is_container = kind.is_namespace() || (kind.is_crd() && has_pre_sync);
-        (write.step.action == Action::Create && is_container)
+        let is_namespace_or_crd = kind.is_namespace() || (kind.is_crd() && has_pre_sync);
+        (write.step.action == Action::Create && is_namespace_or_crd)
             || (write.step.cause == Cause::Drift && goal.new_revision.is_none())
     };
     let first: Vec<_> = writes.extract_if(.., goes_first).collect();

@@ -61,13 +61,13 @@ pub(super) struct Timers {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Retry {
     Transient,
-    /// An administrator may mend what is forbidden.
+    /// An administrator may grant the missing permission.
     Refused,
     Unhealthy,
 }
 
 impl Retry {
-    /// Only a commit mends a manifest that does not parse, so that is not tried again.
+    /// Only a commit fixes a manifest that does not parse, so that is not tried again.
     fn after(outcome: &Outcome) -> Option<Self> {
         if outcome.errors.iter().any(|error| error.transient) {
             Some(Self::Transient)

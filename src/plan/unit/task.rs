@@ -31,8 +31,8 @@ pub(super) enum Task {
 
     // What differs.
     Resolve(Arc<Goal>, compare::Purpose),
-    SelectSuspects(Box<compare::Job>),
-    DryRun(Box<compare::Job>, compare::Suspects),
+    SelectToCompare(Box<compare::Job>),
+    DryRun(Box<compare::Job>, compare::ToCompare),
     DryRunAgain(Box<compare::Job>),
     PlanWrites(Box<compare::Job>),
 
@@ -76,7 +76,7 @@ pub(super) enum Task {
     PruneContainers(Arc<prune::Context>, Vec<ObjectRef>),
     JudgeContainers(Arc<prune::Context>, Vec<ObjectRef>),
     EndPruneCluster(prune::OnCluster),
-    OfferWaitingDeletes(departures::Clusters),
+    RecordApprovableWaits(departures::Clusters),
 
     // The uninstall.
     Uninstall,
@@ -127,8 +127,8 @@ impl Task {
             Self::KeepInForce => goal::keep_in_force(unit),
 
             Self::Resolve(goal, purpose) => observe::resolve(unit, facts, goal, *purpose),
-            Self::SelectSuspects(job) => observe::select_suspects(unit, job),
-            Self::DryRun(job, suspects) => compare::dry_run(unit, facts, job, suspects),
+            Self::SelectToCompare(job) => observe::select_to_compare(unit, job),
+            Self::DryRun(job, to_compare) => compare::dry_run(unit, facts, job, to_compare),
             Self::DryRunAgain(job) => compare::dry_run_again(unit, facts, job),
             Self::PlanWrites(job) => compare::plan_writes(unit, facts, job),
 
@@ -173,7 +173,9 @@ impl Task {
                 prune::judge_containers(unit, facts, context, containers)
             }
             Self::EndPruneCluster(on_cluster) => prune::end_cluster(unit, facts, on_cluster),
-            Self::OfferWaitingDeletes(clusters) => departures::offer_waiting_deletes(unit, facts, clusters),
+            Self::RecordApprovableWaits(clusters) => {
+                departures::record_approvable_waits(unit, facts, clusters)
+            }
 
             Self::Uninstall => uninstall::begin(unit),
             Self::RecordRemoval(nothing) => uninstall::record_removal(unit, facts, nothing),

@@ -7,7 +7,7 @@ use super::{
     context::{Goal, Unit},
     departures::{self, Clusters},
     gates, hooks, need,
-    prune::{Selection, is_container},
+    prune::{Selection, is_namespace_or_crd},
     task::Task,
 };
 use crate::{
@@ -53,7 +53,7 @@ pub(super) fn begin(unit: &mut Unit) -> Decision {
         return Ok(vec![Task::CloseRecord]);
     }
     let target = unit.stored.record.in_force().map(|revision| revision.target.clone()).unwrap_or_default();
-    // Without git's word or a person's, only what was approved goes.
+    // Unless git or a person asks for the uninstall, only what was approved goes.
     let is_from_git = is_asked(unit) || unit.inputs.declared.is_removed();
     let nothing =
         Arc::new(Goal { is_from_git, ..Goal::stored(DesiredState { target, ..DesiredState::default() }) });
@@ -63,13 +63,13 @@ pub(super) fn begin(unit: &mut Unit) -> Decision {
 /// A release that a person has suspended or rolled back stays until they resume it, also once it has left git.
 fn gate(unit: &mut Unit) -> Option<Gate> {
     let pin = unit.stored.record.pin.as_ref().filter(|pin| !pin.lifted && pin.after_failure.is_none());
-    let by_hand = match gates::suspension(unit) {
+    let manual_gate = match gates::suspension(unit) {
         Some(Gate::SuspendedInGit) => Some(Gate::LeftSuspended),
         suspension => {
             suspension.or(pin.map(|pin| Gate::Pinned { revision: pin.revision, after_failure: None }))
         }
     };
-    by_hand.filter(|_| !unit.flags().overrides).or_else(|| gates::window(unit))
+    manual_gate.filter(|_| !unit.flags().overrides).or_else(|| gates::window(unit))
 }
 
 pub(super) fn record_removal(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goal>) -> Decision {
@@ -116,7 +116,7 @@ fn awaited_successors<'a>(unit: &Unit, members: &'a Members, nothing: &Goal) -> 
     let record = &unit.stored.record;
     let is_awaited = |member: &&Member| {
         let Declared::Present { release, .. } = &member.declared else { return false };
-        // One that does not render holds the deletes up anyway, and that wait has its own way out.
+        // One that does not render holds the deletes up anyway, and that wait is ended by its own approval.
         let is_unknown =
             member.progress.render == RenderState::Unknown || record.not_awaited.contains(member.name());
         !is_unknown && ![unit.run.spec.prune, release.spec.prune].contains(&Prune::First)
@@ -223,7 +223,7 @@ pub(super) fn choose_delete_hooks(unit: &mut Unit, facts: &Facts, nothing: &Arc<
     }
     if let Some(desired_state) = last.as_ref().filter(|_| !has_begun) {
         let hooks = delete_hooks(desired_state);
-        if let Some(name) = lives_on_as(unit, &siblings, &hooks) {
+        if let Some(name) = renamed_to(unit, &siblings, &hooks) {
             let warning = format!("its delete hooks do not run, as it lives on as the new release {name}");
             unit.outcome.warnings.extend((!hooks.is_empty()).then_some(warning));
             last = None;
@@ -272,7 +272,7 @@ fn delete_hooks(desired_state: &DesiredState) -> Vec<ObjectRef> {
 }
 
 /// A release that takes some of its objects over, and that is new or has its delete hooks too.
-fn lives_on_as(unit: &Unit, siblings: &Siblings, hooks: &[ObjectRef]) -> Option<ReleaseName> {
+fn renamed_to(unit: &Unit, siblings: &Siblings, hooks: &[ObjectRef]) -> Option<ReleaseName> {
     let mut next_owners = unit.stored.inventory.keys().flat_map(|object_ref| siblings.wanting(object_ref));
     let successors = &unit.stored.record.successors;
     let successor =
@@ -300,12 +300,12 @@ pub(super) fn prune_between_hooks(unit: &mut Unit, goals: &Goals) -> Decision {
 /// The hooks still need their Namespace, and one may be running from before a crash. Secrets are judged
 /// along with a Namespace or CRD, as they wait with one that is held.
 fn needed_by_post_delete_hooks<'a>(unit: &'a Unit, last: &'a Goal) -> impl Iterator<Item = &'a ObjectRef> {
-    let has_containers = unit.stored.inventory.keys().any(is_container);
+    let has_containers = unit.stored.inventory.keys().any(is_namespace_or_crd);
     unit.stored.inventory.keys().filter(move |object_ref| {
         let mut named = last.desired_state.objects.named(&object_ref.id.name).iter();
         let is_hook = named
             .any(|object| hooks::runs_in(object, HookPhase::PostDelete) && object.kind == object_ref.id.kind);
-        is_hook || is_container(object_ref) || (has_containers && object_ref.id.kind.is_secret())
+        is_hook || is_namespace_or_crd(object_ref) || (has_containers && object_ref.id.kind.is_secret())
     })
 }
 

@@ -16,7 +16,7 @@ use crate::{
     release::Dependency,
     state::{
         Error, ReleaseState, RepositoryState,
-        envelope::{self, BUCKET_LABEL, Envelope, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL},
+        envelope::{self, BUCKET_LABEL, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL, StateSecret},
     },
 };
 
@@ -68,7 +68,7 @@ impl Store {
             let repository = secret.label(REPOSITORY_LABEL)?.parse().ok()?;
             let id = ReleaseId { repository, name: secret.label(RELEASE_LABEL)?.parse().ok()? };
             let head =
-                Envelope::open(secret).and_then(|head| envelope::unpack::<Head>(&head.name, &head.bytes));
+                StateSecret::open(secret).and_then(|head| envelope::unpack::<Head>(&head.name, &head.bytes));
             let is_ours = |dependency: &Dependency| {
                 matches!(dependency, Dependency::Release(named)
                 if named.name == *release && named.repository.as_ref() == Some(&self.repository))
@@ -100,7 +100,7 @@ impl Store {
     }
 
     /// Heads, inventories and holds whole, and revisions by name only; grouped by release.
-    async fn read(&self, narrowed: &str) -> Result<BTreeMap<String, Vec<Envelope>>, Error> {
+    async fn read(&self, narrowed: &str) -> Result<BTreeMap<String, Vec<StateSecret>>, Error> {
         let current = self.query(&format!("{narrowed},{PART_LABEL}!={REVISION}"));
         let revisions = self.query(&format!("{narrowed},{PART_LABEL}={REVISION}")).metadata_only();
         let (current, revisions) = tokio::try_join!(self.list(&current), self.list(&revisions))?;
@@ -130,8 +130,8 @@ impl Store {
         Ok(Objects::new(objects))
     }
 
-    pub(super) async fn list(&self, query: &Query) -> Result<Vec<Envelope>, Error> {
-        self.client.list_reduced(query, Envelope::open).await?.0.into_iter().collect()
+    pub(super) async fn list(&self, query: &Query) -> Result<Vec<StateSecret>, Error> {
+        self.client.list_reduced(query, StateSecret::open).await?.0.into_iter().collect()
     }
 
     pub(super) fn query(&self, narrowed: &str) -> Query {
@@ -140,7 +140,7 @@ impl Store {
     }
 }
 
-fn assemble(envelopes: &[Envelope]) -> Result<ReleaseState, Error> {
+fn assemble(envelopes: &[StateSecret]) -> Result<ReleaseState, Error> {
     let mut state = ReleaseState::default();
     for piece in envelopes.iter().filter(|envelope| !envelope.bucket.is_empty()) {
         state.pieces.entry(piece.bucket.clone()).or_default().push(piece.name.clone());
@@ -163,7 +163,7 @@ fn assemble(envelopes: &[Envelope]) -> Result<ReleaseState, Error> {
 }
 
 /// Lists come sorted by name, which is the order of the pieces.
-fn bucket<T: DeserializeOwned>(envelopes: &[Envelope], id: Digest) -> Result<Vec<T>, Error> {
+fn bucket<T: DeserializeOwned>(envelopes: &[StateSecret], id: Digest) -> Result<Vec<T>, Error> {
     let id = id.to_string();
     let pieces: Vec<_> = envelopes.iter().filter(|envelope| envelope.bucket == id).collect();
     let first =

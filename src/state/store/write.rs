@@ -129,7 +129,7 @@ impl Store {
             }
             let packed = envelope::pack(&bucket.values.iter().map(&store).collect::<Vec<_>>())?;
             let mut names = Vec::new();
-            for (index, piece) in packed.chunks(envelope::PIECE_BYTES).enumerate() {
+            for (index, piece) in packed.chunks(envelope::MAX_SECRET_BYTES).enumerate() {
                 let name = format!("{}.{id}-{index}", self.name(Some(release)));
                 let labels = [
                     (REPOSITORY_LABEL, &*self.repository),
@@ -138,7 +138,7 @@ impl Store {
                     (BUCKET_LABEL, &id),
                 ];
                 let (body, id) =
-                    (envelope::seal(&name, &labels, piece), secrets().id(&self.namespace, &name));
+                    (envelope::to_secret(&name, &labels, piece), secrets().id(&self.namespace, &name));
                 writes.push(async move { self.client.apply(&secrets(), &id, &body).await.map(drop) });
                 names.push(name);
             }
@@ -177,7 +177,7 @@ impl Store {
         let mut labels =
             vec![(REPOSITORY_LABEL, &*self.repository), (PART_LABEL, release.map_or(REPOSITORY, |_| HEAD))];
         labels.extend(release.map(|release| (RELEASE_LABEL, &**release)));
-        let (body, id) = (envelope::seal(&name, &labels, bytes), secrets().id(&self.namespace, &name));
+        let (body, id) = (envelope::to_secret(&name, &labels, bytes), secrets().id(&self.namespace, &name));
         let mut written = None;
         if let Some(version) = version {
             let mut swapped = body.clone();
@@ -193,7 +193,7 @@ impl Store {
     }
 
     async fn delete(&self, name: &str) -> Result<(), Error> {
-        self.client.delete_unread(&secrets(), &secrets().id(&self.namespace, name)).await?;
+        self.client.delete_unconditionally(&secrets(), &secrets().id(&self.namespace, name)).await?;
         Ok(())
     }
 

@@ -1,11 +1,11 @@
-//! Writing objects: clearing the way for each, and applying it.
+//! Writing objects: preparing each for its apply, and applying it.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Unit;
+use super::UnitExecutor;
 use crate::{
     cluster::{self, Client, Resource, kinds},
     manifest::{Fingerprint, Live, Owner},
@@ -17,7 +17,7 @@ use crate::{
     sync::Progress,
 };
 
-pub(super) async fn create_namespace(unit: Unit<'_>, step: &Step) -> Result<(), Failure> {
+pub(super) async fn create_namespace(unit: UnitExecutor<'_>, step: &Step) -> Result<(), Failure> {
     let (client, id) = (unit.access(&step.object_ref.cluster)?.client, &step.object_ref.id);
     let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": id.name}});
     match client.create(&kinds::namespaces(), id, &body).await {
@@ -33,7 +33,7 @@ pub(super) async fn create_namespace(unit: Unit<'_>, step: &Step) -> Result<(), 
 
 /// All of `writes` go to one cluster, side by side.
 pub(super) async fn apply(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     observed: &Observed,
     writes: &[Write],
     timing: Timing,
@@ -59,7 +59,7 @@ pub(super) fn rediscovery(attempt: Attempt) -> Option<Instant> {
 }
 
 async fn apply_one(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     client: &Client,
     write: &Write,
     timing: Timing,

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
-use super::Unit;
+use super::UnitExecutor;
 use crate::{
     config::ReleaseId,
     observe::ObjectWait,
@@ -23,7 +23,7 @@ pub(super) enum Awaited {
 }
 
 impl Awaited {
-    pub fn new(unit: Unit, dependency: ExternalDependency) -> Result<Self, Failure> {
+    pub fn new(unit: UnitExecutor, dependency: ExternalDependency) -> Result<Self, Failure> {
         let session = unit.executor.session;
         Ok(match dependency {
             ExternalDependency::Release(id) => Self::Release {
@@ -77,7 +77,7 @@ fn says_ready(release: &ReleaseObject) -> bool {
     release.status.phase == Phase::Ready
 }
 
-pub(super) async fn fetch(unit: Unit<'_>, id: ReleaseId) -> Result<Fetched, Failure> {
+pub(super) async fn fetch(unit: UnitExecutor<'_>, id: ReleaseId) -> Result<Fetched, Failure> {
     let services = &unit.executor.session.services;
     match (services.ask_to_fetch)(services, &id.repository).await? {
         Some(outage) => Ok(Fetched::NoDaemon(outage.message)),

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use tokio::time::sleep;
 
 use super::{
-    Unit,
+    UnitExecutor,
     apply::{clear_way, rediscovery, resource_of},
     wait::Waiter,
 };
@@ -26,7 +26,7 @@ const RECHECK: Duration = Duration::from_secs(60);
 const MOST_ATTEMPTS: u32 = 5;
 
 pub(super) async fn start(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     hook: &Write,
     run: &str,
     attempt: Attempt,
@@ -38,7 +38,7 @@ pub(super) async fn start(
 }
 
 async fn try_start(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     client: &Client,
     hook: &Write,
     run: &str,
@@ -101,7 +101,7 @@ async fn end_of(client: Client, resource: Arc<Resource>, id: ObjectId, uid: Stri
 }
 
 /// Tells whether it is gone, or no longer this release's.
-pub(super) async fn delete(unit: Unit<'_>, object_ref: &ObjectRef) -> Result<bool, Stop> {
+pub(super) async fn delete(unit: UnitExecutor<'_>, object_ref: &ObjectRef) -> Result<bool, Stop> {
     let (client, id) = (unit.access(&object_ref.cluster)?.client, &object_ref.id);
     let discovery = client.discovery().await?;
     let Some(resource) = discovery.preferred(&id.kind) else { return Ok(false) };

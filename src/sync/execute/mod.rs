@@ -13,7 +13,7 @@ mod wakes;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use wakes::Wakes;
+pub(super) use wakes::WakeWatcher;
 
 use super::{Progress, Round, Session, round::Member, worker::Worker};
 use crate::{
@@ -40,7 +40,7 @@ pub(super) struct Executor<'a> {
 
 /// The executor, with the spec, the account and the role that the planner has settled on by now.
 #[derive(Clone, Copy)]
-pub(super) struct Unit<'a> {
+pub(super) struct UnitExecutor<'a> {
     executor: &'a Executor<'a>,
     planner: &'a Planner,
 }
@@ -53,7 +53,7 @@ impl<'a> Executor<'a> {
         Self { session, round, member, owner, halt, started: Instant::now() }
     }
 
-    pub async fn inputs(&self, wakes: &mut Wakes) -> Inputs {
+    pub async fn inputs(&self, wakes: &mut WakeWatcher) -> Inputs {
         let blanket_suspension = self.session.repository.lock().await.record.suspension.clone();
         let cluster_labels = match &self.member.declared {
             Declared::Present { target, .. } => {
@@ -79,8 +79,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    pub fn for_unit(&'a self, planner: &'a Planner) -> Unit<'a> {
-        Unit { executor: self, planner }
+    pub fn for_unit(&'a self, planner: &'a Planner) -> UnitExecutor<'a> {
+        UnitExecutor { executor: self, planner }
     }
 
     pub fn tell_other_releases(&self, planner: &mut Planner) {
@@ -117,12 +117,12 @@ impl<'a> Executor<'a> {
     }
 }
 
-impl Unit<'_> {
+impl UnitExecutor<'_> {
     pub async fn perform(
         self,
         operation: Operation,
         worker: &mut Worker,
-        wakes: &mut Wakes,
+        wakes: &mut WakeWatcher,
         facts: &mut Facts,
     ) -> Result<(), Stop> {
         match operation {

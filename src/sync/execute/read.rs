@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Unit, Wakes, dependency, state, status};
+use super::{UnitExecutor, WakeWatcher, dependency, state, status};
 use crate::{
     config::ReleaseId,
     desired::{Rendering, ValuesKey, ValuesWatch},
@@ -18,10 +18,10 @@ use crate::{
 
 /// A read changes nothing, so it is dropped as soon as the release is halted.
 pub(super) async fn perform(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     read: Read,
     worker: &mut Worker,
-    wakes: &mut Wakes,
+    wakes: &mut WakeWatcher,
     facts: &mut Facts,
 ) -> Result<(), Stop> {
     let work = unit.executor.halt.run_until_cancelled(dispatch(unit, read, worker, wakes, facts));
@@ -29,10 +29,10 @@ pub(super) async fn perform(
 }
 
 async fn dispatch(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     read: Read,
     worker: &mut Worker,
-    wakes: &mut Wakes,
+    wakes: &mut WakeWatcher,
     facts: &mut Facts,
 ) -> Result<(), Stop> {
     let executor = unit.executor;
@@ -87,10 +87,10 @@ async fn dispatch(
 
 /// A newer commit interrupts it.
 async fn render(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     request: &RenderRequest,
     worker: &mut Worker,
-    wakes: &mut Wakes,
+    wakes: &mut WakeWatcher,
 ) -> Result<Result<Candidate, Failure>, Stop> {
     let (round, services) = (unit.executor.round, &unit.executor.session.services);
     let Some(snapshot) = &round.snapshot else {
@@ -120,7 +120,11 @@ async fn render(
     Ok(candidate)
 }
 
-async fn list(unit: Unit<'_>, cluster: &Cluster, objects: Vec<&DesiredObject>) -> Result<Observed, Stop> {
+async fn list(
+    unit: UnitExecutor<'_>,
+    cluster: &Cluster,
+    objects: Vec<&DesiredObject>,
+) -> Result<Observed, Stop> {
     let (session, access) = (unit.executor.session, unit.access(cluster)?);
     let discovery = access.client.discovery().await?;
     let kinds = kinds_of(
@@ -131,7 +135,7 @@ async fn list(unit: Unit<'_>, cluster: &Cluster, objects: Vec<&DesiredObject>) -
 }
 
 async fn list_more(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     cluster: &Cluster,
     objects: &[DesiredObject],
     observed: &mut Observed,
@@ -147,7 +151,7 @@ async fn list_more(
 }
 
 async fn dry_runs(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     desired_state: &DesiredState,
     requests: &[DryRunRequest],
     observed: &Observed,
@@ -167,7 +171,7 @@ async fn dry_runs(
 }
 
 async fn inventories(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     releases: Vec<ReleaseId>,
 ) -> Result<BTreeMap<ReleaseId, BTreeSet<ObjectId>>, Stop> {
     let mut inventories = BTreeMap::new();
@@ -182,7 +186,7 @@ async fn inventories(
     Ok(inventories)
 }
 
-async fn uids(unit: Unit<'_>, mut objects: Vec<ObjectRef>) -> BTreeMap<ObjectRef, Digest> {
+async fn uids(unit: UnitExecutor<'_>, mut objects: Vec<ObjectRef>) -> BTreeMap<ObjectRef, Digest> {
     let mut uids = BTreeMap::new();
     while let Some(cluster) = objects.first().map(|object_ref| object_ref.cluster.clone()) {
         let here: Vec<_> = objects.extract_if(.., |object_ref| object_ref.cluster == cluster).collect();
@@ -194,7 +198,7 @@ async fn uids(unit: Unit<'_>, mut objects: Vec<ObjectRef>) -> BTreeMap<ObjectRef
 }
 
 async fn stale(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     cluster: &Cluster,
     requests: &[StaleRequest],
 ) -> Result<Vec<Result<ObservedStale, StaleError>>, Stop> {
@@ -216,10 +220,10 @@ async fn stale(
 }
 
 async fn users(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     cluster: &Cluster,
     used_by: &[UsedBy],
-    wakes: &mut Wakes,
+    wakes: &mut WakeWatcher,
 ) -> Result<Vec<String>, Stop> {
     let (owner, started, mut names) = (&unit.executor.owner, unit.executor.started, Vec::new());
     for used_by in used_by {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Unit, wait::Waiter};
+use super::{UnitExecutor, wait::Waiter};
 use crate::{
     cluster::{self, Client, Resource},
     manifest::{KEPT_BY, Live, ObjectId, labels},
@@ -20,7 +20,7 @@ use crate::{
 const POLL: Duration = Duration::from_secs(2);
 
 pub(super) async fn remove(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     cluster: &Cluster,
     requests: &[RemoveRequest],
 ) -> Result<Vec<Removed>, Stop> {
@@ -53,7 +53,7 @@ pub(super) async fn remove(
 
 /// Each write names the resourceVersion that was judged, so that the server refuses it for any other.
 async fn send(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     client: &Client,
     resource: &Resource,
     request: &RemoveRequest,

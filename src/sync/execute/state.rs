@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 
-use super::Unit;
+use super::UnitExecutor;
 use crate::{
     config::ReleaseName,
     desired::StoredObjects,
@@ -12,7 +12,7 @@ use crate::{
     sync::worker::Worker,
 };
 
-pub(super) async fn load(unit: Unit<'_>, worker: &mut Worker) -> Result<(), Failure> {
+pub(super) async fn load(unit: UnitExecutor<'_>, worker: &mut Worker) -> Result<(), Failure> {
     let name = unit.executor.name();
     worker.state = unit
         .executor
@@ -25,7 +25,7 @@ pub(super) async fn load(unit: Unit<'_>, worker: &mut Worker) -> Result<(), Fail
 }
 
 pub(super) async fn objects(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     release: &ReleaseName,
     revision: &Revision,
 ) -> Result<Objects, Failure> {
@@ -37,7 +37,7 @@ pub(super) async fn objects(
         .map_err(|error| with_way_out(unit, release, error))
 }
 
-fn with_way_out(unit: Unit, release: &ReleaseName, error: state::Error) -> Failure {
+fn with_way_out(unit: UnitExecutor, release: &ReleaseName, error: state::Error) -> Failure {
     if !matches!(error, state::Error::Damaged(_)) {
         return error.into();
     }
@@ -51,7 +51,7 @@ fn with_way_out(unit: Unit, release: &ReleaseName, error: state::Error) -> Failu
 
 /// The stored revisions, from memory where they are there.
 pub(super) struct Revisions<'a> {
-    pub unit: Unit<'a>,
+    pub unit: UnitExecutor<'a>,
     pub memory: &'a Memory,
 }
 
@@ -72,20 +72,20 @@ impl StoredObjects for Revisions<'_> {
 }
 
 /// A write that fails may have landed all the same, so the state is then in doubt.
-pub(super) async fn save(unit: Unit<'_>, worker: &mut Worker) -> Result<(), state::Error> {
+pub(super) async fn save(unit: UnitExecutor<'_>, worker: &mut Worker) -> Result<(), state::Error> {
     let saved = unit.executor.session.store.save(unit.executor.name(), &mut worker.state).await;
     worker.memory.state_in_doubt = saved.is_err();
     saved
 }
 
-pub(super) async fn remove(unit: Unit<'_>, worker: &mut Worker) -> Result<(), state::Error> {
+pub(super) async fn remove(unit: UnitExecutor<'_>, worker: &mut Worker) -> Result<(), state::Error> {
     let removed = unit.executor.session.store.remove(unit.executor.name(), &mut worker.state).await;
     worker.memory.state_in_doubt = removed.is_err();
     removed
 }
 
 pub(super) async fn store_objects(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     worker: &mut Worker,
     objects: &Objects,
 ) -> Result<Vec<Digest>, Stop> {
@@ -95,7 +95,7 @@ pub(super) async fn store_objects(
     Ok(unit.executor.session.store.put_objects(unit.executor.name(), &mut worker.state, objects).await?)
 }
 
-pub(super) async fn store_layout(unit: Unit<'_>, declared: bool) -> Result<(), state::Error> {
+pub(super) async fn store_layout(unit: UnitExecutor<'_>, declared: bool) -> Result<(), state::Error> {
     let session = unit.executor.session;
     let mut repository = session.repository.lock().await;
     repository.record.declares = declared;

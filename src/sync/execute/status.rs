@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::Unit;
+use super::UnitExecutor;
 use crate::{
     plan::{Failure, Outcome, Part, Stored, release_dependencies},
     status::{self, ReleaseSummary},
@@ -14,7 +14,11 @@ use crate::{
 /// Most renders and dry runs end sooner, and cost no extra write of the status.
 const SLOW_READ: Duration = Duration::from_secs(2);
 
-pub(super) async fn publish(unit: Unit<'_>, outcome: &Outcome, stored: &Stored) -> Result<(), Failure> {
+pub(super) async fn publish(
+    unit: UnitExecutor<'_>,
+    outcome: &Outcome,
+    stored: &Stored,
+) -> Result<(), Failure> {
     let (session, spec) = (unit.executor.session, unit.planner.spec());
     let target = stored.record.in_force().map(|revision| &revision.target);
     let summary = ReleaseSummary {
@@ -33,13 +37,13 @@ pub(super) async fn publish(unit: Unit<'_>, outcome: &Outcome, stored: &Stored) 
 }
 
 /// A failure is left to the write at the end of the pass.
-pub(super) async fn publish_so_far(unit: Unit<'_>, stored: &Stored) {
+pub(super) async fn publish_so_far(unit: UnitExecutor<'_>, stored: &Stored) {
     if let Err(failure) = publish(unit, &unit.planner.outcome_so_far(stored), stored).await {
         tracing::debug!(%failure, "cannot write the Release object");
     }
 }
 
-pub(super) async fn withdraw(unit: Unit<'_>) -> Result<(), Failure> {
+pub(super) async fn withdraw(unit: UnitExecutor<'_>) -> Result<(), Failure> {
     let (writer, outcome) = (&unit.executor.session.status_writer, unit.planner.outcome());
     let change = writer.uninstall_change(outcome);
     writer.withdraw(Some(unit.executor.name())).await.map_err(failure)?;
@@ -52,7 +56,7 @@ fn failure(error: status::Error) -> Failure {
 }
 
 /// If new inputs take long to read, the status says so and does not stay Ready.
-pub(super) async fn report_if_slow<T>(unit: Unit<'_>, read: impl Future<Output = T>) -> T {
+pub(super) async fn report_if_slow<T>(unit: UnitExecutor<'_>, read: impl Future<Output = T>) -> T {
     let Some(gate) = unit.planner.slow_read() else { return read.await };
     let (executor, mut read) = (unit.executor, std::pin::pin!(read));
     let due = (executor.started + SLOW_READ).max(Instant::now() + SLOW_READ / 2);

@@ -7,7 +7,7 @@ use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Unit, Wakes,
+    UnitExecutor, WakeWatcher,
     dependency::{self, Awaited},
     hook, remove, status,
     wakes::instant_of,
@@ -23,16 +23,16 @@ const LATER_REPORTS: Duration = Duration::from_secs(10);
 const BURST: Duration = Duration::from_millis(20);
 
 pub(super) struct Waiter<'a> {
-    pub unit: Unit<'a>,
+    pub unit: UnitExecutor<'a>,
     stored: &'a Stored,
-    pub wakes: &'a mut Wakes,
+    pub wakes: &'a mut WakeWatcher,
 }
 
 pub(super) async fn perform(
-    unit: Unit<'_>,
+    unit: UnitExecutor<'_>,
     wait: Await,
     worker: &Worker,
-    wakes: &mut Wakes,
+    wakes: &mut WakeWatcher,
     facts: &mut Facts,
 ) -> Result<(), Stop> {
     let (round, waiter) = (unit.executor.round, &mut Waiter { unit, stored: &worker.state.stored, wakes });

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Executor, Unit, dependency::Awaited};
+use super::{Executor, UnitExecutor, dependency::Awaited};
 use crate::{
     desired::ValuesWatch,
     plan::{self, Event},
@@ -23,7 +23,7 @@ use crate::{
 /// A pass that ends sooner writes its status once, and not twice.
 const FIRST_REPORT: Duration = Duration::from_secs(1);
 
-pub struct Wakes {
+pub struct WakeWatcher {
     pub(super) values_changed: bool,
     /// When the discovery that the planner saw last was asked for.
     pub(super) discovered: Instant,
@@ -44,7 +44,7 @@ pub(super) fn instant_of(time: DateTime<Utc>) -> Instant {
         + (time - Utc::now()).to_std().map_or(Duration::ZERO, |left| left + Duration::from_millis(5))
 }
 
-impl Wakes {
+impl WakeWatcher {
     pub fn new(executor: &Executor, worker: &mut Worker) -> Self {
         let objects = executor.session.services.informers.subscribe(&executor.owner.release);
         let mut wakes = Self {
@@ -74,7 +74,7 @@ impl Wakes {
         }
     }
 
-    pub fn watch_for(&mut self, wakes: plan::Wakes, unit: Unit) {
+    pub fn watch_for(&mut self, wakes: plan::Wakes, unit: UnitExecutor) {
         let discovered = self.discovered;
         self.after_pass
             .extend(wakes.after_pass.into_iter().filter_map(|event| occurrence(event, unit, discovered)));
@@ -118,7 +118,7 @@ impl Wakes {
 }
 
 /// `None` if there is nothing to watch, as for a cluster that has left the config meanwhile.
-fn occurrence(event: Event, unit: Unit, discovered: Instant) -> Option<BoxFuture<'static, ()>> {
+fn occurrence(event: Event, unit: UnitExecutor, discovered: Instant) -> Option<BoxFuture<'static, ()>> {
     let executor = unit.executor;
     Some(match event {
         Event::Time(time) => Box::pin(sleep_until(instant_of(time))),

@@ -160,3 +160,83 @@ fn objects_of_a_release_that_was_forgotten_with_its_cluster_are_a_held_adoption(
     assert_eq!((&live()["uid"], &live()["labels"]["moorline.dev/repository"]), (&uid, &json!("eu-west")));
     sync("eu-west").exits(0).has_steps(&[]);
 }
+
+#[test]
+fn a_sync_into_another_namespace_does_not_take_over_a_daemons_repository() {
+    let world = World::new();
+    declare(&world, "shop", json!({}), &[config_map("shop", "1"), secret("login", "1")]);
+    world.repo.push("First");
+    let daemon = world.daemon_with(&["--name", "prod"]);
+    daemon.wait_for_log("is deployed");
+    daemon.terminate();
+
+    let output = world.run(&["sync", &world.repo.url(), "-n", &world.unique("scratch")]);
+
+    assert!(world.exists("Secret", "login"), "prod's objects were deleted\n{output}");
+}
+
+#[test]
+fn an_override_into_another_namespace_does_not_delete_a_running_daemons_objects() {
+    let world = World::new();
+    declare(&world, "shop", json!({}), &[config_map("shop", "1"), secret("login", "1")]);
+    world.repo.push("First");
+    let daemon = world.daemon_with(&["--name", "prod"]);
+    daemon.wait_for_log("is deployed");
+    let uid = world.uid("Secret", "login");
+
+    let output = world.run(&["sync", &world.repo.url(), "-n", &world.unique("scratch"), "--override"]);
+
+    assert_eq!(world.field("Secret", "login", "/metadata/uid"), uid, "{output}");
+}
+
+#[test]
+fn a_held_adoption_from_a_forgotten_release_runs_no_install_hook() {
+    let (world, (_edge, clusters)) = (World::new(), second_cluster("eu"));
+    let seed = config_map("seed", "1")
+        .annotated(HELM_HOOK, "pre-install")
+        .annotated("helm.sh/hook-delete-policy", "hook-succeeded");
+    declare_chart(&world, "shop", json!({}), &yaml(&[config_map("shop", "1"), seed]));
+    world.repo.push("First");
+    let sync = |name: &str| {
+        let entry =
+            json!({"url": world.repo.url(), "namespace": world.namespace, "name": name, "cluster": "eu"});
+        let config =
+            world.file("config.yaml", yaml(&[json!({"repositories": [entry], "clusters": clusters})]));
+        world.run(&["sync", "--config", &config, "-o", "json"])
+    };
+    sync("eu").exits(0);
+    world.run(&["uninstall", "--repository", "eu", "--keep", "--yes"]).exits(0);
+
+    sync("eu-west").exits(1).has_steps(&["hold ConfigMap/shop"]);
+}
+
+#[test]
+fn deleting_a_status_object_does_not_make_a_failed_dependency_ready() {
+    let world = World::new();
+    let (base, config) = dependent_repositories(&world);
+    let sync = |name| world.run(&["sync", "--config", &config, "--name", name, "--timeout", "300ms"]);
+    base.write("db/objects.yaml", "kind: [").push("Break it");
+    sync("base").exits(2);
+    set_shop(&world, "2");
+    sync("deploy").exits(1).mentions(&["waiting for release base/db"]);
+
+    world.api.delete("Release", &world.state_namespace, "base.db");
+
+    sync("deploy").exits(1).mentions(&["waiting for release base/db"]);
+}
+
+#[test]
+fn a_dependency_whose_daemon_is_dead_is_not_ready() {
+    let world = World::new();
+    let (base, _) = dependent_repositories(&world);
+    let daemon = world.moorline(&["run", &base.url(), "-n", &world.namespace]).daemon();
+    daemon.wait_for_log("read the source");
+    daemon.terminate();
+    world.run(&["status", "base/db"]).exits(1).mentions(&["no daemon"]);
+    base.put_release("db", &[config_map("db", "2")]).push("Migrate");
+    set_shop(&world, "2");
+
+    let output = world.sync_with(&["--timeout", "2s"]);
+
+    assert_eq!(world.setting("shop"), "1", "{output}");
+}

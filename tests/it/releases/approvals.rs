@@ -119,3 +119,18 @@ fn deletes_that_waited_for_a_release_go_unasked_once_it_renders() {
     declare(&world, "draft", json!({}), &[config_map("draft", "1")]);
     world.deploy().has_steps(&["create ConfigMap/draft", "delete ConfigMap/extra"]);
 }
+
+#[test]
+fn a_mass_delete_that_waited_for_a_draft_is_then_held() {
+    let world = World::new();
+    let settings = |count| (0..count).map(|n| config_map(&format!("c-{n}"), "1")).collect::<Vec<_>>();
+    declare(&world, "shop", json!({}), &settings(16));
+    world.deploy();
+    world.repo.put_release("draft", &[]).write("draft/objects.yaml", "kind: [");
+    declare(&world, "shop", json!({}), &settings(2));
+    push_and_sync(&world).exits(2);
+
+    let output = world.run(&["approve", "shop", "--yes"]);
+
+    assert_eq!(world.managed("ConfigMap").len(), 16, "{output}");
+}

@@ -183,3 +183,56 @@ fn a_claim_that_was_grown_by_hand_keeps_its_size_and_no_message_advises_deleting
         .mentions(&["holds data"])
         .never_mentions(&["delete it", "moorline.dev/replace"]);
 }
+
+#[test]
+fn a_selector_key_that_leaves_git_with_a_rename_leaves_the_cluster() {
+    let world = World::new();
+    declare(&world, "shop", json!({}), &[service("web").with("/spec/selector/tier", "front")]);
+    world.deploy();
+    world.patch_as("rollouts-controller", "Service", "web", json!({"spec": {"selector": {"hash": "abc"}}}));
+    world.repo.remove("shop");
+    declare(&world, "store", json!({}), &[service("web")]);
+
+    world.deploy();
+
+    assert_eq!(world.field("Service", "web", "/spec/selector/tier"), Value::Null);
+}
+
+#[test]
+fn an_argument_that_a_person_adds_through_a_ui_is_drift() {
+    let args = "/spec/template/spec/containers/0/args";
+    let mut missed = Vec::new();
+    let world = World::new();
+    declare(
+        &world,
+        "shop",
+        json!({}),
+        &[deployment("web", image::GOOD).with("/spec/replicas", 0).with(args, json!(["serve"]))],
+    );
+    world.deploy();
+    for manager in ["rancher", "argocd-server", "Kubernetes Java Client", "unknown", "kubernetes-admin"] {
+        world.patch_as(
+            manager,
+            "Deployment",
+            "web",
+            json!([{"op": "replace", "path": args, "value": ["serve", format!("--no-auth={manager}")]}]),
+        );
+        if world.diff_with(&["--full"]).code == Some(0) {
+            missed.push(manager);
+        }
+    }
+    assert_eq!(missed, [""; 0]);
+}
+
+#[test]
+fn a_job_that_admission_rewrote_does_not_run_again_when_it_is_adopted() {
+    let world = World::new();
+    let _webhook = mirror_images(&world);
+    world.apply_as("kustomize-controller", &job("migrate", image::GOOD));
+    let uid = world.uid("Job", "migrate");
+    declare(&world, "shop", json!({}), &[job("migrate", image::GOOD)]);
+
+    let output = push_and_sync(&world);
+
+    assert_eq!(world.uid("Job", "migrate"), uid, "{output}");
+}

@@ -161,3 +161,75 @@ fn the_preview_of_a_pull_request_keeps_what_leaves_a_charts_crds_folder() {
     world.diff_with(&["--base", &base]).exits(1).has_steps(&[&step]);
     world.sync_with(&["--approve"]).exits(0).has_steps(&[&step]);
 }
+
+/// A chart whose hook Secret `login` only the install renders.
+fn with_install_secret(value: &str) -> String {
+    let login = secret("login", "x{{ randAlphaNum 12 }}").annotated(HELM_HOOK, "pre-install");
+    let rest = yaml(&[config_map("shop", value)]);
+    format!("{{{{- if .Release.IsInstall }}}}\n{}{{{{- end }}}}\n---\n{rest}", yaml(&[login]))
+}
+
+#[test]
+fn a_chart_that_returns_to_git_ends_the_hold_on_its_hook() {
+    let world = World::new();
+    declare(&world, "stays", json!({}), &[config_map("stays", "1")]);
+    for value in ["1", "2"] {
+        declare_chart(&world, "shop", json!({}), &with_install_secret(value));
+        world.deploy();
+    }
+    world.repo.remove("shop");
+    push_and_sync(&world).exits(1).has_steps(&["delete ConfigMap/shop", "hold Secret/login"]);
+
+    declare_chart(&world, "shop", json!({}), &with_install_secret("2"));
+
+    push_and_sync(&world).exits(0).has_steps(&["create ConfigMap/shop"]);
+    world.run(&["approve", "shop", "--yes"]).never_mentions(&["login"]);
+}
+
+#[test]
+fn a_crd_that_was_moved_into_crds_is_kept() {
+    let world = World::new();
+    let kind = world.custom_kind("Widget");
+    declare_chart(&world, "shop", json!({}), &yaml(&[config_map("shop", "1")]));
+    world.repo.put("shop/chart/templates/widget.yaml", &[kind.definition()]);
+    world.deploy();
+    world.repo.remove("shop/chart/templates/widget.yaml");
+    world.repo.put("shop/chart/crds/widget.yaml", &[kind.definition()]);
+    world.deploy();
+
+    let output = world.run(&["uninstall", "shop", "--yes", "--approve"]);
+
+    assert!(world.api.get("CustomResourceDefinition", "", &kind.name()).is_some(), "{output}");
+}
+
+#[test]
+fn a_renamed_chart_keeps_the_hook_that_it_no_longer_renders() {
+    let world = World::new();
+    for value in ["1", "2"] {
+        declare_chart(&world, "shop", json!({}), &with_install_secret(value));
+        world.deploy();
+    }
+    world.repo.remove("shop");
+    declare_chart(&world, "store", json!({"helm": {"releaseName": "shop"}}), &with_install_secret("2"));
+    world.repo.push("Rename");
+
+    let output = world.sync_with(&["--approve"]);
+
+    assert!(world.exists("Secret", "login"), "the password of a chart in use was deleted\n{output}");
+}
+
+#[test]
+fn a_crd_from_crds_is_kept_in_a_chart_below_a_folder_named_templates() {
+    let world = World::new();
+    let kind = world.custom_kind("Widget");
+    world.repo.put("moorline.yaml", &[release("shop", json!({"path": "templates/chart"}))]);
+    world
+        .repo
+        .write("templates/chart/Chart.yaml", CHART)
+        .put("templates/chart/crds/a.yaml", &[kind.definition()]);
+    world.deploy();
+
+    let output = world.run(&["uninstall", "shop", "--yes", "--approve"]);
+
+    assert!(world.api.get("CustomResourceDefinition", "", &kind.name()).is_some(), "{output}");
+}

@@ -158,3 +158,41 @@ fn resume_all_ends_only_the_blanket_suspension() {
     world.sync().exits(0);
     assert_eq!(names.map(|name| world.setting(name)), ["2"; 4]);
 }
+
+#[test]
+fn resume_all_keeps_the_pins_of_a_repository_that_came_during_the_blanket_suspension() {
+    let world = World::new();
+    declare(&world, "other", json!({}), &[config_map("other", "1")]);
+    world.deploy();
+    world.run(&["suspend", "--all"]).exits(0);
+    let base = world.another_repo("base");
+    let sync = || world.run(&["sync", &base.url(), "-n", &world.namespace]);
+    for value in ["1", "2"] {
+        base.put_release("db", &[config_map("db", value)]).push("Change");
+        sync().exits(0);
+    }
+    world.run(&["rollback", "db"]).exits(0);
+
+    let output = world.run(&["resume", "--all"]);
+    sync();
+
+    assert_eq!(world.setting("db"), "1", "{output}");
+}
+
+#[test]
+fn a_hot_fix_whose_hook_fails_leaves_edits_by_hand() {
+    let world = World::new();
+    declare(&world, "shop", json!({}), &[config_map("shop", "1")]);
+    world.deploy();
+    world.run(&["suspend", "shop"]).exits(0);
+    world.edit("ConfigMap", "shop", json!({"data": {"key": "by hand"}}));
+    declare(
+        &world,
+        "shop",
+        json!({}),
+        &[config_map("shop", "2"), job("m", image::EXIT_1).annotated(HOOK, "pre-sync")],
+    );
+    let output =
+        world.run(&["sync", world.repo.folder(), "-n", &world.namespace, "--release", "shop", "--override"]);
+    assert_eq!(world.setting("shop"), "by hand", "{output}");
+}

@@ -74,3 +74,15 @@ fn a_daemon_stores_again_the_state_that_is_deleted_under_it() {
     world.run(&["rollback", "shop"]).exits(0);
     assert_eq!(world.setting("shop-0"), "2");
 }
+
+#[test]
+fn a_damaged_repository_record_has_a_way_out() {
+    let world = World::new();
+    declare(&world, "shop", json!({}), &[config_map("shop", "1")]);
+    world.deploy();
+
+    let cut = json!({"data": {"state": "H4sIAAAA"}});
+    world.api.patch("test", "Secret", &world.state_namespace, "moorline.deploy", &cut);
+
+    world.sync().exits(2).mentions(&["kubectl delete"]);
+}

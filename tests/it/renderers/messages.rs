@@ -117,3 +117,12 @@ fn a_chart_that_fails_does_not_quote_what_it_looked_up() {
     world.repo.write("Chart.yaml", CHART).write("templates/a.yaml", template).push("Add a chart");
     world.sync().exits(2).points_at("templates/a.yaml", 1).never_mentions(&FORMS);
 }
+
+#[test]
+fn a_literal_with_a_colon_for_its_equals_sign_shows_no_password() {
+    let world = World::new();
+    let generator = "secretGenerator: [{name: a, literals: ['password: aHVudGVyMg==']}]";
+    world.repo.write("kustomization.yaml", generator).push("Add a password");
+
+    world.on_repo("diff").args(&["-o", "markdown"]).run().exits(2).never_mentions(&["aHVudGVyMg"]);
+}

@@ -1,5 +1,6 @@
 //! Random histories of two repositories on two clusters, with the promises checked after every command.
 
+mod against_base;
 mod edits;
 mod episodes;
 mod git;
