@@ -221,10 +221,11 @@ fn in_its_namespace(object: &Object, id: &ObjectId) -> Value {
 fn is_replacement(desired: &DesiredObject, live: &Live, after: &Value, warnings: &mut Vec<String>) -> bool {
     let DesiredObject { object, object_ref } = desired;
     let is_marked = object.markers.replace || live.is_replaceable();
-    let doubt = match immutable::changed_field(&object.kind, &live.0, after) {
+
+    let doubt = match immutable::changed_field(object, &live.0, after) {
         Some(_) if is_marked || object.kind.is_job() => return true,
         Some(field) => format!(
-            "spec.{field} is immutable, so the cluster will reject this; to delete it and create it \
+            "{field} is immutable, so the cluster will reject this; to delete it and create it \
              again, annotate it with `moorline.dev/replace: \"true\"`"
         ),
         None if is_marked && live.0 != *after => {

@@ -1,8 +1,8 @@
-//! The immutable fields of workloads. With a cluster, the server's dry run tells instead.
+//! The immutable fields of workloads, ConfigMaps and Secrets. With a cluster, the server's dry run tells instead.
 
 use serde_json::Value;
 
-use crate::manifest::GroupKind;
+use crate::manifest::{GroupKind, Object};
 
 const OF_A_JOB: [&str; 8] = [
     "template",
@@ -15,8 +15,25 @@ const OF_A_JOB: [&str; 8] = [
     "managedBy",
 ];
 
-/// The first field of `spec` that changes, and may not.
-pub fn changed_field(kind: &GroupKind, before: &Value, after: &Value) -> Option<&'static str> {
+/// The path of the first field that changes, and may not.
+pub fn changed_field(object: &Object, before: &Value, after: &Value) -> Option<String> {
+    let kind = &object.kind;
+    match kind.pair() {
+        // Encrypting a file again changes its ciphertext, and perhaps none of its values.
+        ("", "ConfigMap" | "Secret") if object.decrypted => None,
+        ("", "ConfigMap" | "Secret") => changed_data(before, after).map(str::to_owned),
+        _ => changed_in_spec(kind, before, after).map(|field| format!("spec.{field}")),
+    }
+}
+
+/// `stringData` is left out, as it may only spell the same `data` differently.
+fn changed_data(before: &Value, after: &Value) -> Option<&'static str> {
+    let is_comparable = before["stringData"].is_null() && after["stringData"].is_null();
+    let changed = ["data", "binaryData", "immutable"].into_iter().find(|field| before[field] != after[field]);
+    changed.filter(|_| before["immutable"] == true && is_comparable)
+}
+
+fn changed_in_spec(kind: &GroupKind, before: &Value, after: &Value) -> Option<&'static str> {
     let fields: &[&str] = match kind.pair() {
         ("batch", "Job") => &OF_A_JOB,
         ("apps", "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet") => &["selector"],

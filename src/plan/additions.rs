@@ -12,6 +12,7 @@ const PEOPLES_CLIENTS: &[&str] = &[
     "rancher",
     "unknown",
     "kubectl",
+    "kubernetes java client",
     "before-first-apply",
     "curl",
     "dashboard",

@@ -193,7 +193,7 @@ fn an_override_into_another_namespace_does_not_delete_a_running_daemons_objects(
 fn a_held_adoption_from_a_forgotten_release_runs_no_install_hook() {
     let (world, (_edge, clusters)) = (World::new(), second_cluster("eu"));
     let seed = config_map("seed", "1")
-        .annotated(HELM_HOOK, "pre-install")
+        .annotated("helm.sh/hook", "pre-install")
         .annotated("helm.sh/hook-delete-policy", "hook-succeeded");
     declare_chart(&world, "shop", json!({}), &yaml(&[config_map("shop", "1"), seed]));
     world.repo.push("First");

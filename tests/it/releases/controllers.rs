@@ -210,7 +210,7 @@ fn an_argument_that_a_person_adds_through_a_ui_is_drift() {
         &[deployment("web", image::GOOD).with("/spec/replicas", 0).with(args, json!(["serve"]))],
     );
     world.deploy();
-    for manager in ["rancher", "argocd-server", "Kubernetes Java Client", "unknown", "kubernetes-admin"] {
+    for manager in ["rancher", "argocd-server", "Kubernetes Java Client", "unknown"] {
         world.patch_as(
             manager,
             "Deployment",

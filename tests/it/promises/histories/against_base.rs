@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::git::Git;
+use super::objects::HOOK;
 use super::place::*;
 use super::site::{Site, start_planes};
 use crate::promises::{cores, run_all, setting};
@@ -28,6 +29,10 @@ fn summaries(output: &Output) -> BTreeSet<Summary> {
 fn edit(git: &mut Git, random: &mut Rng) -> Vec<String> {
     let mut edits: Vec<_> = (0..3).filter_map(|_| git.edit(BASE, random)).collect();
     edits.push(git.mend(BASE));
+    // These are rendered under `.Release.IsInstall`, which the manual says that `--base` cannot follow.
+    for chart in git.releases.values_mut().filter_map(|release| release.chart.as_mut()) {
+        chart.hooks.retain(|_, hook| annotation(hook, HOOK) != "pre-install");
+    }
     edits
 }
 
