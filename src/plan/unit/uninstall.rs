@@ -43,7 +43,9 @@ pub(super) fn begin(unit: &mut Unit) -> Decision {
         Some(Gate::LeftSuspended) => Frozen::Yes,
         _ => Frozen::No,
     };
-    unit.declare(None, frozen, RenderState::Known);
+    // A release that is back in git with a broken file may want any object again.
+    let is_back = matches!(unit.inputs.declared, Declared::Broken(_)) && !is_asked(unit);
+    unit.declare(None, frozen, if is_back { RenderState::Unknown } else { RenderState::Known });
     (unit.run.progress.ready, unit.run.progress.applied) = (false, true);
     (unit.outcome.removing, unit.outcome.gate) = (true, gate);
     if unit.run.role == Role::NotSelected || (unit.writes() && unit.outcome.gate.is_some()) {
