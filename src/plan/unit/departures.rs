@@ -183,7 +183,7 @@ fn hold_unjudged(
         let (api_version, subject) = (entry.api_version.clone(), uids.get(&object_ref).copied());
         let hold = Hold { api_version, reason: reason.clone(), subject, approval: None };
         unit.stored.record.holds.insert(object_ref.clone(), hold);
-        unit.memory.unjudged.insert(object_ref);
+        unit.memory.judged.remove(&object_ref);
     }
     Ok(())
 }

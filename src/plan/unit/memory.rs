@@ -33,8 +33,8 @@ pub struct Memory {
     pub(super) last_write: Option<DateTime<Utc>>,
     /// The pin and the rollout to go back to, until the server has accepted the dry runs of a rollback.
     pub(super) before_rollback: Option<(Option<Pin>, Rollout)>,
-    /// Holds that were recorded before the object was judged.
-    pub(super) unjudged: BTreeSet<ObjectRef>,
+    /// Held objects that this process has read and judged. A blanket hold is recorded before that.
+    pub(super) judged: BTreeSet<ObjectRef>,
     /// It has no stored revision, and yet its objects show that it was installed before.
     pub(super) was_installed: bool,
     pub(super) timers: Timers,

@@ -172,8 +172,8 @@ fn all_stay_held(unit: &Unit, stale: &[ObjectRef]) -> bool {
     let trigger = unit.run.trigger;
     let stays_held = |object_ref: &ObjectRef| {
         unit.stored.record.holds.get(object_ref).is_some_and(|hold| {
-            let is_judged =
-                hold.is_step() && hold.subject.is_some() && !unit.memory.unjudged.contains(object_ref);
+            let was_read = !hold.reason.is_blanket() || unit.memory.judged.contains(object_ref);
+            let is_judged = hold.is_step() && hold.subject.is_some() && was_read;
             let may_be_empty_now =
                 matches!(hold.reason, HoldReason::InUse { .. }) && trigger != Trigger::Watch;
             is_judged && hold.approval.is_none() && !may_be_empty_now

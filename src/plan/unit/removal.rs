@@ -82,7 +82,7 @@ pub(super) fn record_decisions(unit: &mut Unit, context: &Context, mut judged: V
             _ if is_preview => {}
             PruneDecision::Forget => forget(unit, object_ref),
             PruneDecision::Hold(hold) => {
-                unit.memory.unjudged.remove(object_ref);
+                unit.memory.judged.insert(object_ref.clone());
                 unit.stored.record.holds.insert(object_ref.clone(), hold.clone());
             }
             PruneDecision::RetainHook => {
@@ -124,7 +124,7 @@ pub(super) fn forget(unit: &mut Unit, object_ref: &ObjectRef) {
     if unit.writes() {
         unit.stored.set(object_ref, None);
         unit.stored.record.holds.remove(object_ref);
-        unit.memory.unjudged.remove(object_ref);
+        unit.memory.judged.remove(object_ref);
     }
 }
 
