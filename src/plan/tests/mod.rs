@@ -1,4 +1,10 @@
 mod carrying;
 mod leftovers;
 mod masking;
+mod mass_delete;
+mod restart;
+mod rollout;
+mod simulation;
 mod stale;
+mod unknown;
+mod writes;
