@@ -1,14 +1,14 @@
 //! The promises of docs/safety.md. They are judged from the model, and use none of the planner's rules.
 
 use super::{
-    event::{Event, What},
+    event::What,
     git::object_ref,
     performer::{Render, Round},
     world::World,
 };
 use crate::{
     config::ReleaseName,
-    plan::{Hold, ObjectRef, Outcome},
+    plan::{Hold, HoldReason, ObjectRef, Outcome},
 };
 
 /// Before a create or an update lands.
@@ -138,10 +138,17 @@ pub fn converged(world: &World, outcomes: &[Outcome]) {
     }
 }
 
-/// For the events of a round that follows an undisturbed one.
-pub fn nothing_written(events: &[Event]) {
-    for event in events {
-        let is_write = event.what.writes_object() || matches!(event.what, What::Saved | What::StateRemoved);
+/// For a round that follows an undisturbed one. Its events begin at `first_event`.
+pub fn nothing_written(world: &World, first_event: usize) {
+    // Such a hold lists what is in the Namespace, and another release may have added to that since.
+    let lists_contents = |name: &ReleaseName| {
+        world.saved[name].record.holds.values().any(|hold| matches!(hold.reason, HoldReason::InUse { .. }))
+    };
+    for event in &world.events[first_event..] {
+        let is_write = match event.what {
+            What::Saved => !event.release.as_ref().is_some_and(lists_contents),
+            what => what == What::StateRemoved || what.writes_object(),
+        };
         assert!(!is_write, "a second round still writes: {event}");
     }
 }
