@@ -50,6 +50,8 @@ pub struct PrunePolicy<'a> {
     pub approves_all: bool,
     pub keeps_all: bool,
     pub cause: PruneCause,
+    /// Whether this pass has read a commit.
+    pub has_git: bool,
     /// The release that is the same to Helm as this one, and so inherits its hooks.
     pub renamed_to: Option<&'a Sibling>,
     /// A reason to hold every delete of this pass.
@@ -193,6 +195,8 @@ fn unknown(policy: &PrunePolicy, is_still_awaiting: bool) -> Option<StaleWait> {
             releases: releases.clone(),
             approve: policy.owner.release.clone(),
         }),
+        // Only git can tell whether the releases that it waited for have rendered by now.
+        _ if is_still_awaiting && !policy.has_git => Some(StaleWait::Unknown("git".to_owned())),
         _ => policy.siblings.unknown_to(&policy.owner.release),
     }
 }

@@ -81,6 +81,7 @@ impl Setting {
             approves_all: self.approves_all,
             keeps_all: false,
             cause: PruneCause::Revision,
+            has_git: true,
             renamed_to: None,
             blanket_hold: self.blanket_hold.clone(),
             preview: false,

@@ -317,6 +317,7 @@ impl Context {
             approves_all: departures::approves_all(unit),
             keeps_all: departures::keeps_all(unit),
             cause,
+            has_git: unit.round().commit.is_some(),
             renamed_to: self.renamed_to.as_deref(),
             blanket_hold: self.blanket_hold.clone(),
             preview: unit.run.role == Role::Preview,
