@@ -108,7 +108,7 @@ impl Client {
     }
 
     /// How many requests one release should have in flight. The remaining slots are left for other releases.
-    pub fn window(&self) -> usize {
+    pub fn release_concurrency(&self) -> usize {
         self.shared.concurrency - self.shared.concurrency / 4
     }
 

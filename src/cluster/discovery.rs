@@ -32,10 +32,18 @@ pub struct Resource {
 
 impl Resource {
     /// For kinds whose path is known without discovery.
-    pub fn known(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Arc<Self> {
+    pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Arc<Self> {
+        Arc::new(Self { namespaced: true, ..Self::known(api_version, kind, plural) })
+    }
+
+    pub fn cluster_scoped(api_version: &str, kind: &str, plural: &str) -> Arc<Self> {
+        Arc::new(Self::known(api_version, kind, plural))
+    }
+
+    fn known(api_version: &str, kind: &str, plural: &str) -> Self {
         let (kind, plural) = (GroupKind::of(api_version, kind), plural.into());
         let api_version = api_version.into();
-        Arc::new(Self { kind, api_version, plural, namespaced, has_status: false, watchable: true })
+        Self { kind, api_version, plural, namespaced: false, has_status: false, watchable: true }
     }
 
     pub fn id(&self, namespace: &str, name: &str) -> ObjectId {

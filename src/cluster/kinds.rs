@@ -5,37 +5,41 @@ use std::sync::Arc;
 use super::Resource;
 
 pub fn api_services() -> Arc<Resource> {
-    Resource::known("apiregistration.k8s.io/v1", "APIService", "apiservices", false)
+    Resource::cluster_scoped("apiregistration.k8s.io/v1", "APIService", "apiservices")
 }
 
 pub fn autoscalers() -> Arc<Resource> {
-    Resource::known("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true)
+    Resource::namespaced("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 }
 
 pub fn crds() -> Arc<Resource> {
-    Resource::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+    Resource::cluster_scoped(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+    )
 }
 
 pub fn events() -> Arc<Resource> {
-    Resource::known("v1", "Event", "events", true)
+    Resource::namespaced("v1", "Event", "events")
 }
 
 pub fn leases() -> Arc<Resource> {
-    Resource::known("coordination.k8s.io/v1", "Lease", "leases", true)
+    Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
 }
 
 pub fn namespaces() -> Arc<Resource> {
-    Resource::known("v1", "Namespace", "namespaces", false)
+    Resource::cluster_scoped("v1", "Namespace", "namespaces")
 }
 
 pub fn pods() -> Arc<Resource> {
-    Resource::known("v1", "Pod", "pods", true)
+    Resource::namespaced("v1", "Pod", "pods")
 }
 
 pub fn secrets() -> Arc<Resource> {
-    Resource::known("v1", "Secret", "secrets", true)
+    Resource::namespaced("v1", "Secret", "secrets")
 }
 
 pub fn volume_claims() -> Arc<Resource> {
-    Resource::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true)
+    Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 }

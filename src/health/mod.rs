@@ -8,7 +8,7 @@ mod workloads;
 use serde::{Deserialize, Serialize};
 
 use self::conditions::unobserved;
-pub use self::pods::{failed_container, pod_selector, pod_trouble};
+pub use self::pods::{failed_container, pod_problem, pod_selector};
 use crate::{
     manifest::{GroupKind, Live},
     release::{Expression, HealthCheck},

@@ -56,7 +56,7 @@ pub fn pod_selector(kind: &GroupKind, live: &Live) -> Option<String> {
 }
 
 /// Why these Pods do not start: the most informative cause, from the newest Pod that has it.
-pub fn pod_trouble(pods: &[Live]) -> Option<String> {
+pub fn pod_problem(pods: &[Live]) -> Option<String> {
     let with_problems =
         pods.iter().filter(|pod| !pod.is_terminating()).filter_map(|pod| Some((pod, problem(pod)?)));
     let (pod, problem) = with_problems.max_by_key(|(pod, problem)| (problem.cause, recency(pod)))?;

@@ -289,7 +289,7 @@ fn pods(statuses: &[&str]) -> Vec<Live> {
 
 #[test]
 fn the_most_telling_trouble_names_its_pod_and_container() {
-    let trouble = |statuses: &[&str]| pod_trouble(&pods(statuses)).unwrap_or_default();
+    let trouble = |statuses: &[&str]| pod_problem(&pods(statuses)).unwrap_or_default();
     let waiting = |reason: &str| {
         format!(
             "initContainerStatuses: [{{name: init, image: 'db:9', state: {{waiting: {{reason: {reason}, message: not found}}}}}}]"

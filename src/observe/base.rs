@@ -16,7 +16,7 @@ use crate::{
     health::Verdict,
     manifest::{Fingerprint, HookPhase, Live, Object, ObjectId, Owner},
     plan::{
-        Besides, Comparison, Contents, DesiredObject, DesiredState, DryRun, Entry, EntryState, Inventory,
+        AlsoRead, Comparison, Contents, DesiredObject, DesiredState, DryRun, Entry, EntryState, Inventory,
         ObjectCache, ObjectRef, ObservedObject, ObservedStale, Preparation, ServedKinds, Shown, StaleRequest,
         carry, stays_after_success,
     },
@@ -141,7 +141,7 @@ impl BaseCluster {
             Live(live)
         };
         let mut contents = Contents { objects: Vec::new(), incomplete: true };
-        if request.besides == Besides::Contents {
+        if request.also_read == AlsoRead::Contents {
             let inside = self
                 .objects
                 .iter()

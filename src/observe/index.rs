@@ -225,7 +225,7 @@ impl Observed {
             }
             Ok(())
         };
-        concurrently(objects.len(), client.window(), read).await.into_iter().collect()
+        concurrently(objects.len(), client.release_concurrency(), read).await.into_iter().collect()
     }
 
     /// Takes in an object that was just read or written, as the watch may trail behind.

@@ -55,7 +55,7 @@ async fn list(access: &Access, namespace: &str) -> Result<OtherTools, cluster::E
         }
     };
     let mut deployed = OtherTools::new();
-    for listed in concurrently(kinds.len(), client.window(), list).await {
+    for listed in concurrently(kinds.len(), client.release_concurrency(), list).await {
         match listed {
             Ok((found, _)) => found
                 .into_iter()

@@ -8,7 +8,7 @@ use super::{concurrently, volume_claims::VolumeClaims};
 use crate::{
     cluster::{Client, Discovery, Error, Query, Resource, Unserved},
     manifest::{GroupKind, KEPT_BY, Live, ObjectId, Owner, PruneMarker},
-    plan::{Besides, Contents, Failure, ObservedStale, Part, StaleError, StaleRequest},
+    plan::{AlsoRead, Contents, Failure, ObservedStale, Part, StaleError, StaleRequest},
 };
 
 pub struct StaleReader<'a> {
@@ -65,13 +65,13 @@ impl<'a> StaleReader<'a> {
             let there = other_cluster.get(resource, id).await.map_err(failed)?;
             stale.aliased = there.is_some_and(|there| there.uid() == live.uid());
         }
-        match request.besides {
-            Besides::Nothing => {}
-            Besides::VolumeClaims => {
+        match request.also_read {
+            AlsoRead::Nothing => {}
+            AlsoRead::VolumeClaims => {
                 stale.claims =
                     self.volume_claims.owned_by(client, discovery, id, live).await.map_err(failed)?;
             }
-            Besides::Contents => {
+            AlsoRead::Contents => {
                 stale.contents = contents(client, discovery, id, live).await.map_err(failed)?
             }
         }
@@ -131,7 +131,7 @@ async fn contents(
         })
     };
     let mut contents = Contents { incomplete: queries.is_empty(), ..Contents::default() };
-    for listed in concurrently(queries.len(), client.window(), list).await {
+    for listed in concurrently(queries.len(), client.release_concurrency(), list).await {
         match listed {
             Ok((objects, _)) => contents.objects.extend(objects.into_iter().flatten()),
             // Its CRD went a moment ago, and its objects with it.

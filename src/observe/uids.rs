@@ -21,7 +21,7 @@ pub async fn uids(client: &Client, objects: &[ObjectRef]) -> Vec<(ObjectRef, Dig
         is_down.fetch_or(live.as_ref().is_err_and(|error| error.refusal().is_none()), Ordering::Relaxed);
         Some((objects[index].clone(), Digest::of(live.ok()??.uid())))
     };
-    concurrently(objects.len(), client.window(), read).await.into_iter().flatten().collect()
+    concurrently(objects.len(), client.release_concurrency(), read).await.into_iter().flatten().collect()
 }
 
 /// That of `kube-system`, read as moorline itself. `None` if that is forbidden.

@@ -12,11 +12,11 @@ use crate::{
 };
 
 pub fn release_resource() -> Arc<Resource> {
-    Resource::known("moorline.dev/v1", "Release", "releases", true)
+    Resource::namespaced("moorline.dev/v1", "Release", "releases")
 }
 
 pub fn repository_resource() -> Arc<Resource> {
-    Resource::known("moorline.dev/v1", "Repository", "repositories", true)
+    Resource::namespaced("moorline.dev/v1", "Repository", "repositories")
 }
 
 /// A status object as last read or written.

@@ -13,9 +13,10 @@ use crate::{
     manifest::{Digest, HelmOperation, Objects, Owner},
     observe::{BaseCluster, BaseRelease},
     plan::{
-        Action, Candidate, Declared, DesiredState, Facts, Failure, Flags, Gate, Inputs, Inventory, Layout,
-        Memory, ObjectCache, Operation, Outcome, Part, Performer, Published, Read, Record, RenderRequest,
-        Reuse, Revision, RevisionOutcome, RolloutState, RoundInputs, Shown, Stop, Stored, Turn, take_turns,
+        Action, Candidate, Declared, DesiredState, Facts, Failure, Flags, Gate, InMemoryExecutor, Inputs,
+        Inventory, Layout, Memory, ObjectCache, Operation, Outcome, Part, Published, Read, Record,
+        RenderRequest, Reuse, Revision, RevisionOutcome, RolloutState, RoundInputs, Shown, Stop, Stored,
+        UnitInput, run_in_memory,
     },
     release::{Release, Requires, Spec},
 };
@@ -50,23 +51,23 @@ pub fn preview_against_base(base: &Offline, head: &Offline, instance: &Namespace
     };
     let mut states: Vec<_> = ids.iter().map(stored).map(|stored| (stored, Memory::default())).collect();
     let round = Arc::new(round(base, head, &owners, &states));
-    let turns = owners.iter().zip(&mut states).map(|(owner, (stored, memory))| {
+    let unit_inputs = owners.iter().zip(&mut states).map(|(owner, (stored, memory))| {
         let inputs = Inputs::new(
             round.clone(),
             owner.clone(),
             declared(head, &owner.release),
             Published::as_loaded(&owner.release, stored),
         );
-        Turn { inputs, stored, memory }
+        UnitInput { inputs, stored, memory }
     });
-    let turns = turns.collect();
+    let unit_inputs = unit_inputs.collect();
 
     let revisions = deployed
         .iter()
         .map(|it| (it.desired_state.objects.digest, it.desired_state.objects.clone()))
         .collect();
     let mut renders = Renders { base, head, cluster, revisions, owners, now };
-    let mut outcomes = take_turns(turns, &mut renders);
+    let mut outcomes = run_in_memory(unit_inputs, &mut renders);
     outcomes.iter_mut().for_each(|outcome| renders.keep_to_what_is_known(outcome));
     outcomes
 }
@@ -118,7 +119,7 @@ fn round(base: &Offline, head: &Offline, owners: &[Owner], states: &[(Stored, Me
             origin: ORIGIN.to_owned(),
             declared: head.declared,
             undeclared: base.declared && !head.declared,
-            foreign: false,
+            is_override: false,
         },
         flags: Flags { preview: true, ..Flags::default() },
         removed: removed
@@ -192,7 +193,7 @@ impl Renders<'_> {
     }
 }
 
-impl Performer for Renders<'_> {
+impl InMemoryExecutor for Renders<'_> {
     fn perform(
         &mut self,
         unit: usize,
@@ -205,8 +206,8 @@ impl Performer for Renders<'_> {
         match read {
             Read::Render(request) => facts.candidate = Some(self.candidate(&owner.release, &request)),
             Read::Revision(revision) => {
-                facts.revision =
-                    Some(self.revisions.get(&revision.content).ok_or_else(needs_cluster)?.clone())
+                let objects = self.revisions.get(&revision.content).ok_or_else(needs_cluster)?;
+                facts.revision = Some((revision.content, objects.clone()));
             }
             Read::Kinds(_) => facts.kinds = Some(self.cluster.kinds()),
             Read::FreshKinds(_) => facts.fresh_kinds = Some(self.cluster.kinds()),
@@ -235,7 +236,7 @@ impl Performer for Renders<'_> {
             | Read::Inventories(_)
             | Read::OtherTools(_)
             | Read::Uids(_)
-            | Read::PodTroubles(..) => {
+            | Read::PodProblems(..) => {
                 return Err(needs_cluster());
             }
         }

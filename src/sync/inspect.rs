@@ -62,5 +62,5 @@ async fn judge(
         }
         Ok(observed.get(id).map(|seen| seen.health(&id.kind, &record.spec.health)))
     };
-    concurrently(objects.len(), client.window(), verdict).await.into_iter().collect()
+    concurrently(objects.len(), client.release_concurrency(), verdict).await.into_iter().collect()
 }

@@ -140,7 +140,7 @@ async fn converge(
     announcement.begin(&round);
     round.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let mut outcomes = session.pass_all(&round).await?;
-    if !round.inputs.layout.foreign {
+    if !round.inputs.layout.is_override {
         // The commit stands on the Repository only once every release has seen it.
         let fetched = (is_whole && !round.options.stop.is_cancelled()).then(|| (&commit, Utc::now()));
         let (identity, problem) =

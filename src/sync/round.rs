@@ -10,7 +10,8 @@ use crate::{
     config::ReleaseName,
     observe::OtherToolsCache,
     plan::{
-        self, AtRoundStart, Declared, MassDeleteCache, MemberProgress, Members, Milestone, RoundInputs, Whose,
+        self, AtRoundStart, Declared, MassDeleteCache, MemberProgress, Members, Milestone, ReleaseSelector,
+        RoundInputs,
     },
     source::Snapshot,
 };
@@ -70,13 +71,13 @@ impl Round {
 
     /// Resolves once every release's status describes this round.
     pub async fn reported(&self) {
-        self.reached(&Whose::All, Milestone::Reported).await;
+        self.reached(&ReleaseSelector::All, Milestone::Reported).await;
     }
 
-    pub(super) async fn reached(&self, whose: &Whose, milestone: Milestone) {
+    pub(super) async fn reached(&self, releases: &ReleaseSelector, milestone: Milestone) {
         for (name, member) in &self.members {
             let is_behind = || !milestone.is_reached(&member.progress.borrow());
-            if whose.includes(name, &member.declared, &member.at_start) && is_behind() {
+            if releases.includes(name, &member.declared, &member.at_start) && is_behind() {
                 member.reached(milestone).await;
             }
         }

@@ -187,7 +187,7 @@ impl Session {
         };
         let mut state = self.repository.lock().await;
         let layout = check_source(&self.name, &state.record, &source, flags)?;
-        if !flags.preview && !layout.foreign {
+        if !flags.preview && !layout.is_override {
             note_source(&mut state.record, &source);
             self.save_repository(&mut state).await?;
         }

@@ -16,7 +16,7 @@ pub struct Layout {
     /// It declared releases before, and does not now.
     pub undeclared: bool,
     /// A daemon runs the repository, from another folder or ref than this.
-    pub foreign: bool,
+    pub is_override: bool,
 }
 
 /// A source as it was just read.
@@ -68,7 +68,7 @@ pub fn check_source(
         origin,
         declared: source.declares_releases,
         undeclared: record.declares && !source.declares_releases,
-        foreign: elsewhere.is_some() && flags.overrides,
+        is_override: elsewhere.is_some() && flags.overrides,
     })
 }
 

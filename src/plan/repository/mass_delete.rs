@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Member, Members, RenderState, Viewpoint};
+use super::{Assumption, Member, Members, RenderState};
 use crate::{
     manifest::PruneMarker,
     plan::{HoldReason, ObjectRef},
@@ -11,22 +11,22 @@ use crate::{
 /// Up to this many deletes are never a mass delete.
 pub const FEW_DELETES: usize = 10;
 
-/// The answer for each `Viewpoint`, once every release of the round has rendered.
+/// The answer for each `Assumption`, once every release of the round has rendered.
 #[derive(Default)]
 pub struct MassDeleteCache([OnceLock<Option<HoldReason>>; 2]);
 
 impl Members {
-    pub fn mass_delete(&self, viewpoint: Viewpoint) -> Option<HoldReason> {
+    pub fn mass_delete(&self, assumption: Assumption) -> Option<HoldReason> {
         if self.all.iter().all(is_known) {
-            self.mass_delete.0[viewpoint as usize].get_or_init(|| self.count_deletes(viewpoint)).clone()
+            self.mass_delete.0[assumption as usize].get_or_init(|| self.count_deletes(assumption)).clone()
         } else {
-            self.count_deletes(viewpoint)
+            self.count_deletes(assumption)
         }
     }
 
     /// A release that cannot render counts on neither side, or its objects would dilute the others' deletes.
-    fn count_deletes(&self, viewpoint: Viewpoint) -> Option<HoldReason> {
-        let all: Vec<_> = self.all.iter().map(|member| member.published.seen_from(viewpoint)).collect();
+    fn count_deletes(&self, assumption: Assumption) -> Option<HoldReason> {
+        let all: Vec<_> = self.all.iter().map(|member| member.published.seen_from(assumption)).collect();
         let (mut stale, mut total) = (0, 0);
         for (member, own) in self.all.iter().zip(&all).filter(|(member, _)| is_known(member)) {
             let is_desired = |it: &ObjectRef| own.wants(it) || all.iter().any(|other| other.wants(it));
@@ -35,6 +35,7 @@ impl Members {
             {
                 let stays = own.keeps_all
                     || entry.prune == PruneMarker::Never
+                    || (entry.from_crds_folder && entry.prune.is_unset())
                     || member.at_start.held.contains(object_ref);
                 total += 1;
                 stale += usize::from(!stays && !is_desired(object_ref));

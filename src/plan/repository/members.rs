@@ -31,7 +31,7 @@ pub struct Member {
 #[derive(Clone)]
 pub struct Published {
     pub sibling: Arc<Sibling>,
-    pub frozen: Frozen,
+    pub frozen: KeepsInventory,
     /// `None` until it has been stored.
     pub record: Option<Arc<Record>>,
     /// The releases of its own repository.
@@ -41,7 +41,7 @@ pub struct Published {
 
 /// Whether a release also wants all that it has, beyond what git says.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Frozen {
+pub enum KeepsInventory {
     No,
     /// It is suspended or pinned.
     UntilResumed,
@@ -49,10 +49,10 @@ pub enum Frozen {
     Yes,
 }
 
-/// The moment at which a pass pictures the other releases.
+/// What a pass assumes about other releases that are suspended or pinned.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Viewpoint {
-    Now,
+pub enum Assumption {
+    AsTheyAre,
     /// The preview of a release that is suspended or pinned itself shows what follows once all are resumed.
     AfterResume,
 }
@@ -78,6 +78,8 @@ pub struct MemberProgress {
     pub reported: bool,
     /// No pass is under way, and one has ended.
     pub idle: bool,
+    /// Tells two idle states apart, for a release that waits for this one to act.
+    pub passes_that_wrote: u32,
 }
 
 /// Whether it is known what a release wants.
@@ -108,7 +110,7 @@ pub enum Milestone {
 
 /// The releases that a wait is for.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Whose {
+pub enum ReleaseSelector {
     All,
     /// Those that go to this cluster, or have objects there.
     OnCluster(Option<ClusterName>),
@@ -132,7 +134,7 @@ impl Milestone {
     }
 }
 
-impl Whose {
+impl ReleaseSelector {
     pub fn includes(&self, name: &ReleaseName, declared: &Declared, at_start: &AtRoundStart) -> bool {
         match self {
             Self::All => true,
@@ -160,7 +162,7 @@ impl Published {
         stored: &Stored,
         spec: &Spec,
         desired_state: Option<DesiredState>,
-        frozen: Frozen,
+        frozen: KeepsInventory,
     ) -> Self {
         let record = &stored.record;
         let keeps_all =
@@ -168,7 +170,7 @@ impl Published {
         let sibling = Sibling {
             name: id.name.clone(),
             desired_state,
-            frozen: frozen != Frozen::No,
+            frozen: frozen != KeepsInventory::No,
             keeps_all,
             inventory: stored.inventory.clone(),
         };
@@ -185,12 +187,12 @@ impl Published {
 
     /// Before its first pass.
     pub fn as_loaded(id: &ReleaseId, stored: &Stored) -> Self {
-        Self::new(id, stored, &stored.record.spec, None, Frozen::Yes)
+        Self::new(id, stored, &stored.record.spec, None, KeepsInventory::Yes)
     }
 
-    pub fn seen_from(&self, viewpoint: Viewpoint) -> Arc<Sibling> {
-        match (self.frozen, viewpoint) {
-            (Frozen::UntilResumed, Viewpoint::AfterResume) => {
+    pub fn seen_from(&self, assumption: Assumption) -> Arc<Sibling> {
+        match (self.frozen, assumption) {
+            (KeepsInventory::UntilResumed, Assumption::AfterResume) => {
                 Arc::new(Sibling { frozen: false, ..(*self.sibling).clone() })
             }
             _ => self.sibling.clone(),
@@ -224,12 +226,12 @@ impl Members {
         &self,
         own: &ReleaseName,
         clusters: &BTreeSet<Option<ClusterName>>,
-        viewpoint: Viewpoint,
+        assumption: Assumption,
         not_awaited: &BTreeSet<ReleaseName>,
     ) -> Siblings {
         let (mut siblings, mut unknown, mut never_rendered) = (Siblings::default(), Vec::new(), Vec::new());
         for member in self.all.iter().filter(|member| member.name() != own) {
-            siblings.others.push(member.published.seen_from(viewpoint));
+            siblings.others.push(member.published.seen_from(assumption));
             match member.progress.render {
                 RenderState::Known => {}
                 RenderState::Unknown if member.published.has_never_rendered => {

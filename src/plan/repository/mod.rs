@@ -9,8 +9,8 @@ mod round;
 pub use layout::{Layout, SourceRead, SourceRefusal, check_source, note_source};
 pub use mass_delete::{FEW_DELETES, MassDeleteCache};
 pub use members::{
-    AtRoundStart, Frozen, Member, MemberProgress, Members, Milestone, Published, RenderState, Viewpoint,
-    Whose,
+    Assumption, AtRoundStart, KeepsInventory, Member, MemberProgress, Members, Milestone, Published,
+    ReleaseSelector, RenderState,
 };
 pub use naming::{Catalog, Naming};
 pub use round::{Declared, Flags, Mode, RoundInputs, check_cluster_allowed, declarations, target_of};

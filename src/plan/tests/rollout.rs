@@ -86,3 +86,16 @@ fn a_failed_hook_ends_the_rollout_and_nothing_is_pruned_then_or_in_the_next_roun
         assert!(world.clusters.objects.keys().any(|it| &*it.id.name == "old"), "{failing}");
     }
 }
+
+#[test]
+fn a_revision_that_cannot_be_saved_has_not_begun_and_so_runs_no_sync_failed_hook() {
+    let mut world = World::default();
+    world.commit("shop", [config_map("prices", 1)]);
+    world.sync(Faults::default());
+    world.commit("shop", [config_map("prices", 2), hook("alert", "sync-failed")]);
+
+    let (steps, phases) = steps(&mut world, Faults { forbidden_saves: true, ..Faults::default() });
+
+    assert_eq!(steps, ["Rendered shop"]);
+    assert_eq!(phases, [Phase::Failed]);
+}

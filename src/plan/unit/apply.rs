@@ -132,10 +132,10 @@ pub(super) fn try_writes(unit: &mut Unit, facts: &mut Facts, slot: &mut Option<B
     }
     if !stage.stuck.is_empty() {
         unit.outcome.health = Health::Waiting(stage.stuck);
-        return Err(Stop::Explained.into());
+        return Err(Stop::AlreadyReported.into());
     }
     if unit.outcome.errors.len() > stage.earlier_errors {
-        return Err(Stop::Explained.into());
+        return Err(Stop::AlreadyReported.into());
     }
     Ok(stage.later.map(Task::Apply).into_iter().collect())
 }

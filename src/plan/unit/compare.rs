@@ -12,7 +12,7 @@ use crate::{
     manifest::{HookPhase, Object, Owner},
     plan::{
         Cause, Comparison, DesiredObject, EntryState, Failure, HoldReason, Members, Milestone, ObjectRef,
-        Part, Plan, Policy, Siblings, Timing, Wait, Whose, plan, previous_release::unadopted,
+        Part, Plan, Policy, ReleaseSelector, Siblings, Timing, Wait, plan, previous_release::unadopted,
     },
     release::{DriftMode, Prune},
 };
@@ -174,9 +174,11 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
     // An update to objects that the release owns waits for no other release's render.
     let mut siblings = Siblings::default();
     if !job.compared.iter().all(|(_, comparison)| is_ours(comparison)) {
-        let whose = Whose::OnCluster(goal.cluster().clone());
-        siblings = unit
-            .siblings_on(facts.members_after(whose, Milestone::RenderEnded, unit.grace())?, goal.cluster());
+        let releases = ReleaseSelector::OnCluster(goal.cluster().clone());
+        siblings = unit.siblings_on(
+            facts.members_after(releases, Milestone::RenderEnded, unit.grace())?,
+            goal.cluster(),
+        );
     }
     let abandoned = abandoned(unit, facts, &job.compared)?;
     if !abandoned.is_empty() && observe::is_first_install(unit, &goal) {
@@ -249,7 +251,7 @@ fn rejected(unit: &mut Unit, job: &Job) -> Decision {
         unit.memory.refused.clone_from(&unit.outcome.errors);
         return Ok(vec![Task::KeepInForce]);
     }
-    Err(Stop::Explained.into())
+    Err(Stop::AlreadyReported.into())
 }
 
 fn after_revision_plan(unit: &mut Unit, job: &mut Job, mut plan: Plan) -> Vec<Task> {

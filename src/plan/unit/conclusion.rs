@@ -17,7 +17,7 @@ pub(super) fn conclude(unit: &mut Unit, facts: &mut Facts) -> Decision {
         Some(Stop::Replan) => return Ok(replan(unit)),
         Some(Stop::Interrupted) => unit.run.was_interrupted = true,
         Some(Stop::Failed(failure)) => unit.outcome.fail(failure),
-        Some(Stop::Explained) | None => {}
+        Some(Stop::AlreadyReported) | None => {}
     }
     // Clearing away the delete hooks is part of running them, and no step that a preview could show.
     if let Some(inventory) = unit.run.before_delete_hooks.take() {
@@ -68,7 +68,7 @@ pub(super) fn report(unit: &mut Unit, facts: &mut Facts) -> Decision {
     if unit.run.was_interrupted && !unit.is_daemon() {
         unit.outcome.fail(Failure::transient(Part::Apply, "interrupted; run it again to finish"));
     }
-    if unit.round().layout.foreign && unit.run.role == Role::Preview && !unit.flags().preview {
+    if unit.round().layout.is_override && unit.run.role == Role::Preview && !unit.flags().preview {
         refuse_override(unit.outcome);
     }
     if unit.writes() {
@@ -130,6 +130,7 @@ pub(super) fn publish(unit: &mut Unit, facts: &mut Facts) -> Decision {
 /// Lets go of whoever waits for this release.
 pub(super) fn finish(unit: &mut Unit) -> Decision {
     let (phase, was_interrupted) = (unit.outcome.phase(), unit.run.was_interrupted);
+    let has_written = unit.outcome.removed || unit.outcome.held().count() < unit.outcome.steps.len();
     let progress = &mut unit.run.progress;
     if progress.render == RenderState::Pending {
         progress.render = RenderState::Unknown;
@@ -137,6 +138,7 @@ pub(super) fn finish(unit: &mut Unit) -> Decision {
     if unit.run.role == Role::Write {
         // A prune that fails or waits takes nothing from what is deployed.
         progress.ready = (phase == Phase::Ready && !was_interrupted) || (progress.ready && progress.applied);
+        progress.passes_that_wrote = progress.passes_that_wrote.wrapping_add(has_written.into());
     }
     progress.counts_as_ready = match (&unit.outcome.gate, unit.run.role) {
         (Some(Gate::Unfit(_)), _) => true,

@@ -13,9 +13,9 @@ use crate::{
     config::{ReleaseName, ServiceAccount},
     manifest::{Object, Objects, Owner},
     plan::{
-        Activity, Candidate, Declared, DesiredState, Failure, Flags, Frozen, Inventory, MemberProgress,
-        Members, Milestone, Mode, ObjectCache, ObjectRef, Outcome, Published, RenderState, Revision,
-        RolloutState, RoundInputs, Siblings, Stored, Suspension, Viewpoint, Whose,
+        Activity, Assumption, Candidate, Declared, DesiredState, Failure, Flags, Inventory, KeepsInventory,
+        MemberProgress, Members, Milestone, Mode, ObjectCache, ObjectRef, Outcome, Published,
+        ReleaseSelector, RenderState, Revision, RolloutState, RoundInputs, Siblings, Stored, Suspension,
     },
     release::{DriftMode, Spec},
 };
@@ -218,10 +218,15 @@ impl<'a> Unit<'a> {
     }
 
     /// Tells the other releases what this one wants.
-    pub fn declare(&mut self, desired_state: Option<DesiredState>, frozen: Frozen, render: RenderState) {
+    pub fn declare(
+        &mut self,
+        desired_state: Option<DesiredState>,
+        frozen: KeepsInventory,
+        render: RenderState,
+    ) {
         // A release that the daemon goes on running keeps all its objects, whatever another folder or ref says.
-        let is_daemons = self.round().layout.foreign && super::gates::suspension(self).is_none();
-        let frozen = if is_daemons { Frozen::Yes } else { frozen };
+        let is_daemons = self.round().layout.is_override && super::gates::suspension(self).is_none();
+        let frozen = if is_daemons { KeepsInventory::Yes } else { frozen };
         self.run.published =
             Published::new(&self.inputs.owner.release, self.stored, &self.run.spec, desired_state, frozen);
         self.run.to_publish = Some(self.run.published.clone());
@@ -234,14 +239,18 @@ impl<'a> Unit<'a> {
         self.declare(known.sibling.desired_state.clone(), known.frozen, self.run.progress.render);
     }
 
-    pub fn viewpoint(&self) -> Viewpoint {
-        let is_paused = self.run.published.frozen == Frozen::UntilResumed;
-        if is_paused && self.run.role == Role::Preview { Viewpoint::AfterResume } else { Viewpoint::Now }
+    pub fn assumption(&self) -> Assumption {
+        let is_paused = self.run.published.frozen == KeepsInventory::UntilResumed;
+        if is_paused && self.run.role == Role::Preview {
+            Assumption::AfterResume
+        } else {
+            Assumption::AsTheyAre
+        }
     }
 
     pub fn siblings(&self, members: &Members, clusters: &BTreeSet<Cluster>) -> Siblings {
         let siblings =
-            members.siblings(self.name(), clusters, self.viewpoint(), &self.stored.record.not_awaited);
+            members.siblings(self.name(), clusters, self.assumption(), &self.stored.record.not_awaited);
         if self.round().problems.is_empty() {
             return siblings;
         }
@@ -297,21 +306,21 @@ impl<'a> Unit<'a> {
 impl Facts {
     /// The releases of the round, as they are now.
     pub(super) fn members(&self) -> Result<&Members, Unfinished> {
-        self.members_after(Whose::Named(Vec::new()), Milestone::Idle, None)
+        self.members_after(ReleaseSelector::Named(Vec::new()), Milestone::Idle, None)
     }
 
     /// The releases of the round, once some have reached a milestone or the time has come.
     pub(super) fn members_after(
         &self,
-        whose: Whose,
+        releases: ReleaseSelector,
         milestone: Milestone,
         until: Option<DateTime<Utc>>,
     ) -> Result<&Members, Unfinished> {
-        need(self.members.as_ref(), || Await::Members { whose, milestone, until })
+        need(self.members.as_ref(), || Await::Members { releases, milestone, until })
     }
 
     /// Deletes wait for this, since they are counted over all clusters, and two names may be one cluster.
     pub(super) fn members_all_rendered(&self) -> Result<&Members, Unfinished> {
-        self.members_after(Whose::All, Milestone::RenderEnded, None)
+        self.members_after(ReleaseSelector::All, Milestone::RenderEnded, None)
     }
 }

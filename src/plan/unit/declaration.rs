@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Decision, Facts, Read, Role, context::Unit, gates, need, render::Occasion, task::Task};
 use crate::{
     config::ServiceAccount,
-    plan::{Declared, Failure, Frozen, Part, Removal, RenderState, Target},
+    plan::{Declared, Failure, KeepsInventory, Part, Removal, RenderState, Target},
     release::Release,
 };
 
@@ -21,10 +21,10 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
     }
     let record = &unit.stored.record;
     // An override may write only what the daemon leaves alone.
-    if round.layout.foreign && unit.writes() && record.suspension.is_none() && !record.spec.suspend {
+    if round.layout.is_override && unit.writes() && record.suspension.is_none() && !record.spec.suspend {
         unit.run.role = Role::Preview;
     }
-    if !round.layout.foreign && declared.is_present() {
+    if !round.layout.is_override && declared.is_present() {
         remember_spec(unit);
     }
     if matches!(unit.stored.record.removal, Some(Removal::Asked { .. })) {
@@ -85,7 +85,7 @@ fn remember_spec(unit: &mut Unit) {
 
 /// Git was not read or cannot say, so the release carries on with what is stored.
 fn without_git(unit: &mut Unit, render: RenderState, error: Option<&str>) -> Vec<Task> {
-    unit.declare(None, Frozen::Yes, render);
+    unit.declare(None, KeepsInventory::Yes, render);
     if let Some(error) = error {
         unit.outcome.fail(Failure::permanent(Part::Render, error));
     }

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     manifest::{Digest, PruneMarker},
     plan::{
-        Approval, Entry, EntryState, FEW_DELETES, Hold, HoldReason, Members, Milestone, ObjectRef, Removal,
-        RenderState, StaleWait, Unrendered, Wait, Whose,
+        Approval, Entry, EntryState, FEW_DELETES, Hold, HoldReason, Members, Milestone, ObjectRef,
+        ReleaseSelector, Removal, RenderState, StaleWait, Unrendered, Wait,
     },
     release::Prune,
 };
@@ -44,7 +44,7 @@ fn own_blanket_hold(unit: &Unit, goal: &Goal) -> Option<HoldReason> {
     let was_synced = !record.origin.is_empty();
     if !is_by_commit(unit) || !goal.is_from_git {
         None
-    } else if layout.foreign {
+    } else if layout.is_override {
         Some(HoldReason::Override)
     } else if was_synced && record.origin != layout.origin {
         Some(HoldReason::OriginChanged)
@@ -62,7 +62,7 @@ pub(super) fn blanket_hold(unit: &Unit, goal: &Goal, members: &Members) -> Optio
 }
 
 fn mass_delete(unit: &Unit, members: &Members) -> Option<HoldReason> {
-    if is_by_commit(unit) { members.mass_delete(unit.viewpoint()) } else { None }
+    if is_by_commit(unit) { members.mass_delete(unit.assumption()) } else { None }
 }
 
 /// A reason to hold all that has left git is stored now, as only this pass may know of it.
@@ -73,7 +73,8 @@ pub(super) fn record_blanket_holds(unit: &mut Unit, facts: &Facts, goal: &Goal) 
     let mut reason = own_blanket_hold(unit, goal);
     if reason.is_none() && stale.len() > FEW_DELETES && is_by_commit(unit) {
         // Its writes do not wait long for other renders. The prune does, and counts again.
-        let members = facts.members_after(Whose::All, Milestone::RenderEnded, Some(unit.now + GRACE))?;
+        let members =
+            facts.members_after(ReleaseSelector::All, Milestone::RenderEnded, Some(unit.now + GRACE))?;
         let clusters = stale.iter().map(|(object_ref, _)| object_ref.cluster.clone()).collect();
         let has_ended = members.all.iter().all(|member| member.progress.render != RenderState::Pending);
         if has_ended && unit.siblings(members, &clusters).unknown.is_none() {
@@ -88,7 +89,7 @@ pub(super) fn record_blanket_holds(unit: &mut Unit, facts: &Facts, goal: &Goal) 
         hold_unjudged(unit, facts, unheld, &reason)?;
     }
     let (round, record) = (unit.round(), &mut unit.stored.record);
-    if !round.layout.foreign && round.commit.is_some() && record.removal.is_none() {
+    if !round.layout.is_override && round.commit.is_some() && record.removal.is_none() {
         (record.declared, record.origin) = (round.layout.declared, round.layout.origin.clone());
     }
     Ok(Vec::new())

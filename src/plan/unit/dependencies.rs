@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::{ReleaseId, ReleaseName},
-    plan::{Declared, Gate, Milestone, Whose, dependency::NOT_READY},
+    plan::{Declared, Gate, Milestone, ReleaseSelector, dependency::NOT_READY},
     release::Dependency,
 };
 
@@ -30,6 +30,8 @@ pub(super) struct Remaining {
     manual_gate: Option<Gate>,
     /// Nothing else keeps the revision out, so it starts once these are ready.
     is_last_gate: bool,
+    /// The first of `dependencies` is being checked a second time.
+    is_recheck: bool,
 }
 
 enum Awaited {
@@ -59,7 +61,7 @@ pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
     }
     dependencies.append(&mut external);
     let is_last_gate = manual_gate.is_none() && gates::window(unit).is_none();
-    Task::AwaitDependency(Remaining { dependencies, manual_gate, is_last_gate })
+    Task::AwaitDependency(Remaining { dependencies, manual_gate, is_last_gate, is_recheck: false })
 }
 
 pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaining) -> Decision {
@@ -73,6 +75,14 @@ pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaini
     // While it waited, the outcome said for what.
     unit.outcome.gate = None;
     let mut remaining = std::mem::take(remaining);
+    // It was not Ready at first, so its repository has yet to be fetched.
+    let is_unfetched = facts.has_arrived == Some(true) && facts.fetched.is_none();
+    let is_release =
+        matches!(remaining.dependencies.front(), Some(Awaited::External(ExternalDependency::Release(_))));
+    remaining.is_recheck = is_release && is_unfetched && !remaining.is_recheck;
+    if remaining.is_recheck {
+        return Ok(vec![Task::AwaitDependency(remaining)]);
+    }
     remaining.dependencies.pop_front();
     Ok(vec![match unmet {
         None => Task::AwaitDependency(remaining),
@@ -110,7 +120,8 @@ fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &ReleaseName) -> Result<O
     unit.outcome.gate = Some(gate.clone());
     // A command's passes each end by their own deadline.
     let until = unit.is_daemon().then(|| unit.now + SHORT_WAIT);
-    let members = facts.members_after(Whose::Named(vec![name.clone()]), Milestone::ReadyOrIdle, until)?;
+    let members =
+        facts.members_after(ReleaseSelector::Named(vec![name.clone()]), Milestone::ReadyOrIdle, until)?;
     if members.get(name).is_none_or(|member| member.progress.ready) {
         return Ok(None);
     }

@@ -27,7 +27,7 @@ pub(super) struct Failed {
 /// The revision has failed. It can still turn Ready by itself, unless it is rolled back.
 pub(super) fn give_up(unit: &mut Unit, goal: &Goal) -> Vec<Task> {
     unit.stored.record.end_rollout(RolloutState::Failed);
-    let mut tasks = vec![Task::Save];
+    let mut tasks = Vec::new();
     if unit.stored.record.pin.is_none() {
         let outcome = &unit.outcome;
         let failed =
@@ -38,13 +38,15 @@ pub(super) fn give_up(unit: &mut Unit, goal: &Goal) -> Vec<Task> {
         ));
         tasks.push(Task::EndFailureHooks(Box::new(failed)));
     }
-    tasks
+    vec![Task::Save, Task::Group(tasks)]
 }
 
 /// What goes wrong with those hooks is a warning, so that it does not hide the failure itself.
 pub(super) fn end_hooks(unit: &mut Unit, facts: &mut Facts, failed: &Failed) -> Decision {
     let outcome = &mut *unit.outcome;
     match facts.stop.take() {
+        // The state is read again before the next plan, which would drop a rollback's pin.
+        Some(Stop::Failed(failure)) if unit.memory.state_in_doubt => return Err(failure.into()),
         Some(Stop::Failed(failure)) => outcome.warnings.push(format!("a sync-failed hook: {failure}")),
         Some(_) if outcome.errors.len() > failed.errors => {
             outcome.warnings.extend(outcome.errors.drain(failed.errors..).map(|error| error.to_string()));
@@ -53,7 +55,7 @@ pub(super) fn end_hooks(unit: &mut Unit, facts: &mut Facts, failed: &Failed) -> 
         _ => {}
     }
     outcome.health = failed.health.clone();
-    let rolls_back = unit.run.spec.on_failure == OnFailure::Rollback && !unit.round().layout.foreign;
+    let rolls_back = unit.run.spec.on_failure == OnFailure::Rollback && !unit.round().layout.is_override;
     match unit.stored.record.last_good().map(|good| good.number).filter(|_| rolls_back) {
         Some(revision) => {
             unit.memory.roll_back(&mut unit.stored.record, revision, Some(failed.why.clone()), unit.now);

@@ -99,7 +99,7 @@ pub(super) fn keep_in_force(unit: &mut Unit) -> Decision {
     let changes_nothing = (gates::suspension(unit).is_some() && !rolls_back)
         || (!unit.outcome.errors.is_empty() && !unit.is_daemon())
         || unit.run.role == Role::NotSelected;
-    let revision = record.in_force().filter(|_| !changes_nothing).ok_or(Stop::Explained)?;
+    let revision = record.in_force().filter(|_| !changes_nothing).ok_or(Stop::AlreadyReported)?;
     let desired_state = DesiredState { target: revision.target.clone(), objects: unit.objects_of(revision)? };
     Ok(vec![Task::Resolve(Arc::new(Goal::stored(desired_state)), Purpose::Revision)])
 }

@@ -77,10 +77,10 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, waiting: &mut Waiting) -
     let to_report = if failed.is_empty() { &unready } else { &failed };
 
     if (is_over && needs_explaining(unit)) || unit.now >= waiting.next_pod_check {
-        let troubles = need(facts.pod_troubles.take(), || {
-            Read::PodTroubles(waiting.cluster.clone(), workloads(to_report))
+        let troubles = need(facts.pod_problems.take(), || {
+            Read::PodProblems(waiting.cluster.clone(), workloads(to_report))
         })?;
-        unit.memory.pod_troubles = troubles.into_iter().collect();
+        unit.memory.pod_problems = troubles.into_iter().collect();
         waiting.next_pod_check = unit.now + LATER_POD_CHECKS;
     }
     let timed_out = (is_over && failed.is_empty() && unit.outcome.rolling).then(|| unit.timeout());
@@ -89,7 +89,7 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, waiting: &mut Waiting) -
     unit.outcome.health = if has_failed { Health::Failed(unhealthy) } else { Health::Waiting(unhealthy) };
     if is_over {
         failed.iter().for_each(|(desired, _)| remember_failed_job(unit, desired));
-        return Err(Stop::Explained.into());
+        return Err(Stop::AlreadyReported.into());
     }
 
     let poll = poll_interval(unit, &unready).map(|interval| unit.now + interval);
@@ -102,7 +102,7 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, waiting: &mut Waiting) -
 
 fn all_ready(unit: &mut Unit) -> Vec<Task> {
     unit.outcome.health = Health::NotChecked;
-    unit.memory.pod_troubles.clear();
+    unit.memory.pod_problems.clear();
     Vec::new()
 }
 
@@ -140,7 +140,7 @@ fn verdict_of_missing(unit: &Unit, desired: &DesiredObject) -> Option<Verdict> {
 /// Pods are not listed again at every event, nor just after a repair.
 fn needs_explaining(unit: &Unit) -> bool {
     let rolling = unit.outcome.rolling;
-    let is_new = unit.run.trigger != Trigger::Watch || (rolling && unit.memory.pod_troubles.is_empty());
+    let is_new = unit.run.trigger != Trigger::Watch || (rolling && unit.memory.pod_problems.is_empty());
     is_new && (rolling || unit.memory.last_write.is_none_or(|at| at < unit.run.started))
 }
 
@@ -160,7 +160,7 @@ fn explain(unit: &Unit, (desired, verdict): &Judged, timed_out: Option<Duration>
     if let Some(timeout) = timed_out {
         message = format!("not ready after {}: {message}", humantime::format_duration(timeout));
     }
-    if let Some(trouble) = unit.memory.pod_troubles.get(&desired.object_ref) {
+    if let Some(trouble) = unit.memory.pod_problems.get(&desired.object_ref) {
         message = format!("{message}; {trouble}");
     }
     Unhealthy { object_ref: desired.object_ref.clone(), message: scrub(&message, &desired.object) }

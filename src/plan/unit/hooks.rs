@@ -86,7 +86,7 @@ pub(super) fn begin(unit: &mut Unit, phase: HookPhase, hook: &Write) -> Decision
         failed.find(|(own, failed, _)| *own == phase && *failed == hook.desired.object_ref)
     {
         unit.outcome.health = Health::Failed(unhealthy(hook, message.clone()));
-        return Err(Stop::Explained.into());
+        return Err(Stop::AlreadyReported.into());
     }
     intent::intend(unit, std::slice::from_ref(hook));
     let running = Health::Waiting(unhealthy(hook, format!("the {phase} hook is running")));
@@ -154,16 +154,16 @@ pub(super) fn await_end(unit: &mut Unit, facts: &Facts, running: &Running) -> De
             unit.outcome.health = Health::Failed(unhealthy(hook, message));
             let deletes = matches!(cleanup(object), HookCleanup::Policy { on_failure: true, .. });
             let delete = deletes.then(|| Task::DeleteHook(object_ref.clone()));
-            Ok([Task::Save].into_iter().chain(delete).chain([Task::StopExplained]).collect())
+            Ok([Task::Save].into_iter().chain(delete).chain([Task::StopAlreadyReported]).collect())
         }
         // It is left running, and counts if it still succeeds.
-        HookEnd::Running { pod_trouble } => {
-            let trouble = pod_trouble.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
+        HookEnd::Running { pod_problem } => {
+            let trouble = pod_problem.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
             let timeout = humantime::format_duration(unit.timeout());
             let message =
                 scrub(&format!("the {phase} hook has not finished after {timeout}{trouble}"), object);
             unit.outcome.health = Health::Failed(unhealthy(hook, message));
-            Err(Stop::Explained.into())
+            Err(Stop::AlreadyReported.into())
         }
     }
 }

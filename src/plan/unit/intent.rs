@@ -101,7 +101,7 @@ fn begin_revision(unit: &mut Unit, candidate: &Candidate, buckets: Vec<Digest>) 
         buckets,
     });
     unit.memory.revisions.insert(objects.digest, objects.clone());
-    unit.memory.pod_troubles.clear();
+    unit.memory.pod_problems.clear();
 }
 
 /// Hooks that another release has left behind, and that may not run here for a long time, or ever.
@@ -146,7 +146,7 @@ fn record_holds(unit: &mut Unit, goal: &Goal, plan: &Plan) -> bool {
         }
     });
     holds.extend(plan.held.iter().map(|(step, hold)| (step.object_ref.clone(), hold.clone())));
-    has_agreed && !plan.held.iter().any(|(_, hold)| is_undeclared(hold)) && !layout.foreign
+    has_agreed && !plan.held.iter().any(|(_, hold)| is_undeclared(hold)) && !layout.is_override
 }
 
 /// Once this is saved, whatever a crash interrupts is in the inventory.

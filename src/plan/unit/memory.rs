@@ -28,7 +28,7 @@ pub struct Memory {
     /// Objects of the revision in force that another release has now.
     pub(super) taken_over: BTreeSet<ObjectRef>,
     /// What the Pods of an unhealthy workload last said.
-    pub(super) pod_troubles: HashMap<ObjectRef, String>,
+    pub(super) pod_problems: HashMap<ObjectRef, String>,
     pub(super) repairs: RepairBackoff,
     pub(super) last_write: Option<DateTime<Utc>>,
     /// The pin and the rollout to go back to, until the server has accepted the dry runs of a rollback.

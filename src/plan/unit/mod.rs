@@ -9,6 +9,7 @@ mod compare;
 mod conclusion;
 mod context;
 mod declaration;
+mod delete;
 mod departures;
 mod dependencies;
 mod failure;
@@ -21,7 +22,6 @@ mod memory;
 mod observe;
 mod operation;
 mod prune;
-mod removal;
 mod render;
 mod rollout;
 mod schedule;
@@ -62,7 +62,7 @@ pub struct Planner {
 pub enum Stop {
     Failed(Failure),
     /// The outcome already says why: an error, a gate, or bad health.
-    Explained,
+    AlreadyReported,
     /// An object or the goal changed after it was planned. Plan again.
     Replan,
     Interrupted,
@@ -96,7 +96,7 @@ impl Planner {
     /// `None` when the pass is over.
     pub fn next(&mut self, state: UnitState, facts: &mut Facts, now: DateTime<Utc>) -> Option<Operation> {
         let UnitState { stored, memory, observed } = state;
-        memory.revisions.extend(facts.revision.take().map(|objects| (objects.digest, objects)));
+        memory.revisions.extend(facts.revision.take());
         loop {
             let (inputs, run, outcome) = (&self.inputs, &mut self.run, &mut self.outcome);
             let mut unit = Unit { inputs, run, outcome, stored, memory, observed, now };

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     manifest::{GroupKind, HelmOperation, Object, ObjectId},
     plan::{
-        Activity, DesiredObject, Entry, EntryState, Failure, Milestone, Part, RolloutState, ServedKinds,
-        Siblings, Whose, crd_scope, is_from_crds_folder,
+        Activity, DesiredObject, Entry, EntryState, Failure, Milestone, Part, ReleaseSelector, RolloutState,
+        ServedKinds, Siblings, crd_scope, is_from_crds_folder,
     },
     release::DriftMode,
 };
@@ -38,8 +38,11 @@ pub(super) fn resolve(unit: &mut Unit, facts: &Facts, goal: &Arc<Goal>, purpose:
     let (cluster, mut siblings) = (goal.cluster(), Siblings::default());
     let mut kinds = need(facts.kinds.as_ref(), || Read::Kinds(cluster.clone()))?;
     if goal.desired_state.objects.iter().any(|object| !kinds.serves(&object.kind, &object.api_version)) {
-        let members =
-            facts.members_after(Whose::OnCluster(cluster.clone()), Milestone::RenderEnded, unit.grace())?;
+        let members = facts.members_after(
+            ReleaseSelector::OnCluster(cluster.clone()),
+            Milestone::RenderEnded,
+            unit.grace(),
+        )?;
         kinds = need(facts.fresh_kinds.as_ref(), || Read::FreshKinds(cluster.clone()))?;
         siblings = unit.siblings_on(members, cluster);
     }

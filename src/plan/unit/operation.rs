@@ -14,8 +14,8 @@ use crate::{
     manifest::{Digest, Fingerprint, Live, ObjectId, Objects, Refusal},
     plan::{
         Candidate, Comparison, Contents, Dependant, DesiredObject, DesiredState, EntryState, Failure,
-        Members, Milestone, ObjectRef, PreviousRelease, RenderRequest, Revision, ServedKinds, Step, Target,
-        Timing, Whose, Write, WriteError,
+        Members, Milestone, ObjectRef, PreviousRelease, ReleaseSelector, RenderRequest, Revision,
+        ServedKinds, Step, Target, Timing, Write, WriteError,
     },
     release::{ObjectDependency, UsedBy},
 };
@@ -57,8 +57,8 @@ pub enum Read {
     Uids(Vec<ObjectRef>),
     /// `stale`, in the same order.
     Stale(Cluster, Vec<StaleRequest>),
-    /// `pod_troubles`.
-    PodTroubles(Cluster, Vec<DesiredObject>),
+    /// `pod_problems`.
+    PodProblems(Cluster, Vec<DesiredObject>),
     /// `dependants`.
     Dependants,
     /// `users`. If there are any, the daemon watches them.
@@ -69,9 +69,9 @@ pub enum Read {
 
 /// A wait ends at its time with the facts as they are. A newer commit interrupts it.
 pub enum Await {
-    /// `members`. With `Whose::Named` and no name, it gives them at once.
+    /// `members`. With `ReleaseSelector::Named` and no name, it gives them at once.
     Members {
-        whose: Whose,
+        releases: ReleaseSelector,
         milestone: Milestone,
         until: Option<DateTime<Utc>>,
     },
@@ -174,13 +174,13 @@ pub struct DryRunRequest {
 pub struct StaleRequest {
     pub object_ref: ObjectRef,
     /// What is read besides the object, if that has the release's labels.
-    pub besides: Besides,
+    pub also_read: AlsoRead,
     /// The release wants an object of this name on that cluster, which may be the same one under another name.
     pub also_on: Option<Cluster>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Besides {
+pub enum AlsoRead {
     Nothing,
     VolumeClaims,
     /// Of a Namespace or a CRD.
@@ -262,7 +262,7 @@ pub enum HookEnd {
         log: String,
     },
     Running {
-        pod_trouble: Option<String>,
+        pod_problem: Option<String>,
     },
 }
 
@@ -273,7 +273,8 @@ pub type OtherTools = BTreeMap<PreviousRelease, Vec<ObjectId>>;
 #[derive(Default)]
 pub struct Facts {
     pub state_is_loaded: Option<()>,
-    pub revision: Option<Objects>,
+    /// Under the digest that the revision's record names.
+    pub revision: Option<(Digest, Objects)>,
     pub candidate: Option<Result<Candidate, Failure>>,
     pub kinds: Option<Arc<dyn ServedKinds>>,
     pub fresh_kinds: Option<Arc<dyn ServedKinds>>,
@@ -284,7 +285,7 @@ pub struct Facts {
     pub cluster_uid: Option<Option<String>>,
     pub uids: Option<BTreeMap<ObjectRef, Digest>>,
     pub stale: Option<Vec<Result<ObservedStale, StaleError>>>,
-    pub pod_troubles: Option<Vec<(ObjectRef, String)>>,
+    pub pod_problems: Option<Vec<(ObjectRef, String)>>,
     pub dependants: Option<Vec<Dependant>>,
     pub users: Option<Vec<String>>,
     /// Why the dependency is not ready, if it is not.

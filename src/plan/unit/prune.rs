@@ -6,18 +6,18 @@ use std::{
 };
 
 use super::{
-    Await, Besides, Cluster, Decision, Event, Facts, ObservedStale, Read, Role, StaleError, StaleRequest,
+    AlsoRead, Await, Cluster, Decision, Event, Facts, ObservedStale, Read, Role, StaleError, StaleRequest,
     Stop, Trigger, Unfinished, compare, conclusion,
     context::{GRACE, Goal, Unit},
-    departures, need, removal,
+    delete, departures, need,
     task::Task,
 };
 use crate::{
     manifest::Objects,
     plan::{
         Action, ChartPart, Declared, Entry, EntryState, Failure, HoldReason, LookalikeRules, Member, Members,
-        Milestone, ObjectRef, Part, PruneCause, PruneDecision, PrunePolicy, Removal, RenderState,
-        ServedKinds, Sibling, Siblings, Stage, Stale, Wait, Whose, decide_prune, is_from_crds_folder,
+        Milestone, ObjectRef, Part, PruneCause, PruneDecision, PrunePolicy, ReleaseSelector, Removal,
+        RenderState, ServedKinds, Sibling, Siblings, Stage, Stale, Wait, decide_prune, is_from_crds_folder,
         is_from_templates_folder, release_dependencies, some_of,
     },
 };
@@ -86,7 +86,10 @@ pub(super) fn begin(unit: &mut Unit, goal: &Arc<Goal>, selection: &Selection) ->
 /// revision after the one rolled back to has created.
 fn is_stale(unit: &Unit, goal: &Goal, object_ref: &ObjectRef, entry: &Entry) -> bool {
     // A full check reads a kept hook that is a Job or a Pod, so that one which a TTL has removed leaves the inventory.
-    let may_have_expired = unit.run.trigger == Trigger::FullCheck && object_ref.id.kind.runs_to_completion();
+    // A cluster that the release has left may be gone, and is not asked.
+    let may_have_expired = unit.run.trigger == Trigger::FullCheck
+        && object_ref.id.kind.runs_to_completion()
+        && object_ref.cluster == goal.desired_state.target.cluster;
     let is_read = unit.outcome.removing || may_have_expired;
     if goal.wants(object_ref) || (entry.entry_state == EntryState::KeptHook && !is_read) {
         return false;
@@ -147,8 +150,8 @@ pub(super) fn await_next_owners(unit: &mut Unit, facts: &Facts, on_cluster: &OnC
     // Before its own apply, a next owner that depends on this release could wait for ever.
     if unit.writes() && unit.run.progress.applied && !next_owners.is_empty() {
         let until = Some(unit.now + if unit.is_daemon() { GRACE } else { unit.timeout() });
-        let whose = Whose::Named(next_owners.into_iter().collect());
-        tasks.push(Task::of(Await::Members { whose, milestone: Milestone::Applied, until }));
+        let releases = ReleaseSelector::Named(next_owners.into_iter().collect());
+        tasks.push(Task::of(Await::Members { releases, milestone: Milestone::Applied, until }));
     }
     tasks.push(Task::JudgeStale(on_cluster.clone()));
     Ok(tasks)
@@ -194,8 +197,13 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
     }
     // A deploy reads what a Namespace or CRD contains only once the rest has gone.
     let is_preview = unit.run.role == Role::Preview;
-    let read =
-        read_stale(unit, facts, goal, stale, if is_preview { Besides::Contents } else { Besides::Nothing })?;
+    let read = read_stale(
+        unit,
+        facts,
+        goal,
+        stale,
+        if is_preview { AlsoRead::Contents } else { AlsoRead::Nothing },
+    )?;
 
     let members = facts.members()?;
     let siblings = unit.siblings_on(members, cluster);
@@ -211,14 +219,14 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
         renamed_to,
     });
     let mut judged = context.decide(unit, read);
-    wake_for_next_owners(unit, members, &judged);
     if is_preview {
-        removal::record_decisions(unit, &context, judged);
+        delete::record_decisions(unit, &context, judged);
         return Ok(Vec::new());
     }
+    wake_for_next_owners(unit, members, &judged);
     let containers = judged.extract_if(.., |(stale, _)| is_namespace_or_crd(&stale.object_ref));
     let containers = containers.map(|(stale, _)| stale.object_ref).collect();
-    Ok(removal::begin(unit, context, judged, containers))
+    Ok(delete::begin(unit, context, judged, containers))
 }
 
 fn wake_for_next_owners(unit: &mut Unit, members: &Members, judged: &[(Stale, PruneDecision)]) {
@@ -268,9 +276,11 @@ pub(super) fn await_contents(
             && !goes_later
             && other.inventory.keys().any(|it| is_inside(it) && !other.wants(it))
     };
-    let whose =
-        Whose::Named(facts.members()?.all.iter().filter(is_awaited).map(|it| it.name().clone()).collect());
-    let wait = Await::Members { whose, milestone: Milestone::Pruned, until: Some(unit.now + unit.timeout()) };
+    let releases = ReleaseSelector::Named(
+        facts.members()?.all.iter().filter(is_awaited).map(|it| it.name().clone()).collect(),
+    );
+    let wait =
+        Await::Members { releases, milestone: Milestone::Pruned, until: Some(unit.now + unit.timeout()) };
     Ok(vec![Task::of(wait), Task::JudgeContainers(context.clone(), containers.to_vec())])
 }
 
@@ -281,7 +291,7 @@ pub(super) fn judge_containers(
     containers: &[ObjectRef],
 ) -> Decision {
     let judged = context.judge_again(unit, facts, containers)?;
-    Ok(removal::begin(unit, context.clone(), judged, Vec::new()))
+    Ok(delete::begin(unit, context.clone(), judged, Vec::new()))
 }
 
 /// Nothing can be unlabelled on a cluster that is gone, and nothing is lost by forgetting it.
@@ -293,7 +303,7 @@ pub(super) fn end_cluster(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnClu
             let (count, cluster) =
                 (on_cluster.stale.len(), on_cluster.cluster.as_deref().unwrap_or_default());
             unit.outcome.warnings.push(format!("forgot {count} objects on cluster {cluster}"));
-            on_cluster.stale.iter().for_each(|object_ref| removal::forget(unit, object_ref));
+            on_cluster.stale.iter().for_each(|object_ref| delete::forget(unit, object_ref));
             Ok(Vec::new())
         }
         Some(stop) => Err(stop.into()),
@@ -333,7 +343,7 @@ impl Context {
         facts: &mut Facts,
         stale: &[ObjectRef],
     ) -> Result<Vec<(Stale, PruneDecision)>, Unfinished> {
-        let read = read_stale(unit, facts, &self.goal, stale, Besides::Contents)?;
+        let read = read_stale(unit, facts, &self.goal, stale, AlsoRead::Contents)?;
         Ok(self.decide(unit, read))
     }
 }
@@ -344,7 +354,7 @@ fn read_stale(
     facts: &mut Facts,
     goal: &Goal,
     object_refs: &[ObjectRef],
-    of_containers: Besides,
+    of_containers: AlsoRead,
 ) -> Result<Vec<Stale>, Unfinished> {
     let mut listed = Vec::new();
     for object_ref in object_refs {
@@ -356,11 +366,11 @@ fn read_stale(
         let target = &goal.desired_state.target;
         let is_wanted_there =
             target.cluster != object_ref.cluster && goal.wants(&target.object_ref(object_ref.id.clone()));
-        let besides = if is_namespace_or_crd(object_ref) { of_containers } else { Besides::VolumeClaims };
+        let also_read = if is_namespace_or_crd(object_ref) { of_containers } else { AlsoRead::VolumeClaims };
         let keeps = departures::keeps_all(unit);
         StaleRequest {
             object_ref: object_ref.clone(),
-            besides: if keeps { Besides::Nothing } else { besides },
+            also_read: if keeps { AlsoRead::Nothing } else { also_read },
             also_on: (is_wanted_there && !keeps).then(|| target.cluster.clone()),
         }
     };
@@ -390,7 +400,7 @@ fn read_stale(
         }
     }
     // What could not be read may be what a Secret, or an operator, has to stay for.
-    if is_incomplete { Err(Stop::Explained.into()) } else { Ok(stale) }
+    if is_incomplete { Err(Stop::AlreadyReported.into()) } else { Ok(stale) }
 }
 
 fn observed_or_failure(
@@ -416,14 +426,16 @@ fn observed_or_failure(
 /// The part of a chart that a stale object came from. An earlier moorline has not recorded whether there
 /// was a chart, and then the files of the object's revision tell.
 fn chart_part(unit: &Unit, object_ref: &ObjectRef, entry: &Entry) -> Result<Option<ChartPart>, Unfinished> {
-    let recorded = unit.stored.record.has_chart;
+    // A preview has not recorded the new revision, as a sync has by now.
+    let previews_chart = !unit.writes() && matches!(&unit.memory.candidate, Some(Ok(it)) if it.has_chart);
+    let recorded = if previews_chart { Some(true) } else { unit.stored.record.has_chart };
     if entry.from_crds_folder {
         return Ok(Some(ChartPart::Crds));
     } else if entry.entry_state == EntryState::KeptHook
         || (recorded == Some(true) && entry.entry_state.is_hook())
     {
         return Ok(Some(ChartPart::Templates));
-    } else if recorded == Some(false) {
+    } else if recorded == Some(false) || departures::keeps_all(unit) {
         return Ok(None);
     }
     let Some((form, objects)) = unit.stored_form(object_ref, |_| true)? else { return Ok(None) };

@@ -11,8 +11,8 @@ use crate::{
     config::ReleaseName,
     manifest::HelmOperation,
     plan::{
-        Activity, Candidate, Declared, Failure, Frozen, Part, Record, RenderRequest, RenderState, Target,
-        candidate::reusable_revisions,
+        Activity, Candidate, Declared, Failure, KeepsInventory, Part, Record, RenderRequest, RenderState,
+        Target, candidate::reusable_revisions,
     },
     release::{Release, Requires},
 };
@@ -136,21 +136,21 @@ fn declare_candidate(unit: &mut Unit) {
     let is_skipped = matches!(unit.run.unfit, Ok(Some(_)));
     let (desired_state, frozen, render) = match candidate {
         Ok(candidate) if is_skipped => {
-            (Some(candidate.desired_state.clone()), Frozen::Yes, RenderState::Known)
+            (Some(candidate.desired_state.clone()), KeepsInventory::Yes, RenderState::Known)
         }
         Ok(candidate) => (Some(candidate.desired_state.clone()), frozen(unit, candidate), RenderState::Known),
         // A chart may refuse to render on the very cluster that it does not fit.
-        Err(_) if is_skipped => (None, Frozen::Yes, RenderState::Known),
+        Err(_) if is_skipped => (None, KeepsInventory::Yes, RenderState::Known),
         Err(failure) if failure.part == Part::Cluster => {
-            (None, Frozen::Yes, RenderState::UnknownOnItsCluster)
+            (None, KeepsInventory::Yes, RenderState::UnknownOnItsCluster)
         }
-        Err(_) => (None, Frozen::Yes, RenderState::Unknown),
+        Err(_) => (None, KeepsInventory::Yes, RenderState::Unknown),
     };
     unit.declare(desired_state, frozen, render);
 }
 
-fn frozen(unit: &Unit, candidate: &Candidate) -> Frozen {
+fn frozen(unit: &Unit, candidate: &Candidate) -> KeepsInventory {
     let is_paused =
         gates::suspension(unit).is_some() || gates::pin(&unit.stored.record, Some(candidate)).is_some();
-    if is_paused && !unit.flags().overrides { Frozen::UntilResumed } else { Frozen::No }
+    if is_paused && !unit.flags().overrides { KeepsInventory::UntilResumed } else { KeepsInventory::No }
 }

@@ -50,10 +50,10 @@ pub(super) fn roll_out(
         departures::mark_leaving(unit, goal, |_| true);
     }
     unit.outcome.steps.extend(plan.held.iter().map(|(step, _)| step.clone()));
-    let mut tasks = vec![Task::Save];
     if plan.writes.is_empty() && plan.held.iter().any(|(_, hold)| hold.reason == HoldReason::Undeclared) {
-        return Ok(tasks);
+        return Ok(vec![Task::Save]);
     }
+    let mut tasks = Vec::new();
     if !plan.writes.is_empty() {
         tasks.push(Task::of(Change::AnnouncePlan { steps: plan.writes.len() }));
     }
@@ -62,12 +62,13 @@ pub(super) fn roll_out(
         Some(held) => {
             unit.outcome.waits.push(Wait::HeldAdoption(held));
             let repairs = plan.writes.into_iter().filter(|write| write.step.cause == Cause::Drift).collect();
-            tasks.extend([apply::task(repairs, Timing::AsPlanned), Task::StopExplained]);
+            tasks.extend([apply::task(repairs, Timing::AsPlanned), Task::StopAlreadyReported]);
         }
         None => tasks.extend(in_order(unit, &ending, objects, plan)),
     }
     tasks.push(Task::EndRollout(ending));
-    Ok(tasks)
+    // If this save fails, the rollout has not begun, and so has not failed.
+    Ok(vec![Task::Save, Task::Group(tasks)])
 }
 
 fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: Plan) -> Vec<Task> {
@@ -184,8 +185,9 @@ pub(super) fn end(unit: &mut Unit, facts: &mut Facts, ending: &Ending) -> Decisi
     unit.run.progress.ready = false;
     let is_final = matches!(unit.outcome.health, Health::Failed(_))
         || unit.outcome.errors[ending.earlier_errors..].iter().any(|error| !error.transient);
-    let mut tasks =
-        if unit.outcome.rolling && is_final { failure::give_up(unit, &ending.goal) } else { Vec::new() };
+    // After a failed save, neither a `sync-failed` hook nor a rollback could be recorded.
+    let gives_up = unit.outcome.rolling && is_final && !unit.memory.state_in_doubt;
+    let mut tasks = if gives_up { failure::give_up(unit, &ending.goal) } else { Vec::new() };
     tasks.push(Task::AfterFailure(ending.clone()));
     Ok(tasks)
 }

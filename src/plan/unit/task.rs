@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Decision, Facts, Operation, Stop, apply, compare, conclusion,
     context::{Goal, Unit},
-    declaration, departures, dependencies, failure, goal, health, hooks, intent, observe, prune, removal,
+    declaration, delete, departures, dependencies, failure, goal, health, hooks, intent, observe, prune,
     render, rollout, uninstall,
 };
 use crate::{
@@ -18,6 +18,8 @@ pub(super) enum Task {
     Do(Operation),
     /// Stands in for that operation while it is under way.
     Done,
+    /// Tasks that start only if those before them succeed. A handler among them sees no earlier stop.
+    Group(Vec<Task>),
 
     // Which revision is the goal.
     Start,
@@ -57,7 +59,7 @@ pub(super) enum Task {
     JudgeHealth(Box<health::Waiting>),
     AllApplied(rollout::Completeness),
     AllHealthy,
-    StopExplained,
+    StopAlreadyReported,
     EndRollout(rollout::Ending),
 
     // After a failure.
@@ -70,9 +72,9 @@ pub(super) enum Task {
     Prune(Arc<Goal>, prune::Selection),
     PruneCluster(prune::OnCluster),
     JudgeStale(prune::OnCluster),
-    Remove(Option<Box<removal::Removing>>),
-    JudgeAgain(Option<Box<removal::Removing>>),
-    AwaitDeletion(Option<Box<removal::Removing>>),
+    Remove(Option<Box<delete::Removing>>),
+    JudgeAgain(Option<Box<delete::Removing>>),
+    AwaitDeletion(Option<Box<delete::Removing>>),
     PruneContainers(Arc<prune::Context>, Vec<ObjectRef>),
     JudgeContainers(Arc<prune::Context>, Vec<ObjectRef>),
     EndPruneCluster(prune::OnCluster),
@@ -107,7 +109,7 @@ impl Task {
         match self {
             Self::Conclude | Self::Report | Self::Finish => true,
             Self::EndFailureHooks(_) => !matches!(stop, Stop::Interrupted),
-            Self::EndRollout(_) => matches!(stop, Stop::Failed(_) | Stop::Explained),
+            Self::EndRollout(_) => matches!(stop, Stop::Failed(_) | Stop::AlreadyReported),
             Self::RecordRequirements | Self::EndPruneCluster(_) => matches!(stop, Stop::Failed(_)),
             _ => false,
         }
@@ -116,6 +118,7 @@ impl Task {
     pub fn decide(&mut self, unit: &mut Unit, facts: &mut Facts) -> Decision {
         match self {
             Self::Do(_) | Self::Done => Ok(Vec::new()),
+            Self::Group(tasks) => Ok(std::mem::take(tasks)),
 
             Self::Start => declaration::start(unit, facts),
             Self::CheckRequirements(occasion) => render::check_requirements(unit, facts, *occasion),
@@ -152,7 +155,7 @@ impl Task {
             Self::JudgeHealth(waiting) => health::judge(unit, facts, waiting),
             Self::AllApplied(completeness) => rollout::record_applied(unit, *completeness),
             Self::AllHealthy => rollout::record_healthy(unit),
-            Self::StopExplained => Err(Stop::Explained.into()),
+            Self::StopAlreadyReported => Err(Stop::AlreadyReported.into()),
             Self::EndRollout(ending) => rollout::end(unit, facts, ending),
 
             Self::EndFailureHooks(failed) => failure::end_hooks(unit, facts, failed),
@@ -163,9 +166,9 @@ impl Task {
             Self::Prune(goal, selection) => prune::begin(unit, goal, selection),
             Self::PruneCluster(on_cluster) => prune::await_next_owners(unit, facts, on_cluster),
             Self::JudgeStale(on_cluster) => prune::judge(unit, facts, on_cluster),
-            Self::Remove(removing) => removal::remove(unit, facts, removing),
-            Self::JudgeAgain(removing) => removal::judge_again(unit, facts, removing),
-            Self::AwaitDeletion(removing) => removal::await_deletion(unit, facts, removing),
+            Self::Remove(removing) => delete::remove(unit, facts, removing),
+            Self::JudgeAgain(removing) => delete::judge_again(unit, facts, removing),
+            Self::AwaitDeletion(removing) => delete::await_deletion(unit, facts, removing),
             Self::PruneContainers(context, containers) => {
                 prune::await_contents(unit, facts, context, containers)
             }

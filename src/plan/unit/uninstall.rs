@@ -14,8 +14,9 @@ use crate::{
     config::ReleaseName,
     manifest::HookPhase,
     plan::{
-        Approval, Declared, DesiredState, Frozen, Gate, HoldReason, Member, Members, Milestone, ObjectRef,
-        Record, Removal, RenderState, Siblings, StaleWait, Suspension, Unrendered, Wait, Whose,
+        Approval, Declared, DesiredState, Gate, HoldReason, KeepsInventory, Member, Members, Milestone,
+        ObjectRef, Record, ReleaseSelector, Removal, RenderState, Siblings, StaleWait, Suspension,
+        Unrendered, Wait,
     },
     release::Prune,
 };
@@ -39,9 +40,9 @@ pub(super) fn begin(unit: &mut Unit) -> Decision {
     let has_objects = !unit.stored.inventory.is_empty();
     let gate = if is_asked(unit) || !has_objects { None } else { gate(unit) };
     let frozen = match gate {
-        Some(Gate::Suspended { .. } | Gate::Pinned { .. }) => Frozen::UntilResumed,
-        Some(Gate::LeftSuspended) => Frozen::Yes,
-        _ => Frozen::No,
+        Some(Gate::Suspended { .. } | Gate::Pinned { .. }) => KeepsInventory::UntilResumed,
+        Some(Gate::LeftSuspended) => KeepsInventory::Yes,
+        _ => KeepsInventory::No,
     };
     // A release that is back in git with a broken file may want any object again.
     let is_back = matches!(unit.inputs.declared, Declared::Broken(_)) && !is_asked(unit);
@@ -85,7 +86,7 @@ pub(super) fn record_removal(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goal>
         return Ok(Vec::new());
     }
     departures::itemise_approval(unit, facts)?;
-    if !unit.round().layout.foreign {
+    if !unit.round().layout.is_override {
         unit.stored.record.removal.get_or_insert(Removal::LeftGit);
     }
     Ok(vec![Task::RecordBlanketHolds(nothing.clone()), Task::MarkLeaving(nothing.clone()), Task::Save])
@@ -138,8 +139,8 @@ pub(super) fn await_successors(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goa
     if departures::keeps_all(unit) || unwanted(unit, members).is_empty() {
         return Ok(vec![Task::Prune(nothing.clone(), Selection::All)]);
     }
-    let whose = Whose::Named(names(awaited_successors(unit, members, nothing)));
-    let wait = Await::Members { whose, milestone: Milestone::ReadyOrIdle, until: unit.grace() };
+    let releases = ReleaseSelector::Named(names(awaited_successors(unit, members, nothing)));
+    let wait = Await::Members { releases, milestone: Milestone::ReadyOrIdle, until: unit.grace() };
     Ok(vec![Task::of(wait), Task::CheckSuccessors(nothing.clone())])
 }
 
@@ -159,8 +160,11 @@ pub(super) fn check_successors(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goa
     if !leaving.is_empty() {
         unit.outcome.gate = Some(Gate::InUse(leaving.iter().map(|name| format!("release {name}")).collect()));
     }
-    let wait =
-        Await::Members { whose: Whose::Named(leaving), milestone: Milestone::Idle, until: unit.grace() };
+    let wait = Await::Members {
+        releases: ReleaseSelector::Named(leaving),
+        milestone: Milestone::Idle,
+        until: unit.grace(),
+    };
     Ok(vec![Task::of(wait), Task::CheckUsers(nothing.clone())])
 }
 
@@ -249,7 +253,7 @@ fn deletes_anything(unit: &Unit, nothing: &Goal, members: &Members, siblings: &S
         Some(hold) => match (&hold.reason, hold.approval) {
             (_, Some(Approval::Keep)) => false,
             (HoldReason::AwaitsReleases { then, .. }, Some(Approval::Proceed)) => {
-                !is_all_held && then.is_none()
+                (!is_all_held && then.is_none()) || departures::approves_all(unit)
             }
             (HoldReason::AwaitsReleases { .. }, None) => {
                 siblings.never_rendered == Unrendered::NotApprovable

@@ -144,7 +144,7 @@ impl Store {
             }
             state.pieces.insert(id, names);
         }
-        stream::iter(writes).buffer_unordered(self.client.window()).try_collect::<()>().await?;
+        stream::iter(writes).buffer_unordered(self.client.release_concurrency()).try_collect::<()>().await?;
         Ok(ids)
     }
 
@@ -154,7 +154,8 @@ impl Store {
         let garbage = state.pieces.iter().filter(|(id, _)| !named.contains(*id));
         let deletes: Vec<_> =
             garbage.map(|(id, names)| self.delete_bucket(id.clone(), names.clone())).collect();
-        let deleted: Vec<_> = stream::iter(deletes).buffer_unordered(self.client.window()).collect().await;
+        let deleted: Vec<_> =
+            stream::iter(deletes).buffer_unordered(self.client.release_concurrency()).collect().await;
         for id in deleted.into_iter().flatten() {
             state.pieces.remove(&id);
         }

@@ -50,7 +50,7 @@ pub(super) async fn apply(
             Ok(live.fingerprint())
         })
     };
-    Ok(concurrently(writes.len(), client.window(), write).await)
+    Ok(concurrently(writes.len(), client.release_concurrency(), write).await)
 }
 
 /// A discovery from before this time is repeated if it lacks the kind.

@@ -89,7 +89,7 @@ pub(super) async fn await_end(
                 id.clone(),
                 started.uid().to_owned(),
             )));
-            HookEnd::Running { pod_trouble: observe::pod_problem(&client, resource, started).await }
+            HookEnd::Running { pod_problem: observe::pod_problem(&client, resource, started).await }
         }
     })
 }

@@ -39,7 +39,7 @@ async fn dispatch(
     match read {
         Read::State => facts.state_is_loaded = Some(state::load(unit, worker).await?),
         Read::Revision(revision) => {
-            facts.revision = Some(state::objects(unit, executor.name(), &revision).await?)
+            facts.revision = Some((revision.content, state::objects(unit, executor.name(), &revision).await?))
         }
         Read::Render(request) => facts.candidate = Some(render(unit, &request, worker, wakes).await?),
         Read::Kinds(cluster) => {
@@ -70,8 +70,8 @@ async fn dispatch(
         }
         Read::Uids(objects) => facts.uids = Some(uids(unit, objects).await),
         Read::Stale(cluster, requests) => facts.stale = Some(stale(unit, &cluster, &requests).await?),
-        Read::PodTroubles(cluster, workloads) => {
-            facts.pod_troubles =
+        Read::PodProblems(cluster, workloads) => {
+            facts.pod_problems =
                 Some(observe::pod_problems(&unit.access(&cluster)?.client, &workloads).await);
         }
         Read::Dependants => {
@@ -167,7 +167,10 @@ async fn dry_runs(
         observed,
     );
     let compare = |index: usize| Box::pin(runner.compare(&requests[index]));
-    Ok(concurrently(requests.len(), client.window(), compare).await.into_iter().collect::<Result<_, _>>()?)
+    Ok(concurrently(requests.len(), client.release_concurrency(), compare)
+        .await
+        .into_iter()
+        .collect::<Result<_, _>>()?)
 }
 
 async fn inventories(
@@ -216,7 +219,7 @@ async fn stale(
             reader.read(&requests[index], other.as_ref().map(|access| &access.client)).await
         })
     };
-    Ok(concurrently(requests.len(), client.window(), read).await)
+    Ok(concurrently(requests.len(), client.release_concurrency(), read).await)
 }
 
 async fn users(

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::{UnitExecutor, wait::Waiter};
 use crate::{
-    cluster::{self, Client, Resource},
+    cluster::{self, Client, Discovery, Resource, Unserved},
     manifest::{KEPT_BY, Live, ObjectId, labels},
     observe::concurrently,
     plan::{Cluster, Failure, ObjectRef, Part, RemoveHow, RemoveRequest, Removed, Stop},
@@ -29,8 +29,10 @@ pub(super) async fn remove(
     let remove = |index: usize| {
         Box::pin(async move {
             let request = &requests[index];
-            let Some(resource) = discovery.preferred(&request.object_ref.id.kind) else {
-                return Removed::Gone;
+            let resource = match served(discovery, &request.object_ref) {
+                Ok(Some(resource)) => resource,
+                Ok(None) => return Removed::Gone,
+                Err(failure) => return Removed::Failed(failure),
             };
             if unit.executor.is_interrupted() {
                 return Removed::Interrupted;
@@ -48,7 +50,22 @@ pub(super) async fn remove(
             }
         })
     };
-    Ok(concurrently(requests.len(), client.window(), remove).await)
+    Ok(concurrently(requests.len(), client.release_concurrency(), remove).await)
+}
+
+/// `None` if the object's CRD is gone. An API that is only unavailable says nothing of its objects.
+fn served<'a>(
+    discovery: &'a Discovery,
+    object_ref: &ObjectRef,
+) -> Result<Option<&'a Arc<Resource>>, Failure> {
+    let kind = &object_ref.id.kind;
+    match discovery.preferred(kind) {
+        None if discovery.is_unavailable(kind) => {
+            Err(Failure::transient(Part::Prune, Unserved::Unavailable(kind.group.clone()))
+                .at(object_ref, None))
+        }
+        resource => Ok(resource),
+    }
 }
 
 /// Each write names the resourceVersion that was judged, so that the server refuses it for any other.
@@ -87,7 +104,7 @@ pub(super) async fn await_gone(
     until: DateTime<Utc>,
 ) -> Result<Option<Vec<String>>, Stop> {
     let client = waiter.unit.access(&object_ref.cluster)?.client;
-    let Some(resource) = client.discovery().await?.preferred(&object_ref.id.kind).cloned() else {
+    let Some(resource) = served(&*client.discovery().await?, &object_ref)?.cloned() else {
         return Ok(None);
     };
     let finalizers = Arc::new(Mutex::new(finalizers));

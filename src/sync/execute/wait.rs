@@ -37,8 +37,8 @@ pub(super) async fn perform(
 ) -> Result<(), Stop> {
     let (round, waiter) = (unit.executor.round, &mut Waiter { unit, stored: &worker.state.stored, wakes });
     match wait {
-        Await::Members { whose, milestone, until } => {
-            waiter.wait(until, round.reached(&whose, milestone)).await?;
+        Await::Members { releases, milestone, until } => {
+            waiter.wait(until, round.reached(&releases, milestone)).await?;
             facts.members = Some(round.members());
         }
         Await::Dependency { dependency, until } => {

@@ -233,3 +233,34 @@ fn a_crd_from_crds_is_kept_in_a_chart_below_a_folder_named_templates() {
 
     assert!(world.api.get("CustomResourceDefinition", "", &kind.name()).is_some(), "{output}");
 }
+
+#[test]
+fn what_a_chart_keeps_from_crds_does_not_count_towards_a_mass_delete() {
+    let world = World::new();
+    declare(&world, "stays", json!({}), &[config_map("stays", "1")]);
+    declare_chart(&world, "shop", json!({}), &yaml(&[config_map("shop", "1")]));
+    // Helm treats any kind in that folder alike, and these do not slow discovery for the other tests.
+    let kept: Vec<_> = (0..12).map(|number| config_map(&format!("kept-{number}"), "1")).collect();
+    world.repo.put("shop/chart/crds/all.yaml", &kept);
+    world.deploy();
+    world.repo.remove("shop");
+
+    push_and_sync(&world).exits(0);
+
+    assert!(!world.exists("ConfigMap", "shop") && world.exists("ConfigMap", "kept-0"));
+}
+
+#[test]
+fn diff_and_sync_agree_when_plain_manifests_become_a_chart() {
+    let world = World::new();
+    declare(&world, "shop", json!({}), &[config_map("shop", "1")]);
+    world.repo.put("shop/crds/old.yaml", &[config_map("old", "1")]);
+    world.deploy();
+    world.repo.remove("shop");
+    declare_chart(&world, "shop", json!({}), &yaml(&[config_map("shop", "1")]));
+    world.repo.push("Make it a chart");
+
+    let previewed = world.diff().exits(1).actions();
+
+    assert_eq!(previewed, world.sync().exits(0).actions());
+}

@@ -2,8 +2,8 @@
 
 use super::{
     event::What,
+    executor::{Render, Round},
     git::object_ref,
-    performer::{Render, Round},
     world::World,
 };
 use crate::{

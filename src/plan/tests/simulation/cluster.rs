@@ -12,7 +12,7 @@ use crate::{
     health::Verdict,
     manifest::{Digest, Fingerprint, GroupKind, Live, ObjectId, Owner, PruneMarker},
     plan::{
-        Besides, Cluster, Comparison, DesiredObject, ObjectCache, ObjectRef, ObservedObject, ObservedStale,
+        AlsoRead, Cluster, Comparison, DesiredObject, ObjectCache, ObjectRef, ObservedObject, ObservedStale,
         ServedKind, ServedKinds, StaleRequest, comparison::Existing,
     },
 };
@@ -136,7 +136,7 @@ impl Clusters {
     pub fn read_stale(&self, request: &StaleRequest) -> ObservedStale {
         let live = self.objects.get(&request.object_ref).map(LiveObject::to_live);
         let mut stale = ObservedStale { live, claims: Some(Vec::new()), ..ObservedStale::default() };
-        if request.besides == Besides::Contents {
+        if request.also_read == AlsoRead::Contents {
             for (inner, live) in self.contents(&request.object_ref) {
                 let marker = if live.is_kept { PruneMarker::Never } else { PruneMarker::Unset };
                 stale.contents.objects.push((inner.id.clone(), live.owner.clone(), marker));

@@ -20,6 +20,8 @@ pub struct Faults {
     pub render_needs_cluster: bool,
     /// A Deployment is unready after a write, until the planner waits for it or the next round begins.
     pub slow_workloads: bool,
+    /// As by RBAC or a quota, so that trying again does not help.
+    pub forbidden_saves: bool,
     pub git_unreadable: bool,
     pub broken_release_file: Option<ReleaseName>,
     pub failing_render: Option<ReleaseName>,

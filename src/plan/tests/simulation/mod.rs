@@ -1,6 +1,6 @@
 //! The planner against a model of git, two clusters and the stored state.
 //!
-//! `World::sync` runs one round through `take_turns`, and `checks` judges every write as it arrives.
+//! `World::sync` runs one round through `run_in_memory`, and `checks` judges every write as it arrives.
 //! `history` makes a random series of commits, hand edits, approvals and faults from a seed.
 //!
 //! A failure names its seed and lists that history's events. `run(SEED..SEED + 1)` repeats it alone.
@@ -8,10 +8,10 @@
 mod checks;
 mod cluster;
 mod event;
+mod executor;
 mod faults;
 mod git;
 mod history;
-mod performer;
 mod world;
 
 use std::{

@@ -11,16 +11,16 @@ use super::{
     checks,
     cluster::{Clusters, owner},
     event::{Event, What},
+    executor::Round,
     faults::Faults,
     git::{Git, name},
-    performer::Round,
 };
 use crate::{
     config::{ReleaseName, Schedule},
     manifest::{Digest, Object, Objects},
     plan::{
         Action, Declared, Flags, HoldReason, Inputs, Layout, Memory, Mode, ObjectRef, Outcome, Published,
-        Request, RoundInputs, Stored, Target, Turn, holds_digest, take_turns,
+        Request, RoundInputs, Stored, Target, UnitInput, holds_digest, run_in_memory,
     },
     release::{Commit, Release, Spec},
 };
@@ -63,11 +63,11 @@ impl World {
         let mut process = self.load();
         let inputs = Arc::new(self.round_inputs(&process, &faults));
         let names: Vec<_> = process.keys().cloned().collect();
-        let mut turns = Vec::new();
+        let mut unit_inputs = Vec::new();
         for (name, (stored, memory)) in &mut process {
             let (owner, declared) = (owner(name), self.declared(name, &faults));
             let published = Published::as_loaded(&owner.release, stored);
-            turns.push(Turn {
+            unit_inputs.push(UnitInput {
                 inputs: Inputs::new(inputs.clone(), owner, declared, published),
                 stored,
                 memory,
@@ -75,7 +75,7 @@ impl World {
         }
 
         let mut round = Round::new(self, faults, &names);
-        let outcomes = take_turns(turns, &mut round);
+        let outcomes = run_in_memory(unit_inputs, &mut round);
         let has_crashed = round.has_crashed();
         for (pass, (_, memory)) in round.passes.iter().zip(process.values_mut()) {
             memory.state_in_doubt |= pass.save_failed;

@@ -230,7 +230,7 @@ pub(super) fn await_deletion(
 ) -> Decision {
     let Some(removing) = slot.as_mut() else { return Ok(Vec::new()) };
     if unit.outcome.errors.len() > removing.earlier_errors {
-        return Err(Stop::Explained.into());
+        return Err(Stop::AlreadyReported.into());
     }
     let Some(Stale { object_ref, live: Some(live), .. }) = removing.terminating.front() else {
         return Ok(slot.take().and_then(|removing| next_stage(unit, removing)).into_iter().collect());

@@ -1,6 +1,6 @@
 //! Running the planners of a round in one thread, where every operation is answered from memory.
 //!
-//! `diff --base` and the simulation use it. It serves the waits between releases, and the caller all else.
+//! `diff --base` and the simulation use it. It handles the waits between releases, and the caller all other operations.
 
 use std::sync::Arc;
 
@@ -12,14 +12,14 @@ use super::{
 };
 
 /// One unit's part in the round.
-pub struct Turn<'a> {
+pub struct UnitInput<'a> {
     pub inputs: Inputs,
     pub stored: &'a mut Stored,
     pub memory: &'a mut Memory,
 }
 
-pub trait Performer {
-    /// `unit` is its index among the turns.
+pub trait InMemoryExecutor {
+    /// `unit` is its index among the inputs.
     fn perform(
         &mut self,
         unit: usize,
@@ -47,26 +47,26 @@ struct Running<'a> {
     is_over: bool,
 }
 
-/// `turns` must be sorted by name. Gives an outcome for each unit whose pass has ended.
-pub fn take_turns(turns: Vec<Turn>, performer: &mut impl Performer) -> Vec<Outcome> {
-    let member = |Turn { inputs, .. }: &Turn| Member {
+/// `unit_inputs` must be sorted by name. Gives an outcome for each unit whose pass has ended.
+pub fn run_in_memory(unit_inputs: Vec<UnitInput>, executor: &mut impl InMemoryExecutor) -> Vec<Outcome> {
+    let member = |UnitInput { inputs, .. }: &UnitInput| Member {
         declared: inputs.declared.clone(),
         published: inputs.published.clone(),
         progress: inputs.progress,
         at_start: inputs.published.at_round_start(),
     };
-    let mut members = Members { all: turns.iter().map(member).collect(), mass_delete: Arc::default() };
-    let now = performer.now();
-    let begin = |turn| Running::new(turn, now);
-    let mut units: Vec<_> = turns.into_iter().map(begin).collect();
+    let mut members = Members { all: unit_inputs.iter().map(member).collect(), mass_delete: Arc::default() };
+    let now = executor.now();
+    let begin = |input| Running::new(input, now);
+    let mut units: Vec<_> = unit_inputs.into_iter().map(begin).collect();
     let mut able: Vec<_> = (0..units.len()).collect();
     loop {
         if able.is_empty() {
             able = resume(&mut units, &members);
         }
-        let Some(index) = performer.choose(&able) else { break };
+        let Some(index) = executor.choose(&able) else { break };
         let unit = &mut units[index];
-        unit.step(index, &mut members, performer);
+        unit.step(index, &mut members, executor);
         if unit.is_over || unit.waits_for.is_some() {
             able.retain(|other| *other != index);
         }
@@ -92,22 +92,23 @@ fn resume(units: &mut [Running], members: &Members) -> Vec<usize> {
 }
 
 fn is_met(wait: &Await, members: &Members) -> bool {
-    let Await::Members { whose, milestone, .. } = wait else { return true };
-    let mut awaited = members.all.iter().filter(|it| whose.includes(it.name(), &it.declared, &it.at_start));
+    let Await::Members { releases, milestone, .. } = wait else { return true };
+    let mut awaited =
+        members.all.iter().filter(|it| releases.includes(it.name(), &it.declared, &it.at_start));
     awaited.all(|member| milestone.is_reached(&member.progress))
 }
 
 impl<'a> Running<'a> {
-    fn new(Turn { inputs, stored, memory }: Turn<'a>, now: DateTime<Utc>) -> Self {
+    fn new(UnitInput { inputs, stored, memory }: UnitInput<'a>, now: DateTime<Utc>) -> Self {
         let planner = Planner::new(inputs, stored, memory, now);
         Self { planner, stored, memory, facts: Facts::default(), waits_for: None, is_over: false }
     }
 
-    fn step(&mut self, index: usize, members: &mut Members, performer: &mut impl Performer) {
+    fn step(&mut self, index: usize, members: &mut Members, executor: &mut impl InMemoryExecutor) {
         let operation = {
-            let observed = performer.observed(index);
+            let observed = executor.observed(index);
             let state = UnitState { stored: self.stored, memory: self.memory, observed: &observed };
-            self.planner.next(state, &mut self.facts, performer.now())
+            self.planner.next(state, &mut self.facts, executor.now())
         };
         let member = &mut members.all[index];
         member.progress = self.planner.progress();
@@ -121,7 +122,7 @@ impl<'a> Running<'a> {
             }
             Some(Operation::Await(wait @ Await::Members { .. })) => self.waits_for = Some(wait),
             Some(operation) => {
-                if let Err(stop) = performer.perform(index, operation, self.stored, &mut self.facts) {
+                if let Err(stop) = executor.perform(index, operation, self.stored, &mut self.facts) {
                     self.planner.stop(stop, &mut self.facts);
                 }
             }

@@ -15,9 +15,9 @@ use crate::{
     config::ReleaseName,
     manifest::{Digest, Fingerprint, Objects, Owner},
     plan::{
-        Await, Candidate, Change, Cluster, DesiredObject, DesiredState, Facts, Failure, HookEnd, ObjectCache,
-        ObjectRef, Operation, Part, Performer, Read, RemoveHow, RemoveRequest, Removed, RenderRequest,
-        StaleError, StartedHook, Stop, Stored, Unsaved, WriteError,
+        Await, Candidate, Change, Cluster, DesiredObject, DesiredState, Facts, Failure, HookEnd,
+        InMemoryExecutor, ObjectCache, ObjectRef, Operation, Part, Read, RemoveHow, RemoveRequest, Removed,
+        RenderRequest, StaleError, StartedHook, Stop, Stored, Unsaved, WriteError,
     },
 };
 
@@ -67,7 +67,7 @@ impl Pass {
     }
 }
 
-impl Performer for Round<'_> {
+impl InMemoryExecutor for Round<'_> {
     fn perform(
         &mut self,
         unit: usize,
@@ -176,7 +176,7 @@ impl<'a> Round<'a> {
             }
             Read::Revision(revision) => {
                 self.send_read(unit, &None)?;
-                facts.revision = Some(self.world.revisions[&revision.content].clone());
+                facts.revision = Some((revision.content, self.world.revisions[&revision.content].clone()));
             }
             Read::Render(request) => facts.candidate = Some(self.render(unit, &request)),
             Read::Kinds(cluster) => {
@@ -219,7 +219,7 @@ impl<'a> Round<'a> {
                 }
                 facts.stale = Some(results);
             }
-            Read::PodTroubles(..) => facts.pod_troubles = Some(Vec::new()),
+            Read::PodProblems(..) => facts.pod_problems = Some(Vec::new()),
             Read::Dependants => facts.dependants = Some(Vec::new()),
             Read::Users(..) => facts.users = Some(Vec::new()),
             Read::Inventories(_) | Read::OtherTools(_) | Read::Dependency(_) => {
@@ -326,9 +326,13 @@ impl<'a> Round<'a> {
         let is_saved = stored.unsaved <= Unsaved::Fingerprints
             && self.world.saved.get(pass.name()).is_some_and(|saved| saved.record == stored.record);
         // After a failed save the executor sets `Memory::state_in_doubt`, and the planner saves no more. A
-        // `Performer` cannot reach the memory, so those saves are dropped here, and the flag is set after the round.
+        // `InMemoryExecutor` cannot reach the memory, so those saves are dropped here, and the flag is set after the round.
         if is_saved || pass.save_failed {
             return Ok(());
+        }
+        if self.faults.forbidden_saves {
+            self.passes[unit].save_failed = true;
+            return Err(Failure::permanent(Part::State, "forbidden"));
         }
         let saved = Stored { unsaved: Unsaved::Nothing, is_in_cluster: true, ..stored.clone() };
         self.write_state(unit, Some(saved))?;
