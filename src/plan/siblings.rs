@@ -1,6 +1,6 @@
 //! What the other releases of a repository want and own.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +88,14 @@ impl Sibling {
 
     /// Whether it wants, and has not written yet, what may be `object_ref` with a misspelt kind or
     /// apiVersion, or on the same cluster under another name.
-    fn awaits_lookalike(&self, object_ref: &ObjectRef, lookalikes: &LookalikeRules) -> bool {
+    ///
+    /// An object that it had written by `at_round_start` is only being updated, though its entry says `Intended`.
+    fn awaits_lookalike(
+        &self,
+        object_ref: &ObjectRef,
+        lookalikes: &LookalikeRules,
+        at_round_start: Option<&Inventory>,
+    ) -> bool {
         self.desired_state.iter().any(|desired_state| {
             desired_state.objects.named(&object_ref.id.name).iter().any(|object| {
                 let namespace = object.namespace.as_deref().unwrap_or(&desired_state.target.namespace);
@@ -98,9 +105,9 @@ impl Sibling {
                         namespace,
                         &object.name,
                     ));
-                    self.inventory
-                        .get(&object_ref)
-                        .is_some_and(|entry| entry.entry_state != EntryState::Intended)
+                    let inventories = [Some(&*self.inventory), at_round_start].into_iter().flatten();
+                    let mut entries = inventories.filter_map(|inventory| inventory.get(&object_ref));
+                    entries.any(|entry| entry.entry_state != EntryState::Intended)
                 };
                 let misspelt = || {
                     (object.kind.kind == object_ref.id.kind.kind
@@ -131,6 +138,7 @@ pub struct LookalikeRules<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Siblings {
     pub others: Vec<Arc<Sibling>>,
+    pub inventories_at_round_start: BTreeMap<ReleaseName, Arc<Inventory>>,
     /// A release, or a file, that fails to render: what it wants is unknown.
     pub unknown: Option<String>,
     pub never_rendered: Unrendered,
@@ -169,9 +177,11 @@ impl Siblings {
         object_ref: &'a ObjectRef,
         lookalikes: &LookalikeRules,
     ) -> Option<&'a Arc<Sibling>> {
-        self.wanting(object_ref)
-            .next()
-            .or_else(|| self.others.iter().find(|other| other.awaits_lookalike(object_ref, lookalikes)))
+        let awaits_lookalike = |other: &&Arc<Sibling>| {
+            let at_round_start = self.inventories_at_round_start.get(&other.name);
+            other.awaits_lookalike(object_ref, lookalikes, at_round_start.map(Arc::as_ref))
+        };
+        self.wanting(object_ref).next().or_else(|| self.others.iter().find(awaits_lookalike))
     }
 
     pub fn desired_states<'a>(

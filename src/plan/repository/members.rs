@@ -232,6 +232,9 @@ impl Members {
         let (mut siblings, mut unknown, mut never_rendered) = (Siblings::default(), Vec::new(), Vec::new());
         for member in self.all.iter().filter(|member| member.name() != own) {
             siblings.others.push(member.published.seen_from(assumption));
+            siblings
+                .inventories_at_round_start
+                .insert(member.name().clone(), member.at_start.inventory.clone());
             match member.progress.render {
                 RenderState::Known => {}
                 RenderState::Unknown if member.published.has_never_rendered => {

@@ -1,6 +1,8 @@
 //! The order of a rollout's steps, and what each of them waits for.
 
-use super::simulation::{Faults, What, World, config_map, deployment, hook};
+use fastrand::Rng;
+
+use super::simulation::{Faults, What, World, config_map, deployment, hook, name};
 use crate::plan::Phase;
 
 /// One round's renders, writes to objects and waits for health, each with its object or else its release.
@@ -98,4 +100,21 @@ fn a_revision_that_cannot_be_saved_has_not_begun_and_so_runs_no_sync_failed_hook
 
     assert_eq!(steps, ["Rendered shop"]);
     assert_eq!(phases, [Phase::Failed]);
+}
+
+#[test]
+fn a_delete_never_waits_for_an_update_to_an_object_of_its_name_on_another_cluster() {
+    for seed in 0..200 {
+        let mut world = World::default();
+        world.commit("blog", [config_map("posts", 1), config_map("settings", 1)]);
+        world.commit("shop", [config_map("settings", 1)]);
+        world.git.get_mut(&name("shop")).unwrap().cluster = Some("edge".parse().unwrap());
+        world.sync(Faults::default());
+        world.commit("blog", [config_map("posts", 1)]);
+        world.commit("shop", [config_map("settings", 2)]);
+
+        let (steps, _) = steps(&mut world, Faults { rng: Some(Rng::with_seed(seed)), ..Faults::default() });
+
+        assert!(steps.iter().any(|step| step == "Deleted settings"), "seed {seed}: {steps:?}");
+    }
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::ReleaseName,
     manifest::Object,
-    plan::{Cluster, Mode, ObjectRef, StaleWait, Wait},
+    plan::{Cluster, Mode, ObjectRef},
 };
 
 /// The forms of each object that a commit can choose from. There are few, so that commits often collide.
@@ -244,11 +244,7 @@ impl History<'_> {
         let has_holds = self.world.saved.values().any(|saved| !saved.record.holds.is_empty());
         self.world.full_check = has_holds && self.world.mode == Mode::Daemon;
         let faults = self.no_faults();
-        let mut outcomes = self.world.sync(faults);
-        if outcomes.iter().flat_map(|outcome| &outcome.waits).any(|wait| self.is_for_namesake(wait)) {
-            let faults = self.no_faults();
-            outcomes = self.world.sync(faults);
-        }
+        let outcomes = self.world.sync(faults);
         self.world.full_check = false;
         checks::converged(self.world, &outcomes);
         self.world.note(What::Converged, None, None);
@@ -256,15 +252,6 @@ impl History<'_> {
         let (faults, earlier) = (self.no_faults(), self.world.events.len());
         self.world.sync(faults);
         checks::nothing_written(self.world, earlier);
-    }
-
-    /// While another release writes an object of the same name on another cluster, the two clusters may be
-    /// one. A delete that is judged at that moment is left for the next pass.
-    fn is_for_namesake(&self, wait: &Wait) -> bool {
-        let Wait::Stale { object_refs, why: StaleWait::HandOver(other) } = wait else { return false };
-        object_refs
-            .iter()
-            .all(|stale| self.world.git.get(other).is_some_and(|it| it.cluster != stale.cluster))
     }
 
     /// A release is refused for as long as another repository has one of its objects.
