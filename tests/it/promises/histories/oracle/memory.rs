@@ -113,6 +113,8 @@ impl Oracle {
                 // A replacement continues the object that it replaced.
                 let first = match run.before.get(place) {
                     Some(old) => self.created.get(&uid_of(old)).copied(),
+                    // What a rollback creates is newer than every revision so far.
+                    None if matches!(run.command, Command::Rollback { .. }) => Some((id, self.commits.len())),
                     None => Some((id, self.commits.len() - 1)),
                 };
                 self.created.extend(first.map(|first| (uid_of(object), first)));
