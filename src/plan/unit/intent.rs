@@ -14,7 +14,7 @@ use crate::{
     manifest::{Digest, HookPhase},
     plan::{
         Action, Candidate, DesiredObject, Entry, EntryState, Hold, HoldReason, Members, ObjectRef, Outcome,
-        Plan, Revision, RevisionOutcome, Stage, Wait, Write,
+        Plan, Revision, RevisionOutcome, Stage, Wait, Write, is_from_crds_folder,
     },
 };
 
@@ -151,6 +151,7 @@ fn record_holds(unit: &mut Unit, goal: &Goal, plan: &Plan) -> bool {
 
 /// Once this is saved, whatever a crash interrupts is in the inventory.
 pub(super) fn intend(unit: &mut Unit, writes: &[Write]) {
+    let is_chart = matches!(&unit.memory.candidate, Some(Ok(candidate)) if candidate.has_chart);
     let stored = &mut *unit.stored;
     // What a rollback makes again is newer than every revision so far.
     let revision = stored.record.next_number() - u32::from(stored.record.pin.is_none());
@@ -165,7 +166,11 @@ pub(super) fn intend(unit: &mut Unit, writes: &[Write]) {
         // Until the write lands, the live object may still be the decrypted one.
         let decrypted = object.decrypted || known.is_some_and(|entry| entry.decrypted);
         let created_by = (step.action == Action::Create || step.before.is_none()).then_some(revision);
-        stored.set(object_ref, Some(Entry { decrypted, created_by, ..Entry::new(object, entry_state) }));
+        let from_crds_folder = is_chart && is_from_crds_folder(&object.origin);
+        stored.set(
+            object_ref,
+            Some(Entry { decrypted, created_by, from_crds_folder, ..Entry::new(object, entry_state) }),
+        );
     }
 }
 
