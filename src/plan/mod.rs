@@ -6,6 +6,7 @@
 mod additions;
 mod body;
 mod candidate;
+mod chart_part;
 mod comparison;
 mod dependency;
 mod fields;
@@ -29,6 +30,7 @@ mod shown;
 mod siblings;
 mod stage;
 mod stale;
+mod stale_wait;
 mod step;
 mod stored;
 #[cfg(test)]
@@ -64,7 +66,8 @@ pub use request::{Request, holds_digest};
 pub use shown::{Shown, scrub, scrub_values};
 pub use siblings::{DesiredState, Sibling, Siblings, Target};
 pub use stage::Stage;
-pub use stale::{Contents, StaleWait, may_own_claims};
+pub use stale::{Contents, may_own_claims};
+pub use stale_wait::StaleWait;
 pub use step::{Action, Cause, Step};
 pub use stored::{Stored, Unsaved};
 pub use unchangeable::{History, forbidden_default, is_same_job, is_taken_by_itself, unchangeable};
@@ -74,13 +77,11 @@ pub use write_error::WriteError;
 pub use writes::{Drift, Write};
 
 use self::{
+    chart_part::{ChartPart, is_from_crds_folder, is_from_templates_folder},
     repair_backoff::RepairBackoff,
     restart::restarts,
     siblings::{LookalikeRules, Unrendered},
     stage::removal_order,
-    stale::{
-        ChartPart, PruneCause, PruneDecision, PrunePolicy, Stale, decide_prune, holds_data,
-        is_from_crds_folder, is_from_templates_folder,
-    },
+    stale::{PruneCause, PruneDecision, PrunePolicy, Stale, decide_prune, holds_data},
     writes::{Plan, Policy, Rejection, plan},
 };

@@ -1,14 +1,14 @@
 //! What becomes of objects that a release no longer wants. Every prune is decided here.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use super::{
-    Action, Approval, DesiredState, Entry, EntryState, Hold, HoldReason, Holds, Inventory, LookalikeRules,
-    ObjectRef, Shown, Sibling, Siblings, Stage, Step, Unrendered, hold::SAMPLE, some_of,
+    Action, Approval, ChartPart, DesiredState, Entry, EntryState, Hold, HoldReason, Holds, Inventory,
+    LookalikeRules, ObjectRef, Shown, Sibling, Siblings, Stage, StaleWait, Step, Unrendered, hold::SAMPLE,
 };
 use crate::{
-    config::{ReleaseId, ReleaseName},
-    manifest::{Digest, GroupKind, Live, ObjectId, Origin, Owner, PruneMarker},
+    config::ReleaseName,
+    manifest::{Digest, GroupKind, Live, ObjectId, Owner, PruneMarker},
 };
 
 /// An inventory entry that is no longer wanted, with what was just read about it.
@@ -24,13 +24,6 @@ pub struct Stale {
     pub aliased: bool,
     /// Where it came from a chart, what Helm would keep is kept.
     pub chart_part: Option<ChartPart>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ChartPart {
-    Templates,
-    /// Helm never deletes what came from `crds/`.
-    Crds,
 }
 
 #[derive(Default)]
@@ -87,41 +80,6 @@ pub enum PruneDecision {
     Delete,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum StaleWait {
-    HandOver(ReleaseName),
-    Unknown(String),
-    /// As `Unknown`, but an approval of this release's deletes ends the wait.
-    NeverRendered {
-        releases: Vec<ReleaseName>,
-        approve: ReleaseId,
-    },
-    /// A release that is new in git, and may be this one under another name, is not Ready.
-    Successor(ReleaseName),
-}
-
-impl fmt::Display for StaleWait {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::HandOver(next_owner) => {
-                write!(f, "it stays until release {next_owner} has applied its object of that name")
-            }
-            Self::Successor(name) => write!(
-                f,
-                "it stays until the new release {name}, which may replace it, is Ready; `prune: first` or \
-                 `moorline uninstall` does not wait"
-            ),
-            Self::NeverRendered { releases, approve } => write!(
-                f,
-                "deletes wait while it is unknown what release {} wants, as it has never rendered; fix it, or let \
-     them go with `moorline approve {approve}`",
-                some_of(releases)
-            ),
-            Self::Unknown(broken) => write!(f, "deletes wait while it is unknown what {broken} wants"),
-        }
-    }
-}
-
 impl PruneDecision {
     /// The release that has to act before the object is judged again.
     pub fn awaited_release(&self) -> Option<&ReleaseName> {
@@ -135,19 +93,6 @@ impl PruneDecision {
 pub fn holds_data(kind: &GroupKind) -> bool {
     Stage::of(kind) == Stage::Containers
         || matches!(kind.pair(), ("", "PersistentVolume" | "PersistentVolumeClaim"))
-}
-
-/// For an object of a chart. To Helm, `templates/crds/` is nothing special, and a chart may itself be named `crds`.
-pub fn is_from_crds_folder(origin: &Origin) -> bool {
-    let folders: Vec<_> = origin.file.rsplit('/').skip(1).collect();
-    let Some(at) = folders.iter().position(|folder| matches!(*folder, "crds" | "templates")) else {
-        return false;
-    };
-    folders[at] == "crds" && folders.get(at + 1) != Some(&"templates")
-}
-
-pub fn is_from_templates_folder(origin: &Origin) -> bool {
-    origin.file.rsplit('/').skip(1).any(|folder| folder == "templates")
 }
 
 /// What is assumed where claims cannot be listed.

@@ -217,6 +217,11 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// Whether the render of this commit came from a chart, whatever earlier revisions were.
+    pub fn renders_chart(&self) -> bool {
+        matches!(&self.memory.candidate, Some(Ok(candidate)) if candidate.has_chart)
+    }
+
     /// Tells the other releases what this one wants.
     pub fn declare(
         &mut self,

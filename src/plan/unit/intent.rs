@@ -151,7 +151,7 @@ fn record_holds(unit: &mut Unit, goal: &Goal, plan: &Plan) -> bool {
 
 /// Once this is saved, whatever a crash interrupts is in the inventory.
 pub(super) fn intend(unit: &mut Unit, writes: &[Write]) {
-    let is_chart = matches!(&unit.memory.candidate, Some(Ok(candidate)) if candidate.has_chart);
+    let is_chart = unit.renders_chart();
     let stored = &mut *unit.stored;
     // What a rollback makes again is newer than every revision so far.
     let revision = stored.record.next_number() - u32::from(stored.record.pin.is_none());

@@ -427,7 +427,7 @@ fn observed_or_failure(
 /// was a chart, and then the files of the object's revision tell.
 fn chart_part(unit: &Unit, object_ref: &ObjectRef, entry: &Entry) -> Result<Option<ChartPart>, Unfinished> {
     // A preview has not recorded the new revision, as a sync has by now.
-    let previews_chart = !unit.writes() && matches!(&unit.memory.candidate, Some(Ok(it)) if it.has_chart);
+    let previews_chart = !unit.writes() && unit.renders_chart();
     let recorded = if previews_chart { Some(true) } else { unit.stored.record.has_chart };
     if entry.from_crds_folder {
         return Ok(Some(ChartPart::Crds));
