@@ -91,7 +91,7 @@ impl Global {
     }
 
     pub fn sources(&self, config: &Config) -> Result<Sources, Error> {
-        Ok(Sources::new(self.cache_folder()?, config.credentials.clone()))
+        Ok(Sources::new(self.cache_folder()?, config))
     }
 
     fn address(&self) -> Address {

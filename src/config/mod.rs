@@ -19,6 +19,10 @@ macro_rules! written_as_string {
 }
 
 mod backoff;
+mod credential;
+mod expression;
+mod health_check;
+mod key_service;
 mod load;
 mod name;
 mod notification;
@@ -31,6 +35,10 @@ mod text;
 mod window;
 
 pub use backoff::{Backoff, jittered};
+pub use credential::Credential;
+pub use expression::Expression;
+pub use health_check::HealthCheck;
+pub use key_service::KeyService;
 pub use load::Error;
 pub use name::{ClusterName, Namespace, ReleaseId, ReleaseName, RepositoryName};
 pub use notification::{CommitStatus, Destination, Forge, Notification, NotificationEvent};

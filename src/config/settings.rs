@@ -4,15 +4,20 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, time::Duratio
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterName, Namespace, Notification, Reference, RepositoryName, Secret};
+use super::{
+    ClusterName, Credential, HealthCheck, KeyService, Namespace, Notification, Reference, RepositoryName,
+    Secret,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub repositories: Vec<Repository>,
     pub credentials: Vec<Credential>,
     pub clusters: Vec<Cluster>,
     pub notifications: Vec<Notification>,
+    /// For every release. A Release's own check for a kind comes first.
+    pub health_checks: Vec<HealthCheck>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -33,6 +38,7 @@ pub struct Repository {
     pub webhook_secret: Option<Secret>,
     pub trusted_keys: Vec<PathBuf>,
     pub sops_age_key: Option<Secret>,
+    pub sops_key_services: Vec<KeyService>,
     pub cluster: Option<ClusterName>,
     pub allowed_clusters: Option<Vec<ClusterName>>,
     pub allowed_urls: Option<Vec<String>>,
@@ -77,23 +83,6 @@ impl fmt::Display for ServiceAccount {
 }
 
 written_as_string!(ServiceAccount);
-
-/// How to reach the URLs under a prefix. Where several prefixes match, the longest counts.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Credential {
-    pub prefix: String,
-    pub username: Option<String>,
-    /// With `ssh_key`, this is the key's passphrase.
-    pub password: Option<Secret>,
-    /// Sent as `Authorization: Bearer`.
-    pub token: Option<Secret>,
-    pub ssh_key: Option<Secret>,
-    /// Used in place of the user's own `known_hosts`.
-    pub known_hosts: Option<PathBuf>,
-    /// PEM certificates to trust beside the system's.
-    pub ca_file: Option<PathBuf>,
-}
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]

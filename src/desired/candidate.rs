@@ -52,6 +52,7 @@ impl Rendering<'_> {
             source: asset.as_ref().map(|asset| &asset.tree),
             namespace,
             age_key: self.policy.sops_age_key.as_ref(),
+            key_services: &self.policy.sops_key_services,
             context: &context,
         };
         let failed = |error: render::Error| match context.unreachable.get() {
@@ -93,6 +94,9 @@ impl Rendering<'_> {
             request.recorded.as_ref(),
             source.interval().min(self.max_age),
         );
-        asset.await.map(Some).map_err(|error| Failure::transient(Part::Source, error))
+        asset
+            .await
+            .map(Some)
+            .map_err(|error| Failure::permanent(Part::Source, &error).transient_if(error.is_transient()))
     }
 }

@@ -154,8 +154,15 @@ async fn render(
     };
     let renderer = Renderer::new();
     let source = asset.as_ref().map(|asset| &asset.tree);
-    let job =
-        Job { release, tree: &snapshot.tree, source, namespace: &target.namespace, age_key: None, context };
+    let job = Job {
+        release,
+        tree: &snapshot.tree,
+        source,
+        namespace: &target.namespace,
+        age_key: None,
+        key_services: &[],
+        context,
+    };
     let prepared = renderer.prepare(job).await.map_err(|error| error.to_string())?;
     let (inputs, left_out) = (prepared.inputs(), prepared.left_out());
     let rendered = prepared.render().await.map_err(|error| {

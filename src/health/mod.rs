@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use self::conditions::unobserved;
 pub use self::pods::{failed_container, pod_problem, pod_selector};
 use crate::{
+    config::{Expression, HealthCheck},
     manifest::{GroupKind, Live},
-    release::{Expression, HealthCheck},
 };
 
 /// A condition's message can be very long, and a verdict is stored for each object.

@@ -94,6 +94,7 @@ impl Declarations {
                 spec,
                 folder: file.parent().unwrap_or_default(),
                 origin: Some(Origin { file: file.as_str().into(), line: Some(document.line) }),
+                cluster_vars: BTreeMap::new(),
             })),
             Err(FieldError { pointer, cause }) => self.broken.push(Broken {
                 name: document.value["metadata"]["name"].as_str().and_then(|name| name.parse().ok()),

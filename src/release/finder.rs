@@ -165,5 +165,12 @@ fn implicit(start: Node, repository: &RepositoryName) -> Release {
         false => (start.path.parent().unwrap_or_default(), Some(start.path.name().to_owned())),
     };
     let spec = Spec { path, ..Spec::default() };
-    Release { name: repository.into(), labels: BTreeMap::new(), spec, folder, origin: None }
+    Release {
+        name: repository.into(),
+        labels: BTreeMap::new(),
+        spec,
+        folder,
+        origin: None,
+        cluster_vars: BTreeMap::new(),
+    }
 }

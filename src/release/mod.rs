@@ -1,7 +1,6 @@
 //! The Release spec, finding releases in a tree, and their graph.
 
 mod document;
-mod expression;
 mod finder;
 mod graph;
 mod source_identity;
@@ -11,7 +10,6 @@ mod tests;
 mod validate;
 
 pub use document::{is_release_file, schema, unknown};
-pub use expression::Expression;
 pub use finder::{Broken, Error, Finder, Found};
 pub use source_identity::{Commit, Identity, Resolved};
 pub use spec::*;

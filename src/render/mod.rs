@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 pub use prepared::Prepared;
 
 use crate::{
-    config::{Namespace, Secret},
+    config::{KeyService, Namespace, Secret},
     manifest::{Digest, Hasher, Objects, RepoPath, Tree, limits},
     release::{Release, Source},
 };
@@ -67,6 +67,7 @@ pub struct Job<'a> {
     pub source: Option<&'a Tree>,
     pub namespace: &'a Namespace,
     pub age_key: Option<&'a Secret>,
+    pub key_services: &'a [KeyService],
     pub context: &'a dyn Context,
 }
 

@@ -57,8 +57,15 @@ impl Bench {
         let tree = Tree::of(files);
         let found = Finder::default().find(&tree, &RepoPath::default(), &"repo".parse().unwrap()).unwrap();
         let (release, namespace) = (&found.releases[0], &Namespace::default());
-        let job =
-            Job { release, tree: &tree, source: None, namespace, age_key: None, context: &self.outside };
+        let job = Job {
+            release,
+            tree: &tree,
+            source: None,
+            namespace,
+            age_key: None,
+            key_services: &[],
+            context: &self.outside,
+        };
         let prepared = sendable(self.renderer.prepare(job)).await.map_err(|error| error.to_string())?;
         let inputs = prepared.inputs();
         Ok((inputs, if prepared.runs_programs() { None } else { sendable(prepared.render()).await.ok() }))

@@ -106,6 +106,13 @@ pub enum Error {
     Interrupted(String),
 }
 
+impl Error {
+    /// Whether trying again soon may help.
+    pub fn is_transient(&self) -> bool {
+        true
+    }
+}
+
 impl From<SecretError> for Error {
     fn from(error: SecretError) -> Self {
         Self::Credential(error.to_string())

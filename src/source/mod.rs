@@ -70,8 +70,8 @@ struct Context {
 }
 
 impl Sources {
-    pub fn new(cache_dir: PathBuf, credentials: Vec<config::Credential>) -> Self {
-        let credentials = Arc::new(Credentials::new(credentials));
+    pub fn new(cache_dir: PathBuf, config: &config::Config) -> Self {
+        let credentials = Arc::new(Credentials::new(config.credentials.clone()));
         let (cache, http) = (Cache::new(cache_dir.join("sources")), Http::new(credentials.clone()));
         Self {
             context: Arc::new(Context { cache, credentials, http, bundles: MemoryCache::default() }),
@@ -81,8 +81,8 @@ impl Sources {
         }
     }
 
-    pub fn set_credentials(&self, credentials: Vec<config::Credential>) {
-        self.context.credentials.set(credentials);
+    pub fn reconfigure(&self, config: &config::Config) {
+        self.context.credentials.set(config.credentials.clone());
     }
 
     /// The repository as it is now. A range keeps the `recorded` version while that fits and exists.
@@ -254,7 +254,7 @@ mod tests {
         std::fs::write(folder.path().join("a.yaml"), "a: 1").unwrap();
         let repository =
             config::Repository { url: folder.path().display().to_string(), ..Default::default() };
-        let sources = Sources::new(folder.path().join("cache"), Vec::new());
+        let sources = Sources::new(folder.path().join("cache"), &config::Config::default());
         let archive = Some(release::Archive { url: "a.yaml".to_owned(), sha256: None });
         let read = tokio::spawn(async move {
             let source = release::Source { archive, ..Default::default() };

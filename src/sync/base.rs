@@ -137,6 +137,7 @@ fn declared(head: &Offline, id: &ReleaseId) -> Declared {
         spec: without_cluster_gates(spec),
         folder: Default::default(),
         origin: None,
+        cluster_vars: BTreeMap::new(),
     };
     Declared::Present { release: Arc::new(release), target: target.clone() }
 }

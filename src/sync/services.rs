@@ -67,7 +67,7 @@ impl Services {
         let clusters = Clusters::new(home.clone(), concurrency);
         let services = Self {
             home,
-            sources: Sources::new(cache_dir, Vec::new()),
+            sources: Sources::new(cache_dir, config),
             clusters: Arc::new(if mode == Mode::Daemon { clusters.with_probes() } else { clusters }),
             informers: Informers::new(instance.clone(), mode),
             instance,
@@ -81,7 +81,7 @@ impl Services {
 
     /// Takes up new credentials and clusters. Passes see them from their next round.
     pub fn reconfigure(&self, config: &Config) {
-        self.sources.set_credentials(config.credentials.clone());
+        self.sources.reconfigure(config);
         self.clusters.reconfigure(config);
     }
 }

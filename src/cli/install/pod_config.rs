@@ -11,12 +11,13 @@ use crate::config::{
 };
 
 pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
-    let Config { repositories, credentials, clusters, notifications } = config;
+    let Config { repositories, credentials, clusters, notifications, health_checks } = config;
     Ok(without_defaults(json!({
         "repositories": each(repositories, keys, repository)?,
         "credentials": each(credentials, keys, credential)?,
         "clusters": each(clusters, keys, cluster)?,
         "notifications": each(notifications, keys, notification)?,
+        "healthChecks": health_checks,
     })))
 }
 
@@ -70,6 +71,7 @@ fn repository(repository: &Repository, keys: &mut SecretKeys) -> Result<Value, E
         webhook_secret,
         trusted_keys,
         sops_age_key,
+        sops_key_services,
         cluster,
         allowed_clusters,
         allowed_urls,
@@ -87,6 +89,7 @@ fn repository(repository: &Repository, keys: &mut SecretKeys) -> Result<Value, E
         "webhookSecret": keys.secret(webhook_secret.as_ref())?,
         "trustedKeys": each(trusted_keys, keys, |path, keys| keys.file(Some(path)))?,
         "sopsAgeKey": keys.secret(sops_age_key.as_ref())?,
+        "sopsKeyServices": sops_key_services,
         "cluster": cluster,
         "allowedClusters": allowed_clusters,
         "allowedUrls": allowed_urls,

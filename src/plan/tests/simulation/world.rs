@@ -172,6 +172,7 @@ impl World {
             spec: Spec { cluster: cluster.clone(), ..Spec::default() },
             folder: Default::default(),
             origin: None,
+            cluster_vars: BTreeMap::new(),
         };
         Declared::Present { release: Arc::new(release), target: Target { cluster, ..Target::default() } }
     }

@@ -1,19 +1,28 @@
 //! What a user writes in `moorline.yaml`. The doc comments become the JSON Schema's descriptions.
 
+mod drift;
+mod health;
+mod helm;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Expression;
+pub use self::{drift::*, health::*, helm::*};
 use crate::{
     config::{
-        ClusterName, Namespace, Reference, ReleaseName, RepositoryName, Schedule, TimeZone, VersionRange,
+        ClusterName, Expression, Namespace, Reference, ReleaseName, RepositoryName, TimeZone, VersionRange,
         Window,
     },
-    manifest::{GroupKind, ObjectId, Origin, RepoPath},
+    manifest::{Origin, RepoPath},
 };
+
+/// A spec is stored, and earlier versions read it strictly, so a newer field is left out at its default.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// A release as found in a repository.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +34,8 @@ pub struct Release {
     pub folder: RepoPath,
     /// `None` for the one release of a repository that declares none.
     pub origin: Option<Origin>,
+    /// The variables of the cluster that it is rendered for, with `CLUSTER_NAME`. Empty until one is chosen.
+    pub cluster_vars: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,27 +131,6 @@ pub struct Archive {
     pub sha256: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Helm {
-    /// Default: the release's name.
-    pub release_name: Option<String>,
-    /// Relative to this file, also with `source`.
-    pub values_files: Vec<String>,
-    /// Secrets in the release's namespace; over `valuesFiles`.
-    pub values_from: Vec<ValuesFrom>,
-    /// Over `valuesFiles` and `valuesFrom`.
-    pub values: serde_json::Map<String, Value>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ValuesFrom {
-    pub secret: String,
-    /// Default: `values.yaml`.
-    pub key: Option<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Dependency {
@@ -219,41 +209,6 @@ pub struct Requires {
     pub cluster_labels: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Health {
-    /// With `false` the release is Ready once applied.
-    pub wait: bool,
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "String")]
-    pub timeout: Duration,
-    pub checks: Vec<HealthCheck>,
-}
-
-impl Default for Health {
-    fn default() -> Self {
-        Self { wait: true, timeout: Duration::from_secs(300), checks: Vec::new() }
-    }
-}
-
-impl Health {
-    pub fn check_for(&self, kind: &GroupKind) -> Option<&HealthCheck> {
-        self.checks.iter().find(|check| (check.group.as_str(), check.kind.as_str()) == kind.pair())
-    }
-}
-
-/// Replaces the built-in rules for one kind.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct HealthCheck {
-    #[serde(default)]
-    pub group: String,
-    pub kind: String,
-    pub ready: Expression,
-    pub failed: Option<Expression>,
-    pub message: Option<Expression>,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum OnFailure {
@@ -271,42 +226,4 @@ pub enum Prune {
     First,
     /// What leaves git stays in the cluster, unlabelled.
     Never,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Drift {
-    /// Default: the daemon's `--drift`, or else `correct`.
-    pub mode: Option<DriftMode>,
-    /// A crontab line for a full check that trusts no cache.
-    pub schedule: Option<Schedule>,
-    pub ignore: Vec<IgnoreRule>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "camelCase")]
-pub enum DriftMode {
-    #[default]
-    Correct,
-    Report,
-    Ignore,
-}
-
-/// Fields that keep their live value. A selector that is left out matches every object.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct IgnoreRule {
-    pub kind: Option<String>,
-    pub namespace: Option<String>,
-    pub name: Option<String>,
-    /// JSON Pointers, such as `/spec/replicas`.
-    pub paths: Vec<String>,
-}
-
-impl IgnoreRule {
-    pub fn matches(&self, id: &ObjectId) -> bool {
-        self.kind.as_deref().is_none_or(|kind| kind == &*id.kind.kind)
-            && self.name.as_deref().is_none_or(|name| name == &*id.name)
-            && (self.namespace.is_none() || self.namespace.as_deref() == id.namespace.as_deref())
-    }
 }

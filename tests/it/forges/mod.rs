@@ -1,0 +1,1 @@
+//! Gitea and other forges: clones, webhooks and commit statuses.

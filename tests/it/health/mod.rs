@@ -1,0 +1,1 @@
+//! When a release is Ready: operators, workloads and hooks.

@@ -1,0 +1,1 @@
+//! What Helm accepts and keeps working, moorline does too.

@@ -1,0 +1,1 @@
+//! What kubectl can apply, and what controllers then do to it.
