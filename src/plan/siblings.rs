@@ -8,6 +8,7 @@ use super::{EntryState, Inventory, ObjectRef, StaleWait};
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, ReleaseName},
     manifest::{GroupKind, Object, ObjectId, Objects},
+    release::Crds,
 };
 
 /// Where a release's objects go.
@@ -73,6 +74,8 @@ pub struct Sibling {
     pub frozen: bool,
     /// What it no longer wants stays in the cluster.
     pub keeps_all: bool,
+    /// What it does with its chart's `crds/`. `None` if `desired_state` comes from no chart.
+    pub crds: Option<Crds>,
     pub inventory: Arc<Inventory>,
 }
 

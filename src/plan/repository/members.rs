@@ -172,6 +172,7 @@ impl Published {
             desired_state,
             frozen: frozen != KeepsInventory::No,
             keeps_all,
+            crds: None,
             inventory: stored.inventory.clone(),
         };
         let local =
@@ -183,6 +184,12 @@ impl Published {
             depends_on: local.map(|other| other.name).collect(),
             has_never_rendered: record.revisions.is_empty() && !stored.is_damaged,
         }
+    }
+
+    /// For a release whose desired state comes from a chart.
+    pub fn mark_as_chart(&mut self, spec: &Spec) {
+        Arc::make_mut(&mut self.sibling).crds =
+            Some(spec.helm.as_ref().map(|helm| helm.crds).unwrap_or_default());
     }
 
     /// Before its first pass.

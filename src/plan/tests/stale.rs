@@ -145,7 +145,8 @@ fn a_frozen_release_wants_what_it_has_but_not_what_has_left_it() {
         let inventory = Arc::new(Inventory::from_buckets([(object_ref, Entry { entry_state, ..entry })]));
         let name = "other".parse().unwrap();
         let mut setting = Setting::default();
-        let other = Sibling { name, desired_state: None, frozen: true, keeps_all: false, inventory };
+        let other =
+            Sibling { name, desired_state: None, frozen: true, keeps_all: false, crds: None, inventory };
         setting.siblings.others.push(other.into());
         assert_eq!(setting.judge(&[stale("ConfigMap")]), [expected]);
     }

@@ -54,6 +54,7 @@ impl Setting {
             desired_state: Some(desired_state.clone()),
             frozen: false,
             keeps_all: false,
+            crds: None,
             inventory: Arc::default(),
         };
         let others = self.also_wanted_by.map(sibling).map(Arc::new).into_iter().collect();
