@@ -234,6 +234,9 @@ impl<'a> Unit<'a> {
         let frozen = if is_daemons { KeepsInventory::Yes } else { frozen };
         self.run.published =
             Published::new(&self.inputs.owner.release, self.stored, &self.run.spec, desired_state, frozen);
+        if self.renders_chart() {
+            self.run.published.mark_as_chart(&self.run.spec);
+        }
         self.run.to_publish = Some(self.run.published.clone());
         self.run.progress.render = render;
     }

@@ -226,4 +226,6 @@ pub enum Prune {
     First,
     /// What leaves git stays in the cluster, unlabelled.
     Never,
+    /// Every delete is held until it is approved.
+    Confirm,
 }
