@@ -39,4 +39,5 @@ pub use git_server::GitServer;
 pub use held_helm::HeldHelm;
 pub use registry::Registry;
 pub use ssh_server::{SshServer, ssh_key};
+pub use visits::{Visit, Visits};
 pub use world::{World, offline};
