@@ -1,5 +1,7 @@
 //! The services, beside age, that SOPS may ask for a repository's keys.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -10,4 +12,11 @@ pub enum KeyService {
     GcpKms,
     AzureKv,
     Vault,
+}
+
+/// As the config writes it.
+impl fmt::Display for KeyService {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }

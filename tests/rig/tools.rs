@@ -32,15 +32,32 @@ pub const SSH_KEYGEN: Tool = tool("ssh-keygen", "openssh", OPENSSH);
 pub const SSH_AGENT: Tool = tool("ssh-agent", "openssh", OPENSSH);
 pub const SSH_ADD: Tool = tool("ssh-add", "openssh", OPENSSH);
 pub const GPG: Tool = tool("gpg", "gnupg", "2.5.16");
+pub const GITEA: Tool = tool("gitea", "gitea", "1.25.5");
+pub const VAULT: Tool = tool("vault", "vault", "2.0.1");
 
 pub const fn tool(program: &'static str, package: &'static str, version: &'static str) -> Tool {
     Tool { program, package, version }
 }
 
 impl Tool {
-    /// The program in `KUBEBUILDER_ASSETS` if it is there, and otherwise the pinned one.
+    /// The version that a variable asks for, or else the program in `KUBEBUILDER_ASSETS`, or else the pinned one.
     pub fn path(self) -> PathBuf {
-        self.provided().unwrap_or_else(|| self.pinned())
+        match self.requested_version() {
+            Some(version) => self.installed(&version),
+            None => self.provided().unwrap_or_else(|| self.installed(self.version)),
+        }
+    }
+
+    fn requested_version(self) -> Option<String> {
+        let variable = match self.package {
+            "kubernetes-server" | "kubernetes-client" => "MOORLINE_TEST_KUBERNETES",
+            _ if (self.package, self.version) == (HELM.package, HELM.version) => "MOORLINE_TEST_HELM",
+            _ => return None,
+        };
+        let version = env::var(variable).ok().filter(|version| !version.is_empty())?;
+        // A major version of Helm stands for the one that is pinned.
+        let pinned = [HELM_3, HELM].into_iter().find(|helm| helm.version.split('.').next() == Some(&version));
+        Some(pinned.map_or(version, |helm| helm.version.to_owned()))
     }
 
     pub fn folder(self) -> PathBuf {
@@ -61,8 +78,8 @@ impl Tool {
         std::path::absolute(path).ok().filter(|path| path.is_file())
     }
 
-    fn pinned(self) -> PathBuf {
-        let Tool { program, package, version } = self;
+    fn installed(self, version: &str) -> PathBuf {
+        let Tool { program, package, .. } = self;
         let prefix = install_once(&format!("{package}-{version}"), |prefix| {
             let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
             let Some(installer) = installer else {

@@ -1,13 +1,15 @@
-//! Files encrypted with SOPS and age.
+//! Files encrypted with SOPS.
 
 mod embedded;
-mod metadata;
+mod environment;
+mod filter;
+mod format;
+mod keys;
 mod secrets;
 
-use std::{env, path};
-
 pub use embedded::decrypt_secrets;
-pub use metadata::Format;
+pub use format::Format;
+use keys::Keys;
 pub use secrets::Secrets;
 use serde_json::Value;
 
@@ -49,17 +51,20 @@ pub async fn open(job: Job<'_>, file: &Input) -> Result<Plaintext, Error> {
 
 async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format) -> Result<Vec<u8>, Error> {
     let failed = |cause: &str| Error::Decrypt { file: name.to_owned(), cause: cause.to_owned() };
-    let age_only = from.keep_only_age(text).map_err(failed)?;
+    let mut keys = Keys::new(job.key_services, environment::vault_address());
+    let filtered = filter::filter(from, text, &mut keys).map_err(|refusal| failed(&refusal.to_string()))?;
+    if !keys.any_is_kept() {
+        return Err(failed(&why_no_key_fits(job, &keys)));
+    }
     let workspace = blocking(move || {
         let workspace = Workspace::new()?;
-        workspace.write(&RepoPath::default().child("encrypted"), age_only.as_bytes()).map(|()| workspace)
+        workspace.write(&RepoPath::default().child("encrypted"), filtered.as_bytes()).map(|()| workspace)
     })
     .await??;
-    let finished = command(job, &workspace, from, to)?.run(&[]).await?;
+    let finished = command(job, &keys, &workspace, from, to)?.run(&[]).await?;
     match finished.code {
         0 => Ok(finished.stdout),
-        NO_KEY if job.age_key.is_some() => Err(failed("it is not encrypted for the key in sopsAgeKey")),
-        NO_KEY => Err(failed("no age key fits; set sopsAgeKey in the config, or SOPS_AGE_KEY_FILE")),
+        NO_KEY => Err(failed(&why_no_key_fits(job, &keys))),
         code if MODIFIED_FILE.contains(&code) => {
             Err(failed("it was changed after it was encrypted; edit it only with sops"))
         }
@@ -67,19 +72,28 @@ async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format)
     }
 }
 
-fn command(job: Job, workspace: &Workspace, from: Format, to: Format) -> Result<Program, Error> {
+fn why_no_key_fits(job: Job, keys: &Keys) -> String {
+    let age = match job.age_key {
+        Some(_) => "it is not encrypted for the key in sopsAgeKey",
+        None => "no age key fits; set sopsAgeKey in the config, or SOPS_AGE_KEY_FILE",
+    };
+    let mut causes = Vec::from_iter(keys.has_age.then(|| age.to_owned()));
+    causes.extend(keys.services().map(|service| {
+        format!("{service} did not give its key; `sops decrypt` on the file, with moorline's login, says why")
+    }));
+    causes.extend(keys.ways_out());
+    if causes.is_empty() {
+        return "it has no key for age, nor for a service that sopsKeyServices can turn on".to_owned();
+    }
+    causes.join("; ")
+}
+
+fn command(job: Job, keys: &Keys, workspace: &Workspace, from: Format, to: Format) -> Result<Program, Error> {
     let mut sops = Program::new("sops", workspace.path());
     sops.command.args(["--config", "/dev/null", "--decrypt"]);
     sops.command.args(["--input-type", from.name(), "--output-type", to.name(), "encrypted"]);
-    if let Some(key) = job.age_key {
-        sops.command.env("SOPS_AGE_KEY", key.read()?);
-    } else {
-        sops.inherit(|name| name.starts_with("SOPS_AGE_") || matches!(name, "HOME" | "XDG_CONFIG_HOME"));
-        // Make the path absolute, because sops runs in another folder.
-        if let Some(file) = env::var_os("SOPS_AGE_KEY_FILE").and_then(|file| path::absolute(file).ok()) {
-            sops.command.env("SOPS_AGE_KEY_FILE", file);
-        }
-    }
+    environment::give_age_key(&mut sops, job.age_key)?;
+    keys.services().for_each(|service| environment::give_login(&mut sops, service));
     Ok(sops)
 }
 

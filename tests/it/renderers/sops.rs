@@ -1,3 +1,5 @@
+mod key_services;
+
 use std::path::Path;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
