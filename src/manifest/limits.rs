@@ -38,3 +38,5 @@ pub const DEPTH: usize = 64;
 pub const SYMLINKS: usize = 40;
 /// One run of helm, kustomize or sops.
 pub const PROGRAM_TIME: Duration = Duration::from_secs(300);
+/// The resident memory of one such run.
+pub const PROGRAM_MEMORY: Mebibytes = Mebibytes(1024);

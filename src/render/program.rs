@@ -1,4 +1,8 @@
-//! Runs helm, kustomize and sops: a few at a time, with a deadline, and with none of our environment.
+//! Runs helm, kustomize and sops: a few at a time, with limits on time and memory, and with none of our
+//! environment.
+
+mod memory;
+mod watchdog;
 
 use std::{env, io, path::Path, process::Stdio, sync::LazyLock};
 
@@ -8,6 +12,7 @@ use tokio::{
     sync::Semaphore,
 };
 
+use self::watchdog::Watchdog;
 use super::Error;
 use crate::manifest::limits;
 
@@ -34,6 +39,8 @@ impl Program {
         let mut command = Command::new(name);
         command.env_clear().env("HOME", folder).env("TMPDIR", folder).current_dir(folder).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Go then collects its garbage before that takes a program over the limit.
+        command.env("GOMEMLIMIT", (limits::PROGRAM_MEMORY.bytes() / 8 * 7).to_string());
         let mut program = Self { name, command };
         program.inherit(|variable| variable == "PATH");
         program
@@ -46,10 +53,12 @@ impl Program {
     pub async fn run(mut self, stdin: &[u8]) -> Result<Finished, Error> {
         let name = self.name;
         let _permit = RUNNING_PROGRAMS.acquire().await;
-        let mut child = self.command.spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Error::MissingProgram(name),
-            _ => Error::Run(name, error),
-        })?;
+        let (mut child, watchdog) =
+            Watchdog::spawn(&mut self.command).await.map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => Error::MissingProgram(name),
+                _ => Error::Run(name, error),
+            })?;
+        let too_large = memory::exceeds(child.id(), limits::PROGRAM_MEMORY.bytes());
         let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let failed = |error| Error::Run(name, error);
         let feed = async move {
@@ -72,13 +81,24 @@ impl Program {
         };
         let all =
             async { tokio::try_join!(feed, stdout, stderr, async { child.wait().await.map_err(failed) }) };
-        let ((), stdout, stderr, status) =
-            tokio::time::timeout(limits::PROGRAM_TIME, all).await.map_err(|_| Error::Timeout(name))??;
+        let ((), stdout, stderr, status) = tokio::select! {
+            ended = tokio::time::timeout(limits::PROGRAM_TIME, all) => ended.map_err(|_| Error::Timeout(name))??,
+            () = too_large => return Err(too_much_memory(name)),
+        };
+        watchdog.dismiss().await;
         match status.code() {
             Some(code) => Ok(Finished { code, stdout, stderr }),
             None => Err(failed(io::Error::other(status.to_string()))),
         }
     }
+}
+
+fn too_much_memory(program: &str) -> Error {
+    Error::invalid(format!(
+        "{program} took more than the limit of {} of memory; look for a template that loops without end, or \
+         split the release",
+        limits::PROGRAM_MEMORY
+    ))
 }
 
 /// Up to `limit` bytes, and the pipe with the rest.

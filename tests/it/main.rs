@@ -24,6 +24,7 @@ mod install;
 mod ownership;
 mod polling;
 mod previewing;
+mod programs;
 mod promises;
 mod real_charts;
 mod real_clusters;
