@@ -21,8 +21,13 @@ const LARGEST_BODY: u64 = 25 << 20;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Headers and their prefixes, for the HMAC of the body in hex and for the secret itself.
-const SIGNATURES: [(&str, &str); 3] =
-    [("x-hub-signature-256", "sha256="), ("x-gitea-signature", ""), ("x-forgejo-signature", "")];
+const SIGNATURES: [(&str, &str); 4] = [
+    ("x-hub-signature-256", "sha256="),
+    // Bitbucket. GitHub puts a SHA-1 here, which the prefix rules out.
+    ("x-hub-signature", "sha256="),
+    ("x-gitea-signature", ""),
+    ("x-forgejo-signature", ""),
+];
 const TOKENS: [(&str, &str); 2] = [("x-gitlab-token", ""), ("authorization", "bearer ")];
 
 type Reply = (StatusCode, &'static str);

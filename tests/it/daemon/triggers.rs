@@ -14,8 +14,9 @@ fn sign(secret: &str, body: &str) -> String {
 }
 
 /// Each forge's way to prove that it knows `secret`.
-fn proofs(secret: &str, body: &str) -> [(&'static str, String); 5] {
+fn proofs(secret: &str, body: &str) -> [(&'static str, String); 6] {
     [
+        ("X-Hub-Signature", format!("sha256={}", sign(secret, body))),
         ("X-Hub-Signature-256", format!("sha256={}", sign(secret, body))),
         ("X-Gitea-Signature", sign(secret, body)),
         ("X-Forgejo-Signature", sign(secret, body)),
