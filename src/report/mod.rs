@@ -6,6 +6,7 @@ mod json;
 mod markdown;
 mod page;
 mod remarks;
+mod repeats;
 mod status;
 mod text;
 mod unified;
@@ -13,6 +14,7 @@ mod unknown;
 
 pub use answer::{answer, refusal};
 pub use page::{Page, printable, style};
+pub use repeats::merge_repeats;
 pub use status::{Overview, ReleaseView, RepositoryView, is_settled};
 pub use unified::unified;
 pub use unknown::{Unknown, UnknownReason};

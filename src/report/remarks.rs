@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
-use super::{Kind, Report, UnknownReason, count, style};
-use crate::plan::{Action, Cause, Health, Outcome, Phase, Step, some_of};
+use super::{Kind, Report, UnknownReason, count, merge_repeats, style};
+use crate::{
+    config::ReleaseId,
+    plan::{Action, Cause, Health, Outcome, Phase, Step, some_of},
+};
 
 /// The order in which actions are totalled, each with its word before and after it is done.
 const TOTALS: [(&str, &str, &str); 9] = [
@@ -45,8 +48,8 @@ impl RemarkKind {
     }
 }
 
-/// What there is to say about a release besides its steps.
-pub fn on_release(outcome: &Outcome) -> Vec<(RemarkKind, String)> {
+/// What there is to say about a release besides its steps and warnings.
+fn on_release(outcome: &Outcome) -> Vec<(RemarkKind, String)> {
     let unhealthy = match &outcome.health {
         Health::Waiting(unhealthy) | Health::Failed(unhealthy) => &unhealthy[..],
         Health::NotChecked | Health::Ready => &[],
@@ -57,7 +60,6 @@ pub fn on_release(outcome: &Outcome) -> Vec<(RemarkKind, String)> {
         .chain(outcome.gate.iter().map(|gate| (RemarkKind::Waiting, gate.to_string())))
         .chain(outcome.waits.iter().map(|wait| (RemarkKind::Waiting, wait.to_string())))
         .chain(outcome.drift.iter().map(|drift| (RemarkKind::Drift, format!("{drift}; it is left as it is"))))
-        .chain(outcome.warnings.iter().map(|warning| (RemarkKind::Warning, warning.clone())))
         .collect()
 }
 
@@ -106,6 +108,19 @@ pub fn phase_style(phase: Phase) -> Style {
 impl<'a> Report<'a> {
     pub(super) fn steps(&self) -> impl Iterator<Item = (&'a Outcome, &'a Step)> + use<'a> {
         self.outcomes.iter().flat_map(|outcome| outcome.steps.iter().map(move |step| (outcome, step)))
+    }
+
+    /// The remarks on each release, and then the warnings, of which those that repeat are given once.
+    pub(super) fn remarks(&self) -> Vec<(RemarkKind, &'a ReleaseId, String)> {
+        let remarks = self.outcomes.iter().flat_map(|outcome| {
+            on_release(outcome).into_iter().map(|(kind, remark)| (kind, &outcome.release, remark))
+        });
+        let warnings = self
+            .outcomes
+            .iter()
+            .flat_map(|outcome| outcome.warnings.iter().map(|warning| (&outcome.release, warning.as_str())));
+        let warnings = merge_repeats(warnings).into_iter();
+        remarks.chain(warnings.map(|(release, warning)| (RemarkKind::Warning, release, warning))).collect()
     }
 
     /// Such as `1 to create, 2 to update (1 undoes drift), 14 unchanged`.

@@ -50,14 +50,8 @@ impl Report<'_> {
             ]
         };
         page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.steps().map(row));
-        for outcome in self.outcomes {
-            for (kind, remark) in remarks::on_release(outcome) {
-                page.labelled(
-                    kind.style(),
-                    &format!("{}:", kind.word()),
-                    &format!("{}: {remark}", outcome.release),
-                );
-            }
+        for (kind, release, remark) in self.remarks() {
+            page.labelled(kind.style(), &format!("{}:", kind.word()), &format!("{release}: {remark}"));
         }
         for Unknown { release, why } in self.unknown() {
             let style = if why.hides_deletions() { style::BAD } else { style::WARNING };

@@ -8,11 +8,7 @@ mod removals;
 use std::collections::BTreeSet;
 
 use self::{folded::folded, quote::code, removals::Removals};
-use super::{
-    Kind, Report, Unknown, count,
-    remarks::{self, RemarkKind},
-    short,
-};
+use super::{Kind, Report, Unknown, count, remarks::RemarkKind, short};
 use crate::plan::{Action, Cause, Outcome, Step, some_of};
 
 /// GitHub takes 65,536 characters. The rest is for headings, and for what a pipeline puts around it.
@@ -29,16 +25,9 @@ impl Report<'_> {
         let mut comment = Comment(format!("### moorline: {}\n{}", self.totals(), self.scope()));
         let (mut errors, mut notes): (Vec<_>, _) =
             (self.errors.iter().map(|it| format!("- {}\n", code(it))).collect(), Vec::new());
-        for outcome in self.outcomes {
-            for (kind, remark) in remarks::on_release(outcome) {
-                let list = if kind == RemarkKind::Error { &mut errors } else { &mut notes };
-                list.push(format!(
-                    "- {} in {}: {}\n",
-                    kind.word(),
-                    code(&outcome.release.to_string()),
-                    code(&remark)
-                ));
-            }
+        for (kind, release, remark) in self.remarks() {
+            let list = if kind == RemarkKind::Error { &mut errors } else { &mut notes };
+            list.push(format!("- {} in {}: {}\n", kind.word(), code(&release.to_string()), code(&remark)));
         }
         comment.section("Errors", errors, SECTION_BYTES);
         let (unknown_deletions, unknown_changes): (Vec<_>, Vec<_>) =
