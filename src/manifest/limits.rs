@@ -34,6 +34,8 @@ pub const INPUT: Mebibytes = Mebibytes(256);
 pub const ENTRIES: usize = 200_000;
 /// Folders, bases or subcharts within one another.
 pub const DEPTH: usize = 64;
+/// Releases that one Release extends, through one another.
+pub const BASES: usize = 16;
 /// Symlinks in one path.
 pub const SYMLINKS: usize = 40;
 /// One run of helm, kustomize or sops.

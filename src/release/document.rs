@@ -1,10 +1,10 @@
-//! Reads one `moorline.yaml`.
+//! Reads one file of Releases.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
 use super::{Broken, Dependency, ObjectDependency, Release, Spec, validate};
@@ -12,6 +12,9 @@ use crate::{
     config::ReleaseName,
     manifest::{Origin, RepoPath, yaml},
 };
+
+/// The one field of a written spec that is not in `Spec`: it is gone once the bases are merged.
+const EXTENDS: &str = "extends";
 
 /// A named set of objects that are applied, watched and pruned together.
 #[derive(Deserialize, JsonSchema)]
@@ -48,7 +51,13 @@ struct Metadata {
 
 /// The JSON Schema of a whole Release document.
 pub fn schema() -> Value {
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>().into()
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    let mut schema: Value = generator.into_root_schema_for::<Document>().into();
+    schema["definitions"]["Spec"]["properties"][EXTENDS] = json!({
+        "description": "The Release that this one starts from: `FILE` or `FILE#NAME`, relative to this file.",
+        "type": "string",
+    });
+    schema
 }
 
 /// Whether a file of this name declares releases.
@@ -60,6 +69,8 @@ pub fn is_release_file(name: &str) -> bool {
 #[derive(Default)]
 pub struct Declarations {
     pub releases: Vec<Arc<Release>>,
+    /// The Releases that need their bases to be complete.
+    pub extending: Vec<Arc<Written>>,
     pub broken: Vec<Broken>,
     pub warnings: Vec<String>,
 }
@@ -70,37 +81,110 @@ impl Declarations {
     }
 
     pub fn read(file: &RepoPath, bytes: &[u8]) -> Self {
-        let text = match yaml::decode(bytes) {
-            Ok(text) => text,
-            Err(error) => return Self::unreadable(error.in_file(file.as_str())),
-        };
         let mut all = Self::default();
-        for document in yaml::Reader::new(&text).with_lines() {
-            match document {
-                Ok(document) => all.add(file, document),
-                Err(error) => all.broken.push(Broken { name: None, error: error.in_file(file.as_str()) }),
+        for written in read_documents(file, bytes) {
+            match written {
+                Ok(written) => all.add(written),
+                Err(error) => all.broken.push(Broken { name: None, error }),
             }
         }
         all
     }
 
-    fn add(&mut self, file: &RepoPath, mut document: yaml::Document) {
-        self.warnings.extend(document.warnings(file.as_str()));
-        drop_empty_fields(&mut document.value);
-        match parse(&document.value) {
-            Ok(Document { metadata, spec, .. }) => self.releases.push(Arc::new(Release {
-                name: metadata.name,
-                labels: metadata.labels,
-                spec,
-                folder: file.parent().unwrap_or_default(),
-                origin: Some(Origin { file: file.as_str().into(), line: Some(document.line) }),
-                cluster_vars: BTreeMap::new(),
-            })),
-            Err(FieldError { pointer, cause }) => self.broken.push(Broken {
-                name: document.value["metadata"]["name"].as_str().and_then(|name| name.parse().ok()),
-                error: format!("{file}:{}: {}{cause}", document.line_of(&pointer), field_name(&pointer)),
-            }),
+    fn add(&mut self, written: Written) {
+        self.warnings.extend(written.warnings());
+        if written.extends().is_some() {
+            return self.extending.push(Arc::new(written));
         }
+        match written.release_with(written.own_spec()) {
+            Ok(release) => self.releases.push(release),
+            Err(error) => self.broken.push(Broken { name: written.name(), error: written.message(&error) }),
+        }
+    }
+}
+
+/// One document as its file has it, not yet checked.
+pub struct Written {
+    pub file: RepoPath,
+    pub document: yaml::Document,
+}
+
+/// A file's documents, or for those that are not YAML the error.
+pub fn read_documents(file: &RepoPath, bytes: &[u8]) -> Vec<Result<Written, String>> {
+    let text = match yaml::decode(bytes) {
+        Ok(text) => text,
+        Err(error) => return vec![Err(error.in_file(file.as_str()))],
+    };
+    let written = |document: Result<yaml::Document, yaml::Error>| {
+        let mut document = document.map_err(|error| error.in_file(file.as_str()))?;
+        drop_empty_fields(&mut document.value);
+        Ok(Written { file: file.clone(), document })
+    };
+    yaml::Reader::new(&text).with_lines().map(written).collect()
+}
+
+impl Written {
+    pub fn folder(&self) -> RepoPath {
+        self.file.parent().unwrap_or_default()
+    }
+
+    pub fn written_name(&self) -> &str {
+        self.document.value["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> Option<ReleaseName> {
+        self.written_name().parse().ok()
+    }
+
+    /// `FILE#NAME`.
+    pub fn label(&self) -> String {
+        format!("{}#{}", self.file, self.written_name().escape_debug())
+    }
+
+    pub fn is_at(&self, other: &Self) -> bool {
+        (&self.file, self.document.line) == (&other.file, other.document.line)
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.document.warnings(self.file.as_str())
+    }
+
+    pub fn extends(&self) -> Option<&Value> {
+        self.document.value["spec"].get(EXTENDS)
+    }
+
+    /// Its spec without `extends`.
+    pub fn own_spec(&self) -> Value {
+        let mut spec = self.document.value.get("spec").cloned().unwrap_or_else(|| json!({}));
+        spec.as_object_mut().map(|fields| fields.remove(EXTENDS));
+        spec
+    }
+
+    /// Checks all but the spec's fields.
+    pub fn check_without_spec(&self) -> Result<(), FieldError> {
+        if self.own_spec().is_object() {
+            return self.release_with(json!({})).map(drop);
+        }
+        Err(FieldError { pointer: "/spec".into(), cause: "must be a mapping".into() })
+    }
+
+    /// The release that it declares, with `spec` in place of its own.
+    pub fn release_with(&self, spec: Value) -> Result<Arc<Release>, FieldError> {
+        let mut value = self.document.value.clone();
+        value.as_object_mut().map(|fields| fields.insert("spec".into(), spec));
+        let Document { metadata, spec, .. } = parse(&value)?;
+        Ok(Arc::new(Release {
+            name: metadata.name,
+            labels: metadata.labels,
+            spec,
+            folder: self.folder(),
+            origin: Some(Origin { file: self.file.as_str().into(), line: Some(self.document.line) }),
+            cluster_vars: BTreeMap::new(),
+        }))
+    }
+
+    pub fn message(&self, FieldError { pointer, cause }: &FieldError) -> String {
+        format!("{}:{}: {}{cause}", self.file, self.document.line_of(pointer), field_name(pointer))
     }
 }
 
@@ -124,6 +208,14 @@ fn parse(value: &Value) -> Result<Document, FieldError> {
         });
         let (pointer, message): (String, _) = (parts.collect(), error.inner().to_string());
         let choices = if is_about_an_enum(&message) { choices(value, &pointer) } else { None };
+        let is_spec_field = pointer.rsplit_once('/').is_some_and(|(holder, _)| holder == "/spec");
+        let message = match is_spec_field
+            && message.starts_with("unknown field")
+            && value.pointer(&pointer).is_some()
+        {
+            true => format!("{message}, `{EXTENDS}`"),
+            false => message,
+        };
         let cause = choices.unwrap_or_else(|| reword(&message));
         FieldError { pointer, cause }
     })?;

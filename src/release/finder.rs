@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Release, Spec, document::Declarations, graph, is_release_file};
+use super::{Release, Spec, document::Declarations, extends, graph, is_release_file};
 use crate::{
     config::{ReleaseName, RepositoryName},
     manifest::{Digest, EntryKind, Node, RepoPath, Tree, TreeError, limits},
@@ -42,6 +42,7 @@ pub struct Broken {
 pub struct Finder {
     /// The path, and the folders that symlinks under it lead to.
     roots: HashMap<RepoPath, Arc<Folder>>,
+    bases: extends::Cache,
 }
 
 /// The cached scan of a folder. Symlinks are only listed, because the folder's id does not cover their targets.
@@ -63,12 +64,14 @@ impl Finder {
         repository: &RepositoryName,
     ) -> Result<Found, Error> {
         let start = tree.find(path, "")?.ok_or_else(|| Error::Missing(path.clone()))?;
-        let mut found = Found::default();
-        if start.is_folder {
-            self.search(tree, start.clone(), &mut found)?;
+        let files = if start.is_folder {
+            self.search(tree, start.clone())?
         } else if is_release_file(path.name()) {
-            found.add(&read(tree, path, Ok(start.clone()))?);
-        }
+            vec![Arc::new(read(tree, path, Ok(start.clone()))?)]
+        } else {
+            Vec::new()
+        };
+        let mut found = self.gather(tree, &files)?;
         if !found.declared {
             found.releases.push(Arc::new(implicit(start, repository)));
         }
@@ -76,7 +79,32 @@ impl Finder {
         Ok(found)
     }
 
-    fn search(&mut self, tree: &Tree, start: Node, found: &mut Found) -> Result<(), Error> {
+    /// What the files declare, each Release merged with its bases.
+    fn gather(&mut self, tree: &Tree, files: &[Arc<Declarations>]) -> Result<Found, Error> {
+        let mut found = Found { declared: !files.is_empty(), ..Found::default() };
+        let mut resolver = extends::Resolver::new(tree, &self.bases);
+        for declarations in files {
+            found.releases.extend_from_slice(&declarations.releases);
+            found.broken.extend_from_slice(&declarations.broken);
+            found.warnings.extend_from_slice(&declarations.warnings);
+            for written in &declarations.extending {
+                match resolver.resolve(written)? {
+                    Ok(release) => found.releases.push(release),
+                    Err(broken) => found.broken.push(broken),
+                }
+            }
+        }
+        let (mut warnings, bases) = resolver.finish();
+        // A base may be one of the files.
+        warnings.retain(|warning| !found.warnings.contains(warning));
+        found.warnings.extend(warnings);
+        self.bases = bases;
+        Ok(found)
+    }
+
+    /// The `moorline.yaml` files under a folder.
+    fn search(&mut self, tree: &Tree, start: Node) -> Result<Vec<Arc<Declarations>>, Error> {
+        let mut files = Vec::new();
         let mut roots = HashMap::new();
         let mut seen = HashSet::new();
         let mut pending = vec![start];
@@ -90,12 +118,12 @@ impl Finder {
                 if !seen.insert(folder.path.clone()) {
                     continue;
                 }
-                folder.files.values().for_each(|(_, declarations)| found.add(declarations));
+                files.extend(folder.files.values().map(|(_, declarations)| declarations.clone()));
                 folders.extend(folder.folders.values().rev());
                 for name in &folder.links {
                     match tree.resolve(&folder.path, name) {
                         target if is_release_file(name) => {
-                            found.add(&read(tree, &folder.path.child(name), target)?)
+                            files.push(Arc::new(read(tree, &folder.path.child(name), target)?))
                         }
                         Ok(target) if target.is_folder => pending.push(target),
                         Err(error @ TreeError::Unreadable(..)) => return Err(error.into()),
@@ -107,16 +135,7 @@ impl Finder {
             roots.insert(root.path, scanned);
         }
         self.roots = roots;
-        Ok(())
-    }
-}
-
-impl Found {
-    fn add(&mut self, declarations: &Declarations) {
-        self.declared = true;
-        self.releases.extend_from_slice(&declarations.releases);
-        self.broken.extend_from_slice(&declarations.broken);
-        self.warnings.extend_from_slice(&declarations.warnings);
+        Ok(files)
     }
 }
 
