@@ -167,6 +167,7 @@ impl Daemon {
         self.services.reconfigure(config);
         self.previews.reconfigure(config);
         if !self.options.flags.preview {
+            self.reporter.notifier.set_credentials(config.credentials.clone());
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
         let affects_all = config.clusters != before.clusters || config.credentials != before.credentials;

@@ -12,7 +12,10 @@ use tokio::{runtime::Handle, sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::deliver::{Sender, Timing};
-use crate::config::{Destination, Notification, NotificationEvent, ReleaseName, RepositoryName};
+use crate::{
+    config::{Credential, Destination, Notification, NotificationEvent, ReleaseName, RepositoryName},
+    source::Credentials,
+};
 
 /// Room for one commit that changes a few thousand releases.
 const QUEUE_LENGTH: usize = 4096;
@@ -81,6 +84,7 @@ struct Target {
 #[derive(Clone)]
 pub struct Notifier {
     targets: Arc<Mutex<Vec<Target>>>,
+    credentials: Arc<Credentials>,
     runtime: Handle,
     timing: Timing,
 }
@@ -92,9 +96,15 @@ impl Notifier {
     }
 
     fn with_timing(targets: Vec<Notification>, timing: Timing) -> Self {
-        let notifier = Self { targets: Arc::default(), runtime: Handle::current(), timing };
+        let notifier =
+            Self { targets: Arc::default(), credentials: Arc::default(), runtime: Handle::current(), timing };
         notifier.reconfigure(targets);
         notifier
+    }
+
+    /// These say which private CAs to trust. They apply to notices that are already queued too.
+    pub fn set_credentials(&self, credentials: Vec<Credential>) {
+        self.credentials.set(credentials);
     }
 
     /// An unchanged target keeps its queue. Nothing more goes to one that was changed or removed.
@@ -111,8 +121,8 @@ impl Notifier {
 
     fn open(&self, settings: Notification) -> Target {
         let queue = watch::Sender::default();
-        let task =
-            self.runtime.spawn(deliver_queue(queue.clone(), Sender::new(settings.clone(), self.timing)));
+        let sender = Sender::new(settings.clone(), self.timing, self.credentials.clone());
+        let task = self.runtime.spawn(deliver_queue(queue.clone(), sender));
         Target { settings, queue, _task: AbortOnDropHandle::new(task) }
     }
 

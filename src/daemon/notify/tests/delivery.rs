@@ -50,6 +50,17 @@ async fn a_forge_s_own_ways_to_say_later_are_understood() {
 }
 
 #[tokio::test]
+async fn a_secondary_rate_limit_that_names_no_time_is_waited_out_ever_longer() {
+    let limited = r#"{"message":"You have exceeded a secondary rate limit."}"#;
+    let no_rights = r#"{"message":"Resource not accessible by personal access token"}"#;
+    let receiver = Receiver::start(&[Body(403, limited), Status(429), Body(403, no_rights)]).await;
+    let calls = receiver.deliver("type: github, token: KEY, api: 'http://ADDRESS'", [failed("")]).await;
+    assert_eq!(calls.len(), 3);
+    assert!(calls[1].at - calls[0].at >= QUICK.rate_limit_wait);
+    assert!(calls[2].at - calls[1].at >= 2 * QUICK.rate_limit_wait);
+}
+
+#[tokio::test]
 async fn a_call_that_hangs_is_ended_and_tried_again() {
     let receiver = Receiver::start(&[Never]).await;
     let timing = Timing { call: Duration::from_millis(500), ..QUICK };

@@ -16,6 +16,7 @@ const QUICK: Timing = Timing {
     call: PATIENCE,
     first_wait: Duration::from_millis(2),
     longest_wait: Duration::from_millis(20),
+    rate_limit_wait: Duration::from_millis(200),
     retry_for: PATIENCE,
 };
 
