@@ -7,7 +7,7 @@ use crate::{
     desired,
     manifest::to_yaml,
     plan::Severity,
-    report::{Kind, Report, printable},
+    report::{Kind, Report, merge_repeats, printable},
 };
 
 const EXAMPLES: &str = "\
@@ -39,15 +39,18 @@ impl Args {
             Ok(releases)
         };
         let releases = signals::until_stopped(work).await?;
-        let (mut objects, mut errors) = (Vec::new(), Vec::new());
+        let (mut objects, mut warnings, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         for release in &releases {
             match &release.rendered {
                 Ok(rendered) => {
-                    rendered.warnings.iter().for_each(|it| output::warning(&format!("{}: {it}", release.id)));
+                    warnings.extend(rendered.warnings.iter().map(|warning| (&release.id, warning.as_str())));
                     objects.extend(rendered.objects.iter().map(|object| (&release.id, object)));
                 }
                 Err(error) => errors.push(format!("{}: {error}", release.id)),
             }
+        }
+        for (release, warning) in merge_repeats(warnings) {
+            output::warning(&format!("{release}: {warning}"));
         }
         // Print no partial list: its reader would treat the missing objects as removed.
         if !errors.is_empty() {

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::{NotificationEvent, ReleaseId, RepositoryName},
     plan::{Action, Cause, Outcome, Part, Phase, Step},
+    report::merge_repeats,
     status::StateChange,
     sync::Progress,
 };
@@ -118,7 +119,8 @@ impl Reporter {
             self.fail_new_commit(earlier, &outcome);
         }
         let is_known = |warning: &&String| earlier.as_ref().is_some_and(|it| it.warnings.contains(warning));
-        for warning in outcome.warnings.iter().filter(|warning| !is_known(warning)) {
+        let new = outcome.warnings.iter().filter(|warning| !is_known(warning));
+        for (id, warning) in merge_repeats(new.map(|warning| (id, warning.as_str()))) {
             tracing::warn!(release = %id, "{warning}");
         }
         let (phase, lines) = self.summary(&outcome);

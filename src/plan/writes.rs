@@ -156,8 +156,11 @@ impl Plan {
             }
             other => other?,
         };
-        self.warnings
-            .extend(comparison.warnings.iter().map(|warning| format!("{}: {warning}", object.origin)));
+        // The objects of a chart or a kustomization share one origin.
+        self.warnings.extend(comparison.warnings.iter().map(|warning| match object.origin.line {
+            Some(_) => format!("{}: {warning}", object.origin),
+            None => format!("{}: {object_ref}: {warning}", object.origin),
+        }));
         let entry_state = policy.inventory.get(object_ref).map(|entry| entry.entry_state);
         let drifted = entry_state.and_then(|entry_state| entry_state.digest()) == Some(object.digest);
         let mut step = Step {

@@ -1,6 +1,7 @@
 //! The Release spec, finding releases in a tree, and their graph.
 
 mod document;
+mod extends;
 mod finder;
 mod graph;
 mod source_identity;

@@ -187,6 +187,10 @@ impl Collector {
         if is_new {
             self.problems.extend(&scan.batch.problems);
             self.warnings.extend_from_slice(&scan.batch.warnings);
+            // With no moorline.yaml nothing extends it, so it was meant to declare a release.
+            if let Some(base) = scan.base.as_ref().filter(|_| self.release.origin.is_none()) {
+                self.problems.add(format!("{base}: {}", super::objects::MISPLACED_RELEASE));
+            }
         }
         if scan.is_left_out {
             self.left_out.insert(name.clone(), digest);

@@ -8,7 +8,7 @@ use super::{
     objects::Batch,
     sops::{self, Format},
 };
-use crate::manifest::{Digest, Node, RepoPath, Tree, lfs_object_id, yaml};
+use crate::manifest::{Digest, Node, Origin, RepoPath, Tree, lfs_object_id, yaml};
 
 /// A tree, and how messages name the files in it.
 #[derive(Clone)]
@@ -51,6 +51,8 @@ pub struct Scan {
     pub is_left_out: bool,
     /// Has objects only for a manifest that is not encrypted.
     pub batch: Batch,
+    /// The first Release in a manifest, which is not among its objects.
+    pub base: Option<Origin>,
     pub usage: Option<Box<Usage>>,
     /// Set if the file is a Git LFS pointer.
     pub lfs_object_id: Option<Box<str>>,
@@ -75,7 +77,9 @@ impl Scan {
 
         scan.is_left_out = scan.encryption.is_some_and(|format| sops::is_left_out(format, role, &text));
         match role {
-            Role::Manifest if scan.encryption.is_none() => scan.batch = Batch::of_manifest(name, &text),
+            Role::Manifest if scan.encryption.is_none() => {
+                (scan.batch, scan.base) = Batch::of_manifest(name, &text)
+            }
             Role::Yaml | Role::Values => scan.batch.each_document(name, &text, |_, _| {}),
             _ => {}
         }

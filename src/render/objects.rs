@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{Error, Rendered, error::Problems, sops};
 use crate::manifest::{Invalid, Object, Objects, Origin, limits, yaml};
 
-const WARNINGS_SHOWN: usize = 50;
+/// Reports merge the warnings that repeat, so there is room to count one for each object.
+const WARNINGS_SHOWN: usize = limits::OBJECTS;
 
 #[derive(Default)]
 pub struct Batch {
@@ -28,18 +29,20 @@ pub enum Encryption {
 }
 
 impl Batch {
-    pub fn of_manifest(name: &str, text: &str) -> Self {
-        let mut batch = Self::default();
+    /// Also gives the place of a Release that it left out: a base may lie among the manifests that it describes.
+    pub fn of_manifest(name: &str, text: &str) -> (Self, Option<Origin>) {
+        let (mut batch, mut base) = (Self::default(), None);
         let file: Arc<str> = name.into();
         batch.each_document(name, text, |batch, document| {
-            batch.add(
-                document.value,
-                &Origin { file: file.clone(), line: Some(document.line) },
-                Encryption::Clear,
-            );
+            let origin = Origin { file: file.clone(), line: Some(document.line) };
+            if is_release(&document.value) && !is_misspelt_release_file(name) {
+                base.get_or_insert(origin);
+            } else {
+                batch.add(document.value, &origin, Encryption::Clear);
+            }
         });
         batch.objects.shrink_to_fit();
-        batch
+        (batch, base)
     }
 
     /// Reads a file from the repository, noting its syntax errors and repeated keys.
@@ -151,9 +154,19 @@ pub fn take_items(list: &mut Value) -> Option<Vec<Value>> {
     Some(items)
 }
 
+pub const MISPLACED_RELEASE: &str = "a Release belongs in a file named moorline.yaml";
+
+fn is_release(document: &Value) -> bool {
+    document["kind"] == "Release" && document["apiVersion"] == "moorline.dev/v1"
+}
+
+fn is_misspelt_release_file(path: &str) -> bool {
+    strsim::damerau_levenshtein(path.rsplit('/').next().unwrap_or(path), "moorline.yaml") <= 2
+}
+
 fn object(value: Value, origin: &Origin, encryption: Encryption) -> Result<Object, String> {
-    if value["kind"] == "Release" && value["apiVersion"] == "moorline.dev/v1" {
-        return Err("a Release belongs in a file named moorline.yaml".into());
+    if is_release(&value) {
+        return Err(MISPLACED_RELEASE.into());
     }
     if encryption != Encryption::Masked && sops::is_still_encrypted(&value) {
         return Err("this object has encrypted values, but is not in a whole file as sops wrote it".into());

@@ -15,7 +15,7 @@ mod policy;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-pub use credentials::needs_home_folder;
+pub use credentials::{Credentials, needs_home_folder};
 pub use error::Error;
 pub use git::Containment;
 pub use http::{install_tls_provider, root_cause};
@@ -23,7 +23,6 @@ pub use location::identify;
 
 use self::{
     cache::Cache,
-    credentials::Credentials,
     http::Http,
     location::Location,
     memory_cache::{MemoryCache, Reuse},
