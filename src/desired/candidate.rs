@@ -10,7 +10,7 @@ use crate::{
     config::{self, ReleaseName},
     manifest::{HelmOperation, Objects, Tree},
     plan::{Candidate, DesiredState, Failure, Part, RenderRequest, Reuse, Revision},
-    render::{self, Job, Renderer},
+    render::{self, Job, Prepared, Rendered, Renderer},
     source::{Asset, Sources},
 };
 
@@ -36,7 +36,7 @@ pub struct Rendering<'a> {
 }
 
 impl Rendering<'_> {
-    /// Also where it fails, `values_keys` gets what it has read of `valuesFrom`.
+    /// Also where it fails, `values_keys` gets what it has read of `valuesFrom` and `varsFrom`.
     pub async fn candidate(
         &self,
         request: &RenderRequest,
@@ -55,23 +55,31 @@ impl Rendering<'_> {
             key_services: &self.policy.sops_key_services,
             context: &context,
         };
-        let failed = |error: render::Error| match context.unreachable.get() {
-            Some(error) => Failure::transient(Part::Cluster, error),
-            None => Failure::permanent(Part::Render, &error).transient_if(!error.is_permanent()),
+        let failed = |error: render::Error| match (context.unreachable.get(), error) {
+            (Some(error), _) => Failure::transient(Part::Cluster, error),
+            (None, render::Error::Fetch(error)) => {
+                Failure::permanent(Part::Source, &error).transient_if(error.is_transient)
+            }
+            (None, error) => Failure::permanent(Part::Render, &error).transient_if(!error.is_permanent()),
         };
         let prepared = self.renderer.prepare(job).await;
         values_keys.append(&mut context.values_keys.lock());
-        let prepared = prepared.map_err(failed)?;
-        let inputs = prepared.inputs();
-        let (rendered, operation) = match request.reuse(inputs).filter(|_| prepared.runs_programs()) {
+        let mut prepared = prepared.map_err(failed)?;
+        let (inputs, is_numbered) = (prepared.inputs(), prepared.uses_helm_revision());
+        let reuse = if is_numbered { request.reuse_current(inputs) } else { request.reuse(inputs) };
+        let (rendered, operation, helm_revision) = match reuse.filter(|_| prepared.runs_programs()) {
             Some(Reuse::Stored { release, revision }) => {
-                (prepared.reuse(self.stored.objects(release, revision).await?).await, request.operation)
+                let objects = self.stored.objects(release, revision).await?;
+                (prepared.reuse(objects).await, request.operation, revision.helm_revision)
             }
-            Some(Reuse::Unrecorded(objects, operation)) => (prepared.reuse(objects.clone()).await, operation),
+            Some(Reuse::Unrecorded(known)) => {
+                let objects = known.desired_state.objects.clone();
+                (prepared.reuse(objects).await, known.operation, known.helm_revision)
+            }
             None => {
-                let rendered = prepared.render().await;
+                let (rendered, number) = render(&mut prepared, request, &context).await.map_err(failed)?;
                 let upgrades = context.upgrades.load(Ordering::Relaxed);
-                (rendered, if upgrades { HelmOperation::Upgrade } else { HelmOperation::Install })
+                (Ok(rendered), if upgrades { HelmOperation::Upgrade } else { HelmOperation::Install }, number)
             }
         };
         let rendered = rendered.map_err(failed)?;
@@ -80,6 +88,7 @@ impl Rendering<'_> {
             inputs,
             source: asset.as_ref().map(|asset| asset.resolved.clone()),
             operation,
+            helm_revision,
             warnings: rendered.warnings,
             has_chart: context.has_chart.load(Ordering::Relaxed),
             looks_up: context.looks_up.load(Ordering::Relaxed),
@@ -99,4 +108,29 @@ impl Rendering<'_> {
             .map(Some)
             .map_err(|error| Failure::permanent(Part::Source, &error).transient_if(error.is_transient()))
     }
+}
+
+/// Also gives the `.Release.Revision` that it rendered with, if a chart uses that.
+async fn render(
+    prepared: &mut Prepared<'_>,
+    request: &RenderRequest,
+    context: &RenderContext<'_>,
+) -> Result<(Rendered, Option<u32>), render::Error> {
+    if !prepared.uses_helm_revision() {
+        return Ok((prepared.render().await?, None));
+    }
+    // A new number alone is no change, so the chart first gets the number that it had.
+    if let Some((number, content)) = request.current_helm_revision() {
+        prepared.set_helm_revision(number);
+        match prepared.render().await {
+            Ok(rendered) if rendered.objects.digest == content => return Ok((rendered, Some(number))),
+            Err(error) if !error.is_permanent() => return Err(error),
+            _ => {}
+        }
+    }
+    let name = request.release.spec.helm_name(&request.release.name);
+    let by_helm = context.last_helm_revision(&name).await.map_err(render::Error::Outside)?;
+    let number = request.next_helm_revision(by_helm);
+    prepared.set_helm_revision(number);
+    Ok((prepared.render().await?, Some(number)))
 }

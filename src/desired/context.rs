@@ -8,18 +8,16 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::BoxFuture;
-
 use parking_lot::Mutex;
 
-use super::values_watch::ValuesKey;
+use super::{data, values_watch::ValuesKey};
 use crate::{
     cluster::{self, Access, Query, kinds},
     config::{self, Namespace},
-    manifest::Tree,
-    release::Source,
-    render::{Capabilities, Context},
+    manifest::{Live, Tree},
+    release::{DataRef, Source},
+    render::{Capabilities, Context, Data, FetchError},
     source::Sources,
 };
 
@@ -62,6 +60,22 @@ impl<'a> RenderContext<'a> {
         }
     }
 
+    /// The newest revision in Helm's own record of the release, or 0.
+    pub async fn last_helm_revision(&self, helm_release: &str) -> Result<u32, String> {
+        let records = self.helm_records(format!("owner=helm,name={helm_release}")).await?;
+        Ok(records.iter().filter_map(|record| record.label("version")?.parse().ok()).max().unwrap_or(0))
+    }
+
+    /// An account that may not list Secrets finds none.
+    async fn helm_records(&self, selector: String) -> Result<Vec<Live>, String> {
+        let Some(Access { client, .. }) = &self.access else { return Ok(Vec::new()) };
+        let query = Query::new(&kinds::secrets(), Some(self.namespace)).labelled(selector).metadata_only();
+        match client.list(&query).await {
+            Err(error) if error.has_code(403) => Ok(Vec::new()),
+            listed => listed.map_err(|error| self.explain(error)),
+        }
+    }
+
     fn explain(&self, error: cluster::Error) -> String {
         if error.is_transient() {
             self.unreachable.get_or_init(|| error.clone());
@@ -85,38 +99,24 @@ impl Context for RenderContext<'_> {
         })
     }
 
-    fn secret_value<'b>(
-        &'b self,
-        name: &'b str,
-        key: &'b str,
-    ) -> BoxFuture<'b, Result<Option<Vec<u8>>, String>> {
+    fn data<'b>(&'b self, object: DataRef<'b>, key: Option<&'b str>) -> BoxFuture<'b, Result<Data, String>> {
         Box::pin(async move {
-            let Some(Access { client, .. }) = &self.access else { return Ok(None) };
-            let secrets = kinds::secrets();
-            let id = secrets.id(self.namespace, name);
-            let secret = client.get(&secrets, &id).await.map_err(|error| self.explain(error))?;
-            self.values_keys.lock().push(ValuesKey::new(&id, key, secret.as_ref()));
-            let secret = secret.ok_or_else(|| format!("{id} does not exist"))?;
-            let value = secret.0["data"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-            value.map(Some).ok_or_else(|| format!("{id} has no key {key}"))
+            let Some(Access { client, .. }) = &self.access else { return Ok(Data::Unknown) };
+            let resource = data::resource(object.kind);
+            let id = resource.id(self.namespace, object.name);
+            let live = client.get(&resource, &id).await.map_err(|error| self.explain(error))?;
+            self.values_keys.lock().push(ValuesKey::new(object.kind, &id, key, live.as_ref()));
+            Ok(live.map_or(Data::Missing, |live| Data::Found(data::entries(object.kind, &live.0))))
         })
     }
 
     /// It is also an upgrade if Helm itself installed it.
     fn is_upgrade<'b>(&'b self, helm_release: &'b str) -> BoxFuture<'b, Result<bool, String>> {
         Box::pin(async move {
-            if let Some(Access { client, .. }) =
-                self.access.as_ref().filter(|_| !self.upgrades.load(Ordering::Relaxed))
-            {
-                let query = Query::new(&kinds::secrets(), Some(self.namespace));
-                let query =
-                    query.labelled(format!("owner=helm,name={helm_release},status=deployed")).metadata_only();
-                match client.list(&query).await {
-                    Err(error) if error.has_code(403) => {}
-                    listed => self
-                        .upgrades
-                        .store(!listed.map_err(|error| self.explain(error))?.is_empty(), Ordering::Relaxed),
-                }
+            if !self.upgrades.load(Ordering::Relaxed) {
+                let deployed =
+                    self.helm_records(format!("owner=helm,name={helm_release},status=deployed")).await?;
+                self.upgrades.store(!deployed.is_empty(), Ordering::Relaxed);
             }
             Ok(self.upgrades.load(Ordering::Relaxed))
         })
@@ -127,10 +127,13 @@ impl Context for RenderContext<'_> {
         self.kubeconfig.get().cloned()
     }
 
-    fn fetch<'b>(&'b self, source: &'b Source) -> BoxFuture<'b, Result<Tree, String>> {
+    fn fetch<'b>(&'b self, source: &'b Source) -> BoxFuture<'b, Result<Tree, FetchError>> {
         Box::pin(async move {
             let asset = self.sources.asset(source, self.policy, None, self.max_age).await;
-            asset.map(|asset| asset.tree).map_err(|error| error.to_string())
+            asset.map(|asset| asset.tree).map_err(|error| FetchError {
+                message: error.to_string(),
+                is_transient: error.is_transient(),
+            })
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod context;
+mod data;
 mod offline;
 mod values_watch;
 

@@ -36,8 +36,8 @@ pub enum Unrendered {
     Broken(String),
     /// It may well render with a cluster.
     #[error(
-        "{0}\nThe Secrets of `valuesFrom` were left out, as no cluster was asked. If the chart needs them, \
-         use `moorline diff` without --base, or put stand-in values in `valuesFiles`, which they override"
+        "{0}\nWhat `valuesFrom` and `varsFrom` name was left out, as no cluster was asked. If the release needs it, \
+         use `moorline diff` without --base, or put stand-ins in `valuesFiles` or in the variables' defaults"
     )]
     LacksValues(String),
 }
@@ -69,9 +69,10 @@ impl Offline {
             else {
                 continue;
             };
-            let is_untouched = (&old.spec.helm, &old.target) == (&new.spec.helm, &new.target);
+            let is_untouched = (&old.spec.helm, &old.spec.vars_from, &old.target)
+                == (&new.spec.helm, &new.spec.vars_from, &new.target);
             if is_untouched && matches!(old.rendered, Err(Unrendered::LacksValues(_))) {
-                let warning = "it does not render without the Secrets of `valuesFrom`; \
+                let warning = "it does not render without what `valuesFrom` or `varsFrom` names; \
                                its inputs are the same on both sides, so it counts as unchanged";
                 old.rendered =
                     Ok(Rendered { objects: Objects::default(), warnings: vec![warning.to_owned()] });
@@ -166,7 +167,9 @@ async fn render(
     let prepared = renderer.prepare(job).await.map_err(|error| error.to_string())?;
     let (inputs, left_out) = (prepared.inputs(), prepared.left_out());
     let rendered = prepared.render().await.map_err(|error| {
-        if error.is_permanent() && !release.spec.values_from().is_empty() {
+        if error.is_permanent()
+            && !(release.spec.values_from().is_empty() && release.spec.vars_from.is_empty())
+        {
             Unrendered::LacksValues(error.to_string())
         } else {
             Unrendered::Broken(error.to_string())

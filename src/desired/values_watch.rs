@@ -1,4 +1,4 @@
-//! Watching the Secrets that a render took values from.
+//! Watching the ConfigMaps and Secrets that a render took values and variables from.
 
 use std::time::Duration;
 
@@ -6,20 +6,23 @@ use futures::future::select_all;
 use tokio::time::sleep;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+use super::data;
 use crate::{
-    cluster::{Client, kinds},
-    manifest::{Digest, Live, ObjectId},
+    cluster::Client,
+    manifest::{Digest, Hasher, Live, ObjectId},
+    release::DataKind,
 };
 
-/// For an account that may read the Secret and not watch it.
+/// For an account that may read the object and not watch it.
 const POLL: Duration = Duration::from_secs(5);
 
-/// One key of a Secret, as a render found it.
+/// One key of a ConfigMap or Secret, or all its keys, as a render found them.
 #[derive(Clone, PartialEq)]
 pub struct ValuesKey {
-    secret: ObjectId,
-    key: String,
-    /// `None` if the Secret or the key was missing.
+    kind: DataKind,
+    object: ObjectId,
+    key: Option<String>,
+    /// `None` if the object was missing.
     value: Option<Digest>,
 }
 
@@ -31,24 +34,30 @@ pub struct ValuesWatch {
 }
 
 impl ValuesKey {
-    pub fn new(secret: &ObjectId, key: &str, live: Option<&Live>) -> Self {
-        Self { secret: secret.clone(), key: key.to_owned(), value: value_of(live, key) }
+    pub fn new(kind: DataKind, object: &ObjectId, key: Option<&str>, live: Option<&Live>) -> Self {
+        Self { kind, object: object.clone(), key: key.map(str::to_owned), value: value_of(kind, key, live) }
     }
 
     async fn change(self, client: Client) {
-        let secrets = kinds::secrets();
-        let differs = |live: Option<&Live>| value_of(live, &self.key) != self.value;
-        while client.wait_for(&secrets, &self.secret, |live| differs(live).then_some(())).await.is_err() {
+        let resource = data::resource(self.kind);
+        let differs = |live: Option<&Live>| value_of(self.kind, self.key.as_deref(), live) != self.value;
+        while client.wait_for(&resource, &self.object, |live| differs(live).then_some(())).await.is_err() {
             sleep(POLL).await;
-            if client.get(&secrets, &self.secret).await.is_ok_and(|live| differs(live.as_ref())) {
+            if client.get(&resource, &self.object).await.is_ok_and(|live| differs(live.as_ref())) {
                 return;
             }
         }
     }
 }
 
-fn value_of(live: Option<&Live>, key: &str) -> Option<Digest> {
-    live?.0["data"][key].as_str().map(Digest::of)
+fn value_of(kind: DataKind, key: Option<&str>, live: Option<&Live>) -> Option<Digest> {
+    let mut hasher = Hasher::default();
+    for (name, value) in data::entries(kind, &live?.0) {
+        if key.is_none_or(|key| key == name) {
+            hasher.add(name).add(value);
+        }
+    }
+    Some(hasher.finish())
 }
 
 impl ValuesWatch {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{DesiredState, Record, Revision, Target};
 use crate::{
     config::ReleaseName,
-    manifest::{Digest, HelmOperation, Objects},
+    manifest::{Digest, HelmOperation},
     release::{Release, Resolved},
 };
 
@@ -17,6 +17,8 @@ pub struct Candidate {
     pub inputs: Digest,
     pub source: Option<Resolved>,
     pub operation: HelmOperation,
+    /// What its chart saw as `.Release.Revision`, if it uses that.
+    pub helm_revision: Option<u32>,
     pub warnings: Vec<String>,
     /// A chart may render otherwise once the cluster serves more.
     pub has_chart: bool,
@@ -34,11 +36,13 @@ pub struct RenderRequest {
     /// The stored revisions that may be reused, best first, each with its release.
     pub(super) reusable: Vec<(ReleaseName, Revision)>,
     pub(super) unrecorded: Option<Candidate>,
+    /// Its revisions so far, oldest first. A renamed release starts with those of its old name.
+    pub(super) history: Vec<Revision>,
 }
 
 pub enum Reuse<'a> {
     Stored { release: &'a ReleaseName, revision: &'a Revision },
-    Unrecorded(&'a Objects, HelmOperation),
+    Unrecorded(&'a Candidate),
 }
 
 impl RenderRequest {
@@ -50,7 +54,26 @@ impl RenderRequest {
         let known = self.unrecorded.as_ref().filter(|known| known.inputs == inputs && !known.looks_up)?;
         let is_outdated =
             known.operation == HelmOperation::Install && self.operation == HelmOperation::Upgrade;
-        (!is_outdated).then_some(Reuse::Unrecorded(&known.desired_state.objects, known.operation))
+        (!is_outdated).then_some(Reuse::Unrecorded(known))
+    }
+
+    /// For a chart that uses `.Release.Revision`. As under Helm, a revert gets a new number.
+    pub fn reuse_current(&self, inputs: Digest) -> Option<Reuse<'_>> {
+        self.reuse(inputs).filter(|reuse| match reuse {
+            Reuse::Stored { revision, .. } => self.history.last().is_none_or(|newest| newest == *revision),
+            Reuse::Unrecorded(_) => true,
+        })
+    }
+
+    /// The `.Release.Revision` of the newest revision, and its content. Without a record of it, the chart saw 1.
+    pub fn current_helm_revision(&self) -> Option<(u32, Digest)> {
+        self.history.last().map(|newest| (newest.helm_revision.unwrap_or(1), newest.content))
+    }
+
+    /// Follows both moorline's revisions and `by_helm`, the newest in Helm's own record.
+    pub fn next_helm_revision(&self, by_helm: u32) -> u32 {
+        let numbers = self.history.iter().map(|revision| revision.helm_revision.unwrap_or(revision.number));
+        numbers.fold(by_helm, u32::max).saturating_add(1)
     }
 }
 

@@ -109,6 +109,9 @@ pub struct Revision {
     pub time: DateTime<Utc>,
     #[serde(rename = "occasion")]
     pub operation: HelmOperation,
+    /// What its chart saw as `.Release.Revision`, if it uses that. It differs from `number` after an adoption.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm_revision: Option<u32>,
     pub outcome: RevisionOutcome,
     pub buckets: Vec<Digest>,
 }

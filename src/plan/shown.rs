@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::manifest::{GroupKind, Object};
+use crate::manifest::{GroupKind, Object, labels};
 
 const HIDDEN: &str = "(hidden)";
 
@@ -25,12 +25,7 @@ impl Shown {
         let show = |own: &Option<Value>, other: &Option<Value>, changed| {
             let mut shown = own.clone()?;
             if kind.is_secret() || decrypted {
-                mask(
-                    &mut shown,
-                    other.as_ref().unwrap_or(&Value::Null),
-                    decrypted && !kind.is_secret(),
-                    changed,
-                );
+                mask(&mut shown, other.as_ref().unwrap_or(&Value::Null), kind, decrypted, changed);
             }
             Some(Self(shown.to_string().into()))
         };
@@ -65,18 +60,25 @@ pub(super) fn content(object: &Value) -> Value {
     fields.map(copy).collect()
 }
 
-fn mask(object: &mut Value, other: &Value, everything: bool, changed: &str) {
+fn is_own_label(name: &str) -> bool {
+    labels::ALL.contains(&name)
+}
+
+fn mask(object: &mut Value, other: &Value, kind: &GroupKind, decrypted: bool, changed: &str) {
     for (key, value) in object.as_object_mut().into_iter().flatten() {
         match key.as_str() {
             "apiVersion" | "kind" => {}
-            "type" | "immutable" if !everything => {}
+            "type" | "immutable" if kind.is_secret() => {}
             "metadata" => {
+                let labels = value.get_mut("labels").and_then(Value::as_object_mut).filter(|_| decrypted);
+                for (name, text) in labels.into_iter().flatten().filter(|(name, _)| !is_own_label(name)) {
+                    mask_all(text, &other[key]["labels"][name], changed);
+                }
                 for (name, text) in
                     value.get_mut("annotations").and_then(Value::as_object_mut).into_iter().flatten()
                 {
                     // Tools keep copies of the whole object, or of a token, in annotations.
-                    if everything || text.as_str().is_some_and(|text| text.contains('{') || text.len() > 100)
-                    {
+                    if decrypted || text.as_str().is_some_and(|text| text.contains('{') || text.len() > 100) {
                         mask_all(text, &other[key]["annotations"][name], changed);
                     }
                 }
@@ -98,9 +100,26 @@ fn mask_all(value: &mut Value, other: &Value, changed: &str) {
     }
 }
 
+/// The same object, with none of its values to be shown.
+pub(super) fn masked(object: &Arc<Object>) -> Arc<Object> {
+    let copy = (!object.decrypted).then(|| Object::restore(object.json(), object.origin.clone()).ok());
+    copy.flatten().map_or_else(
+        || object.clone(),
+        |mut copy| {
+            copy.decrypted = true;
+            Arc::new(copy)
+        },
+    )
+}
+
 /// A server's or a webhook's message about `object`, with its secret values taken out.
 pub fn scrub(message: &str, object: &Object) -> String {
-    if object.kind.is_secret() || object.decrypted {
+    if object.decrypted {
+        let mut value = object.to_value();
+        // A variable from a Secret may be in a label or an annotation too.
+        value["marks"] = json!([value["metadata"]["labels"], value["metadata"]["annotations"]]);
+        scrub_values(message, &value)
+    } else if object.kind.is_secret() {
         scrub_values(message, &object.to_value())
     } else {
         message.to_owned()

@@ -3,9 +3,12 @@
 use globset::{GlobBuilder, GlobSet};
 use serde_json::Value;
 
-use super::{Helm, Source, Spec, document::FieldError};
+use super::{
+    DataKind, DataRef, Helm, Source, Spec, TargetPath, document::FieldError, spec::LONGEST_HELM_NAME,
+    variables::is_variable_name,
+};
+use crate::manifest::yaml;
 
-const LONGEST_HELM_NAME: usize = 53;
 const LONGEST_OBJECT_NAME: usize = 253;
 
 fn require(holds: bool, field: &str, cause: &str) -> Result<(), FieldError> {
@@ -24,6 +27,17 @@ pub fn spec(spec: &Spec) -> Result<(), FieldError> {
     }
     spec.source.as_deref().map_or(Ok(()), source)?;
     spec.helm.as_deref().map_or(Ok(()), helm)?;
+    variables(spec)?;
+    for (index, component) in spec.components.iter().enumerate() {
+        let is_valid = !component.is_empty() && !component.starts_with('/') && !has_credentials(component);
+        let cause = "must be a folder relative to this file, or a URL without credentials";
+        require(is_valid, &format!("components/{index}"), cause)?;
+    }
+    for (index, image) in spec.images.iter().enumerate() {
+        let changes = [&image.new_name, &image.new_tag, &image.tag_suffix, &image.digest];
+        let is_valid = !image.name.is_empty() && changes.iter().any(|change| change.is_some());
+        require(is_valid, &format!("images/{index}"), "must have a name, and a newName, newTag or digest")?;
+    }
     for (index, entry) in spec.patches.iter().enumerate() {
         patch(entry, &format!("patches/{index}"))?;
     }
@@ -82,14 +96,35 @@ fn helm(helm: &Helm) -> Result<(), FieldError> {
     let name = helm.release_name.as_deref().is_none_or(|name| is_dns_name(name, LONGEST_HELM_NAME));
     require(name, "helm/releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")?;
     for (index, from) in helm.values_from.iter().enumerate() {
-        let cause = "must be the bare name of a Secret in the release's namespace";
+        let field = format!("helm/valuesFrom/{index}");
+        data_ref([&from.config_map, &from.secret], from.object(), &field)?;
         require(
-            is_dns_name(&from.secret, LONGEST_OBJECT_NAME),
-            &format!("helm/valuesFrom/{index}/secret"),
-            cause,
+            from.target_path.as_deref().is_none_or(|path| TargetPath::parse(path).is_some()),
+            &format!("{field}/targetPath"),
+            r"must be a path such as auth.password or hosts[0].name, with \. for a dot within a key",
         )?;
     }
     Ok(())
+}
+
+fn variables(spec: &Spec) -> Result<(), FieldError> {
+    for (name, value) in spec.vars.iter().flatten() {
+        let field = format!("vars{}", yaml::pointer_part(name));
+        let cause = "a variable's name must be letters, digits and _, and not start with a digit";
+        require(is_variable_name(name), &field, cause)?;
+        require(!value.is_array() && !value.is_object(), &field, "must be text, a number, true or false")?;
+    }
+    for (index, from) in spec.vars_from.iter().enumerate() {
+        data_ref([&from.config_map, &from.secret], from.object(), &format!("varsFrom/{index}"))?;
+    }
+    Ok(())
+}
+
+fn data_ref(names: [&Option<String>; 2], object: DataRef, field: &str) -> Result<(), FieldError> {
+    require(names[0].is_some() != names[1].is_some(), field, "must have either configMap or secret")?;
+    let key = if object.kind == DataKind::Secret { "secret" } else { "configMap" };
+    let cause = format!("must be the bare name of a {} in the release's namespace", object.kind);
+    require(is_dns_name(object.name, LONGEST_OBJECT_NAME), &format!("{field}/{key}"), &cause)
 }
 
 fn patch(patch: &Value, field: &str) -> Result<(), FieldError> {

@@ -12,10 +12,14 @@ use super::{
     input::{Content, Input, LabelledTree, Role, Scan},
     kustomize::Kustomization,
     objects::Batch,
+    variables::SourceFiles,
 };
 use crate::{
     manifest::{Digest, Hasher, Node, RepoPath, Tree, TreeError, limits, yaml},
-    release::{Release, Source},
+    release::{
+        Release, Source,
+        variables::{Filling, Variables},
+    },
 };
 
 /// The digest of a file's content and what it holds, by the file's name, role and id.
@@ -28,7 +32,23 @@ pub enum Part {
     Chart(Chart),
 }
 
+impl Part {
+    pub fn has_chart(&self) -> bool {
+        matches!(self, Self::Chart(_))
+    }
+
+    /// The files whose variables end up in objects that are filled.
+    pub fn filled_files(&self) -> Vec<&Input> {
+        match self {
+            Self::Encrypted(file) => vec![file],
+            Self::Kustomization(kustomization) => kustomization.files().collect(),
+            Self::Chart(_) => Vec::new(),
+        }
+    }
+}
+
 pub struct Collector {
+    pub variables: Arc<Variables>,
     pub release: Release,
     /// The tree that declares the release.
     pub declaring_tree: LabelledTree,
@@ -53,13 +73,21 @@ pub struct Collector {
     pub parts: Vec<Part>,
     pub values_files: Vec<Input>,
     pub patches: Option<Kustomization>,
+    pub source_files: SourceFiles,
 }
 
 impl Collector {
-    pub fn new(job: Job, cached: Arc<Scans>, fetched: HashMap<Digest, Tree>) -> Self {
+    pub fn new(
+        job: Job,
+        variables: Arc<Variables>,
+        cached: Arc<Scans>,
+        fetched: HashMap<Digest, Tree>,
+    ) -> Self {
         let (tree, folder) = job.start();
         Self {
             release: job.release.clone(),
+            variables,
+            source_files: SourceFiles::of(job.release, job.tree),
             declaring_tree: LabelledTree { tree: job.tree.clone(), label: "".into() },
             start: (LabelledTree { tree: tree.clone(), label: "".into() }, folder),
             cached,
@@ -84,8 +112,9 @@ impl Collector {
     pub fn run(&mut self) {
         self.find_values_files();
         let (place, folder) = self.start.clone();
-        let path = self.release.spec.path.clone().unwrap_or_default();
-        let Some(start) = self.resolve(&place, &folder, &path, &self.field("path")) else { return };
+        let (path, at) = (self.release.spec.path.clone().unwrap_or_default(), self.field("path"));
+        let Some(path) = self.fill_path(&path, "path") else { return };
+        let Some(start) = self.resolve(&place, &folder, &path, &at) else { return };
         super::plain::walk(self, &place, start);
         let has_chart = self.parts.iter().any(|part| matches!(part, Part::Chart(_)));
         if self.release.spec.helm.is_some() && !has_chart {
@@ -98,12 +127,43 @@ impl Collector {
     fn find_values_files(&mut self) {
         let (declaring_tree, folder, at) =
             (self.declaring_tree.clone(), self.release.folder.clone(), self.field("helm.valuesFiles"));
-        for path in self.release.spec.helm.as_ref().map(|helm| helm.values_files.clone()).unwrap_or_default()
+        for entry in self.release.spec.helm.as_ref().map(|helm| helm.values_files.clone()).unwrap_or_default()
         {
-            let file = self.resolve(&declaring_tree, &folder, &path, &at);
-            let input = file.and_then(|file| self.input(&declaring_tree, &file, Role::Values));
+            let Some(path) = self.fill_path(entry.path(), "helm.valuesFiles") else { continue };
+            if entry.is_optional() && matches!(declaring_tree.tree.find(&folder, &path), Ok(None)) {
+                continue;
+            }
+            let Some(file) = self.resolve(&declaring_tree, &folder, &path, &at) else { continue };
+            self.may_have_variables(&declaring_tree, &file);
+            let input = self.input(&declaring_tree, &file, Role::Values);
             self.values_files.extend(input);
         }
+    }
+
+    /// Fills the variables of a path in the Release's field `name`.
+    fn fill_path(&mut self, path: &str, name: &str) -> Option<String> {
+        let cause = match Filling::new(&self.variables).shown_text(path) {
+            Ok(path) => return Some(path),
+            Err(cause) => cause,
+        };
+        let written_at = self.source_files.anywhere(&cause);
+        let at = written_at.map_or_else(|| self.field(name), |origin| format!("{origin}: spec.{name}"));
+        self.check(&at, Err(cause))
+    }
+
+    /// Notes a file to search if a variable cannot be filled.
+    pub fn may_have_variables(&mut self, place: &LabelledTree, file: &Node) {
+        if self.release.spec.fills_variables() {
+            self.source_files.add(&place.name(&file.path), &place.tree, file);
+        }
+    }
+
+    /// Whether a folder below `path` is one of the release's `components`, and so not rendered by itself.
+    pub fn is_component(&self, folder: &RepoPath) -> bool {
+        let Release { spec, folder: own, .. } = &self.release;
+        let is_it =
+            |path: &String| self.declaring_tree.tree.resolve(own, path).is_ok_and(|it| it.path == *folder);
+        spec.source.is_none() && spec.components.iter().any(is_it)
     }
 
     /// The location of a field of the Release, for messages.

@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use super::FetchError;
 use crate::{config::SecretError, manifest::limits};
 
 const PROBLEMS_SHOWN: usize = 20;
@@ -11,7 +12,10 @@ pub enum Error {
     /// What is wrong in the files, one line each.
     #[error("{0}")]
     Invalid(Problems),
-    /// The cluster or a remote source did not give what the render needs.
+    /// A chart's dependency, a remote base or a file by URL.
+    #[error(transparent)]
+    Fetch(FetchError),
+    /// The cluster, or the disk, did not give what the render needs.
     #[error("{0}")]
     Outside(String),
     #[error("{0} is needed to render this release, but is not on PATH; install it")]

@@ -4,20 +4,24 @@
 
 mod base64_search;
 mod collector;
+mod context;
 mod error;
 mod helm;
 mod input;
 mod kustomize;
 mod objects;
+mod pipeline;
 mod plain;
 mod prepared;
 mod program;
 mod redact;
+mod shared;
 mod sops;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod variables;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -25,21 +29,27 @@ use std::{
 };
 
 use collector::{Collector, Scans};
+pub use context::{Capabilities, Context, Data, FetchError};
 pub use error::Error;
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::try_join_all;
 use parking_lot::Mutex;
 pub use prepared::Prepared;
+pub use shared::SharedRenders;
 
 use crate::{
     config::{KeyService, Namespace, Secret},
     manifest::{Digest, Hasher, Objects, RepoPath, Tree, limits},
-    release::{Release, Source},
+    release::{
+        Release,
+        variables::{OPENING, Variables},
+    },
 };
 
 /// Renders one release. Kept between commits, it reads only the files that changed.
 #[derive(Default)]
 pub struct Renderer {
     cache: Mutex<Cache>,
+    shared: Option<SharedRenders>,
 }
 
 /// Holds only what the last render used.
@@ -50,6 +60,14 @@ struct Cache {
     last_render: Option<CachedRender>,
     /// The rendered objects of each part of the release, by the digest of the part's inputs.
     parts: HashMap<Digest, Arc<objects::Batch>>,
+    mentions: variables::MentionsByFile,
+    sharing: shared::Sharing,
+}
+
+impl Cache {
+    fn forget_programs(&mut self) {
+        (self.parts, self.mentions, self.sharing) = Default::default();
+    }
 }
 
 struct CachedRender {
@@ -71,38 +89,6 @@ pub struct Job<'a> {
     pub context: &'a dyn Context,
 }
 
-/// What a render needs from outside. Errors are ready-made messages.
-pub trait Context: Send + Sync {
-    /// `None` without a cluster.
-    fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>>;
-
-    /// For `valuesFrom`. `None` only without a cluster.
-    fn secret_value<'a>(
-        &'a self,
-        name: &'a str,
-        key: &'a str,
-    ) -> BoxFuture<'a, Result<Option<Vec<u8>>, String>>;
-
-    fn is_upgrade<'a>(&'a self, helm_release: &'a str) -> BoxFuture<'a, Result<bool, String>>;
-
-    /// Self-contained text, impersonation included, for charts that call `lookup`.
-    fn kubeconfig(&self) -> Option<String>;
-
-    /// Chart dependencies, remote bases and resources given by URL. Enforces `allowedUrls`.
-    /// A chart has `Chart.yaml` at its root; a single file is the only entry.
-    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Tree, String>>;
-
-    /// If not, encrypted objects keep their `ENC[...]` values, and no key is needed.
-    fn decrypts(&self) -> bool;
-}
-
-#[derive(Clone, Debug)]
-pub struct Capabilities {
-    pub kube_version: String,
-    /// Each `GROUP/VERSION` and each `GROUP/VERSION/Kind`.
-    pub api_versions: Vec<String>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Rendered {
     pub objects: Objects,
@@ -117,16 +103,24 @@ impl Renderer {
         Self::default()
     }
 
-    /// Finds and reads the inputs. Runs no program.
+    /// For one unit of a release. Units whose inputs are equal run each program once between them.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn sharing(shared: SharedRenders) -> Self {
+        Self { shared: Some(shared), ..Self::default() }
+    }
+
+    /// Finds and reads the inputs. Runs no program, except sops to find the variables in encrypted files.
     pub async fn prepare<'a>(&'a self, job: Job<'a>) -> Result<Prepared<'a>, Error> {
         let key = job.cache_key();
         if let Some(last) = self.cache.lock().last_render.as_ref().filter(|last| Some(last.key) == key) {
             return Ok(Prepared::finished(self, job, last.inputs, last.rendered.clone()));
         }
-        let secret_values = helm::SecretValues::read(job).await?;
-        let collector = self.collect_inputs(job).await?;
+        let (variables, warnings) = variables::read(job).await?;
+        let cluster_values = helm::ClusterValues::read(job).await?;
+        let mut collector = self.collect_inputs(job, &variables).await?;
+        collector.warnings.extend(warnings);
         let followed_symlink = collector.followed_symlink;
-        let prepared = Prepared::new(self, job, collector, secret_values).await?;
+        let prepared = Prepared::new(self, job, collector, cluster_values).await?;
         let last_render = key.filter(|_| !followed_symlink).zip(prepared.result().cloned());
         self.cache.lock().last_render =
             last_render.map(|(key, rendered)| CachedRender { key, inputs: prepared.inputs(), rendered });
@@ -135,10 +129,11 @@ impl Renderer {
 
     /// The walk cannot await a download. It lists the sources that it needs, and runs again once they
     /// are fetched.
-    async fn collect_inputs(&self, job: Job<'_>) -> Result<Collector, Error> {
+    async fn collect_inputs(&self, job: Job<'_>, variables: &Arc<Variables>) -> Result<Collector, Error> {
         let mut fetched = HashMap::new();
         for _ in 0..limits::DEPTH {
-            let mut collector = Collector::new(job, self.cache.lock().scans.clone(), fetched.clone());
+            let scans = self.cache.lock().scans.clone();
+            let mut collector = Collector::new(job, variables.clone(), scans, fetched.clone());
             let mut collector = blocking(move || {
                 collector.run();
                 collector
@@ -154,7 +149,8 @@ impl Renderer {
             }
             let downloads = collector.unfetched.iter().map(|(key, (source, wanted_at))| async move {
                 let result = job.context.fetch(source).await;
-                result.map(|tree| (*key, tree)).map_err(|why| Error::Outside(format!("{wanted_at}: {why}")))
+                let placed = |error| FetchError { message: format!("{wanted_at}: {error}"), ..error };
+                result.map(|tree| (*key, tree)).map_err(|error| Error::Fetch(placed(error)))
             });
             fetched.extend(try_join_all(downloads).await?);
         }
@@ -171,7 +167,9 @@ impl Job<'_> {
     /// A cache key for all that the walk over plain manifests reads, except the targets of symlinks.
     fn cache_key(&self) -> Option<Digest> {
         let spec = &self.release.spec;
-        if spec.helm.is_some() || !spec.patches.is_empty() {
+        let has_variables =
+            spec.fills_variables() || spec.path.as_ref().is_some_and(|it| it.contains(OPENING));
+        if spec.helm.is_some() || spec.is_patched() || has_variables {
             return None;
         }
         let (tree, folder) = self.start();

@@ -5,7 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::Value;
 
 use super::{Error, Rendered, error::Problems, sops};
-use crate::manifest::{Invalid, Object, Objects, Origin, limits, yaml};
+use crate::{
+    manifest::{Invalid, Object, Objects, Origin, limits, yaml},
+    release::variables::{OPENING, any_text},
+};
 
 /// Reports merge the warnings that repeat, so there is room to count one for each object.
 const WARNINGS_SHOWN: usize = limits::OBJECTS;
@@ -13,9 +16,19 @@ const WARNINGS_SHOWN: usize = limits::OBJECTS;
 #[derive(Default)]
 pub struct Batch {
     pub objects: Vec<Arc<Object>>,
+    pub unfilled: Vec<Arc<Unfilled>>,
     pub problems: Problems,
     pub warnings: Vec<String>,
     bytes: usize,
+    was_full: bool,
+}
+
+/// A document that must have its variables filled before it becomes an object: it is not valid with them, or
+/// they are in `stringData`, which an object has in base64. If the release fills none, it is taken as written.
+pub struct Unfilled {
+    pub value: Value,
+    pub origin: Origin,
+    pub encryption: Encryption,
 }
 
 /// Whether a document holds decrypted or still encrypted values.
@@ -64,6 +77,21 @@ impl Batch {
         if let Some(items) = take_items(&mut value) {
             return items.into_iter().for_each(|item| self.add(item, origin, encryption));
         }
+        let has_variables = |value: &Value| any_text(value, &mut |text| text.contains(OPENING));
+        if has_variables(&value["stringData"])
+            || has_variables(&value) && object(value.clone(), origin, encryption).is_err()
+        {
+            self.push_unfilled(Arc::new(Unfilled { value, origin: origin.clone(), encryption }));
+        } else {
+            self.add_as_written(value, origin, encryption);
+        }
+    }
+
+    /// For a document in which `${` is only text.
+    pub fn add_as_written(&mut self, mut value: Value, origin: &Origin, encryption: Encryption) {
+        if let Some(items) = take_items(&mut value) {
+            return items.into_iter().for_each(|item| self.add_as_written(item, origin, encryption));
+        }
         match object(value, origin, encryption) {
             Ok(object) => self.push(Arc::new(object)),
             Err(cause) => self.problems.add(format!("{origin}: {cause}")),
@@ -77,18 +105,54 @@ impl Batch {
         }
     }
 
-    pub fn extend(&mut self, other: &Self) {
+    fn push_unfilled(&mut self, document: Arc<Unfilled>) {
+        if !self.is_full() {
+            self.bytes += document.value.to_string().len();
+            self.unfilled.push(document);
+        }
+    }
+
+    /// Without its problems and warnings.
+    pub fn add_content_of(&mut self, other: &Self) {
         other.objects.iter().for_each(|object| self.push(object.clone()));
+        other.unfilled.iter().for_each(|document| self.push_unfilled(document.clone()));
+        // What a full batch has dropped must not pass for absent.
+        self.was_full |= other.is_full();
+    }
+
+    /// Leaves the problems and warnings.
+    pub fn take_content(&mut self) -> (Vec<Arc<Object>>, Vec<Arc<Unfilled>>) {
+        (self.was_full, self.bytes) = (self.is_full(), 0);
+        (std::mem::take(&mut self.objects), std::mem::take(&mut self.unfilled))
+    }
+
+    pub fn take_unfilled(&mut self) -> Self {
+        let (objects, unfilled) = self.take_content();
+        objects.into_iter().for_each(|object| self.push(object));
+        Self { unfilled, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.unfilled.is_empty()
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.add_content_of(other);
         self.problems.extend(&other.problems);
         self.warnings.extend_from_slice(&other.warnings);
     }
 
     /// Past a limit, which `finish` reports.
     pub fn is_full(&self) -> bool {
-        self.objects.len() > limits::OBJECTS || self.bytes > limits::OUTPUT.bytes()
+        self.was_full
+            || self.objects.len() + self.unfilled.len() > limits::OBJECTS
+            || self.bytes > limits::OUTPUT.bytes()
     }
 
     pub fn finish(mut self, namespace: &str) -> Result<Rendered, Error> {
+        for document in self.take_unfilled().unfilled {
+            self.add_as_written(document.value.clone(), &document.origin, document.encryption);
+        }
         if self.is_full() {
             let (count, size) = (limits::OBJECTS, limits::OUTPUT);
             return Err(Error::invalid(format!(

@@ -49,7 +49,7 @@ impl Walk<'_> {
         let has = |wanted: fn(&str) -> bool| {
             entries.iter().any(|entry| entry.kind != EntryKind::Folder && wanted(&entry.name))
         };
-        if !self.ancestors.is_empty() && has(is_release_file) {
+        if !self.ancestors.is_empty() && (has(is_release_file) || self.collector.is_component(folder)) {
             return;
         }
         if has(|name| name == helm::CHART_FILE) {
@@ -114,11 +114,12 @@ impl Walk<'_> {
 
     fn file(&mut self, file: &Node) {
         let Some(input) = self.collector.input(self.place, file, Role::Manifest) else { return };
+        self.collector.may_have_variables(self.place, file);
         if input.scan.encryption.is_some() {
             self.collector.parts.push(Part::Encrypted(input));
         } else {
             self.collector.plain_inputs.add(&*input.name).add(input.digest);
-            input.scan.batch.objects.iter().for_each(|object| self.collector.plain.push(object.clone()));
+            self.collector.plain.add_content_of(&input.scan.batch);
         }
     }
 }

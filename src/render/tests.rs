@@ -6,7 +6,7 @@ use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::release::Finder;
+use crate::release::{DataRef, Finder, Source};
 
 const CHART: (&str, &str) = ("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
 
@@ -23,8 +23,8 @@ impl Context for Outside {
         async { Ok(self.capabilities.clone()) }.boxed()
     }
 
-    fn secret_value<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<Option<Vec<u8>>, String>> {
-        async { Ok(None) }.boxed()
+    fn data<'a>(&'a self, _: DataRef<'a>, _: Option<&'a str>) -> BoxFuture<'a, Result<Data, String>> {
+        async { Ok(Data::Unknown) }.boxed()
     }
 
     fn is_upgrade<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<bool, String>> {
@@ -35,9 +35,10 @@ impl Context for Outside {
         None
     }
 
-    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Tree, String>> {
+    fn fetch<'a>(&'a self, source: &'a Source) -> BoxFuture<'a, Result<Tree, FetchError>> {
         self.fetched.lock().push(source.clone());
-        async { Ok(self.remote.clone().ok_or("not allowed")?) }.boxed()
+        let refusal = FetchError { message: "not allowed".into(), is_transient: false };
+        async { self.remote.clone().ok_or(refusal) }.boxed()
     }
 
     fn decrypts(&self) -> bool {
@@ -55,17 +56,8 @@ impl Bench {
     /// The inputs of the first release, and its objects if they take no program.
     async fn prepare(&self, files: &[(&str, &str)]) -> Result<(Digest, Option<Rendered>), String> {
         let tree = Tree::of(files);
-        let found = Finder::default().find(&tree, &RepoPath::default(), &"repo".parse().unwrap()).unwrap();
-        let (release, namespace) = (&found.releases[0], &Namespace::default());
-        let job = Job {
-            release,
-            tree: &tree,
-            source: None,
-            namespace,
-            age_key: None,
-            key_services: &[],
-            context: &self.outside,
-        };
+        let (release, namespace) = (first_release(&tree), Namespace::default());
+        let job = job(&release, &tree, &namespace, &self.outside);
         let prepared = sendable(self.renderer.prepare(job)).await.map_err(|error| error.to_string())?;
         let inputs = prepared.inputs();
         Ok((inputs, if prepared.runs_programs() { None } else { sendable(prepared.render()).await.ok() }))
@@ -83,6 +75,14 @@ impl Bench {
         let api_versions = apis.iter().map(ToString::to_string).collect();
         self.outside.capabilities = Some(Capabilities { kube_version: version.into(), api_versions });
     }
+}
+
+fn first_release(tree: &Tree) -> Arc<Release> {
+    Finder::default().find(tree, &RepoPath::default(), &"repo".parse().unwrap()).unwrap().releases.remove(0)
+}
+
+fn job<'a>(release: &'a Release, tree: &'a Tree, namespace: &'a Namespace, outside: &'a Outside) -> Job<'a> {
+    Job { release, tree, source: None, namespace, age_key: None, key_services: &[], context: outside }
 }
 
 fn sendable<T: Send>(future: T) -> T {
@@ -194,4 +194,87 @@ async fn symlinks_that_multiply_files_are_refused_at_a_limit() {
     }
     let files: Vec<_> = files.iter().map(|(path, content)| (&**path, &**content)).collect();
     assert!(Bench::default().prepare(&files).await.unwrap_err().contains("limit of 200000 files"));
+}
+
+/// The digests are stored with each revision. If they changed, upgrading moorline would render again.
+#[tokio::test]
+async fn the_inputs_of_a_release_without_variables_are_as_they_were() {
+    let script = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {run: 'echo ${HOME}'}}";
+    let spec = "helm: {values: {a: '${A}'}, valuesFiles: [chart/values.yaml]}, patches: [{patch: x}]";
+    let files = [
+        ("moorline.yaml", &*release(spec)),
+        ("a.yaml", script),
+        ("base/kustomization.yaml", "resources: [../a.yaml]"),
+        ("chart/Chart.yaml", CHART.1),
+        ("chart/values.yaml", "b: ${B}"),
+        ("chart/templates/a.yaml", "{{ .Release.Revision }}"),
+    ];
+    assert_eq!(Bench::default().inputs(&files).await.to_string(), "7dda46e48dcdfcc5c3de881cd200572c");
+    assert_eq!(
+        Bench::default().inputs(&[("a.yaml", script)]).await.to_string(),
+        "bd4aad10b1b1a42456ad835a3e7a8d4b"
+    );
+}
+
+#[tokio::test]
+async fn the_inputs_cover_only_the_variables_that_are_used() {
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '${USED}'}} # ${UNUSED}";
+    let renderers: [(&str, &[(&str, &str)]); 3] = [
+        ("", &[("a.yaml", map)]),
+        ("", &[("a.yaml", map), ("kustomization.yaml", "resources: [a.yaml]")]),
+        ("helm: {valuesFiles: [a.yaml]}", &[("a.yaml", map), CHART, ("templates/a.yaml", "${UNUSED}")]),
+    ];
+    for (spec, files) in renderers {
+        let bench = Bench::default();
+        let inputs = async |used: u8, unused: u8| {
+            let release = release(&format!("vars: {{USED: {used}, UNUSED: {unused}}}, {spec}"));
+            bench.inputs(&[files, &[("moorline.yaml", &release)]].concat()).await
+        };
+        assert_eq!(inputs(1, 1).await, inputs(1, 2).await);
+        assert_ne!(inputs(1, 1).await, inputs(2, 1).await);
+    }
+}
+
+#[tokio::test]
+async fn units_with_equal_inputs_and_accounts_share_a_run_for_as_long_as_one_keeps_it() {
+    let (shared, runs) = (SharedRenders::default(), Mutex::new(0));
+    let (tree, outside, namespace) = (Tree::of(&[CHART]), Outside::default(), Namespace::default());
+    let run = async |inputs: &str, spec: &str, fails: bool| {
+        let release = first_release(&Tree::of(&[("moorline.yaml", &release(spec))]));
+        let sharing = shared::Sharing::new(Renderer::sharing(shared.clone()).shared);
+        let work = async {
+            *runs.lock() += 1;
+            tokio::task::yield_now().await;
+            if fails { Err(Error::Timeout("helm")) } else { Ok(objects::Batch::default()) }
+        };
+        let batch = sharing.run(job(&release, &tree, &namespace, &outside), Digest::of(inputs), work).await;
+        (batch.map(|batch| Arc::downgrade(&batch)).ok(), sharing)
+    };
+
+    let (failed, first, second) = tokio::join!(run("a", "", true), run("a", "", false), run("a", "", false));
+    assert!(failed.0.is_none() && second.0.is_some());
+    assert_eq!(*runs.lock(), 2);
+    tokio::join!(run("a", "", false), run("b", "", false), run("a", "serviceAccount: other", false));
+    assert_eq!(*runs.lock(), 4);
+
+    let result = first.0.clone().unwrap();
+    drop((failed, first, second));
+    assert!(result.upgrade().is_none());
+}
+
+#[test]
+fn a_chart_that_makes_random_values_is_recognised() {
+    for text in [
+        "{{ randAlphaNum 8 }}",
+        "{{- $ca := genCA \"a\" 1 }}",
+        "password: '{{ uuidv4 }}'",
+        "{{ htpasswd .a .b }}",
+        "{{ .a | bcrypt }}",
+        "{{ dict \"a\"\n (now | date \"2006\") }}",
+    ] {
+        assert!(helm::Usage::of(text).random, "{text}");
+    }
+    for text in ["{{ .Values.a }} is now ready {{ .Values.known }}", "generateName: random-"] {
+        assert!(!helm::Usage::of(text).random, "{text}");
+    }
 }

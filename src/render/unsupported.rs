@@ -18,7 +18,7 @@ const NOT_TO_DEPLOY: [&str; 10] =
 /// Reports the `skipped` files that were likely meant to be deployed: an error if the release has no objects
 /// without them, and otherwise a warning, since they may be what its manifests were generated from.
 pub fn report(collector: &mut Collector, place: &LabelledTree, skipped: &[Node]) {
-    let is_empty = collector.plain.objects.is_empty() && collector.parts.is_empty();
+    let is_empty = collector.plain.is_empty() && collector.parts.is_empty();
     let found = skipped.iter().filter(|file| {
         let name = file.path.name().to_ascii_lowercase();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);

@@ -68,7 +68,7 @@ impl fmt::Display for UnknownReason {
                  new: {error}"
             ),
             Self::ValuesFromChanged => {
-                f.write_str("`valuesFrom` changes, and only a cluster has those values")
+                f.write_str("`valuesFrom` or `varsFrom` changes, and only a cluster has those values")
             }
         }
     }

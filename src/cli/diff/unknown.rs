@@ -24,7 +24,9 @@ pub fn unknowns(
     if let Some(new) = new {
         found.extend(written_files(old, new));
     }
-    if old.zip(new).is_some_and(|(old, new)| old.spec.values_from() != new.spec.values_from()) {
+    if old.zip(new).is_some_and(|(old, new)| {
+        old.spec.values_from() != new.spec.values_from() || old.spec.vars_from != new.spec.vars_from
+    }) {
         found.push(UnknownReason::ValuesFromChanged);
     }
     found
@@ -41,7 +43,11 @@ fn removed_files(old: &OfflineRelease, new: Option<&OfflineRelease>, head: &Offl
 }
 
 fn written_files(old: Option<&OfflineRelease>, new: &OfflineRelease) -> Vec<UnknownReason> {
-    let alike = old.filter(|old| (&old.target, &old.spec.patches) == (&new.target, &new.spec.patches));
+    let alike = old.filter(|old| {
+        let (before, now) = (&old.spec, &new.spec);
+        (&old.target, &before.patches, &before.components, &before.images, &before.vars)
+            == (&new.target, &now.patches, &now.components, &now.images, &now.vars)
+    });
     let written = new.left_out.iter().filter_map(|(file, digest)| {
         let earlier = old.and_then(|old| old.left_out.get(file));
         let is_same = alike.is_some_and(|old| match earlier {

@@ -25,9 +25,10 @@ pub(super) fn check_gates(unit: &mut Unit) -> Decision {
         Some(_) if unit.flags().overrides => None,
         suspension => suspension.or_else(|| gates::pin(&unit.stored.record, candidate)),
     };
-    // What a dependency installs may be what a chart, or `requires`, is missing. Nothing else is fixed by waiting.
+    // What a dependency installs may be what a chart, `varsFrom` or `requires` is missing. Nothing else is fixed by waiting.
     let is_broken = matches!(&unit.memory.candidate, Some(Err(failure)) if !failure.transient);
-    let fails_regardless = is_broken && unfit.is_none() && unit.run.spec.helm.is_none();
+    let reads_cluster = unit.run.spec.helm.is_some() || !unit.run.spec.vars_from.is_empty();
+    let fails_regardless = is_broken && unfit.is_none() && !reads_cluster;
     let is_exempt = unit.run.spec.depends_on.is_empty() || unit.flags().overrides;
     if is_exempt || fails_regardless || is_in_force(unit) {
         return Ok(vec![Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false })]);

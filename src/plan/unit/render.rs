@@ -85,6 +85,8 @@ fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderReques
     let inherited =
         predecessors(unit).filter_map(|(name, before)| Some((name.clone(), before.in_force()?.clone())));
     let own = reusable_revisions(record, operation).map(|revision| (release.name.clone(), revision.clone()));
+    let old_name = renamed_from(unit);
+    let before = predecessors(unit).find(|(name, _)| Some(name) == old_name);
     let keeps_version = !unit.is_daemon() && !unit.flags().refresh;
     RenderRequest {
         release: release.clone(),
@@ -93,6 +95,7 @@ fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderReques
         recorded: record.revisions.last().and_then(|newest| newest.source.clone()).filter(|_| keeps_version),
         reusable: inherited.chain(own).collect(),
         unrecorded: unit.memory.candidate.clone().and_then(Result::ok),
+        history: before.map_or(&record.revisions, |(_, before)| &before.revisions).clone(),
     }
 }
 

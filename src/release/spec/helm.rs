@@ -1,10 +1,12 @@
 //! `spec.helm`: how a chart is rendered and rolled out.
 
+use std::fmt;
+
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-use super::is_default;
+use super::{ValuesFrom, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -12,8 +14,8 @@ pub struct Helm {
     /// Default: the release's name.
     pub release_name: Option<String>,
     /// Relative to this file, also with `source`.
-    pub values_files: Vec<String>,
-    /// Secrets in the release's namespace; over `valuesFiles`.
+    pub values_files: Vec<ValuesFile>,
+    /// ConfigMaps and Secrets in the release's namespace; over `valuesFiles`.
     pub values_from: Vec<ValuesFrom>,
     /// Over `valuesFiles` and `valuesFrom`.
     pub values: serde_json::Map<String, Value>,
@@ -45,10 +47,56 @@ pub enum PostHooks {
     AfterApply,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ValuesFile {
+    Path(String),
+    WithOptions(ValuesFileOptions),
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ValuesFrom {
-    pub secret: String,
-    /// Default: `values.yaml`.
-    pub key: Option<String>,
+pub struct ValuesFileOptions {
+    pub path: String,
+    /// It may be missing.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+impl ValuesFile {
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Path(path) | Self::WithOptions(ValuesFileOptions { path, .. }) => path,
+        }
+    }
+
+    pub fn is_optional(&self) -> bool {
+        matches!(self, Self::WithOptions(options) if options.optional)
+    }
+}
+
+/// Written by hand because an untagged enum would hide which field is wrong.
+impl<'de> Deserialize<'de> for ValuesFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = ValuesFile;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a path, or a mapping with path and optional")
+            }
+
+            fn visit_str<E: de::Error>(self, path: &str) -> Result<ValuesFile, E> {
+                Ok(ValuesFile::Path(path.to_owned()))
+            }
+
+            fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<ValuesFile, M::Error> {
+                Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))
+                    .map(ValuesFile::WithOptions)
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
 }

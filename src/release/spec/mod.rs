@@ -1,23 +1,26 @@
 //! What a user writes in `moorline.yaml`. The doc comments become the JSON Schema's descriptions.
 
+mod data;
 mod drift;
 mod health;
 mod helm;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::{drift::*, health::*, helm::*};
+pub use self::{data::*, drift::*, health::*, helm::*};
 use crate::{
     config::{
         ClusterName, Expression, Namespace, Reference, ReleaseName, RepositoryName, TimeZone, VersionRange,
         Window,
     },
-    manifest::{Origin, RepoPath},
+    manifest::{Digest, Origin, RepoPath},
 };
+
+pub(super) const LONGEST_HELM_NAME: usize = 53;
 
 /// A spec is stored, and earlier versions read it strictly, so a newer field is left out at its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -52,6 +55,18 @@ pub struct Spec {
     pub helm: Option<Box<Helm>>,
     /// As in a kustomization; applied after any renderer.
     pub patches: Vec<Value>,
+    /// Kustomize components, relative to this file; applied after any renderer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub components: Vec<String>,
+    /// As in a kustomization; applied after any renderer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub images: Vec<Image>,
+    /// Variables for `${NAME}`. With these, even `{}`, they are filled in the objects or the chart's values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Option<BTreeMap<String, Value>>,
+    /// ConfigMaps and Secrets with variables; under `vars`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars_from: Vec<VarsFrom>,
     /// What must be ready before a new revision starts.
     pub depends_on: Vec<Dependency>,
     /// While any such object exists, uninstalling waits.
@@ -75,14 +90,44 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// What its chart, if it has one, sees as `.Release.Name`.
-    pub fn helm_name<'a>(&'a self, release: &'a ReleaseName) -> &'a str {
-        self.helm.as_ref().and_then(|helm| helm.release_name.as_deref()).unwrap_or(release)
+    /// What its chart, if it has one, sees as `.Release.Name`. A name that Helm would refuse is shortened.
+    pub fn helm_name<'a>(&'a self, release: &'a ReleaseName) -> Cow<'a, str> {
+        let name = self.helm.as_ref().and_then(|helm| helm.release_name.as_deref()).unwrap_or(release);
+        if name.len() <= LONGEST_HELM_NAME {
+            return name.into();
+        }
+        // Short enough that the suffixes which charts add to it still fit a Job's or a StatefulSet's name.
+        format!("{}-{:.8}", format!("{name:.31}").trim_end_matches('-'), Digest::of(name)).into()
+    }
+
+    /// Whether variables are filled in its objects, or its chart's values.
+    pub fn fills_variables(&self) -> bool {
+        self.vars.is_some() || !self.vars_from.is_empty()
+    }
+
+    /// Whether kustomize runs over its rendered objects.
+    pub fn is_patched(&self) -> bool {
+        !self.patches.is_empty() || !self.components.is_empty() || !self.images.is_empty()
     }
 
     pub fn values_from(&self) -> &[ValuesFrom] {
         self.helm.as_ref().map_or(&[], |helm| &helm.values_from)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Image {
+    /// As the objects name it, without a tag.
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub new_name: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub new_tag: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tag_suffix: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub digest: Option<String>,
 }
 
 /// Exactly one of `git`, `chart`, `oci` and `archive`.

@@ -6,7 +6,7 @@ use super::{Usage, ignore::Ignore, package, schema};
 use crate::{
     config::VersionRange,
     manifest::{Entry, Node, RepoPath, TreeError, limits, yaml},
-    release::{self, Source, has_credentials, is_release_file},
+    release::{self, Crds, Source, has_credentials, is_release_file},
     render::{
         collector::Collector,
         input::{Input, LabelledTree, Role},
@@ -134,6 +134,7 @@ impl Walk<'_> {
         let vendored = self.folder(root, Area::Root);
         let chart_file = chart_file?;
         let name = chart_file.value["name"].as_str().map(str::to_owned);
+        self.chart.usage.limits_kube_version |= !chart_file.value["kubeVersion"].is_null();
         // Charts for Helm 2 keep these in files of their own.
         let (file, listed) =
             self.document(root, "requirements.yaml").unwrap_or((root.place.name(&file.path), chart_file));
@@ -234,11 +235,15 @@ impl Walk<'_> {
             }
             Area::Root if name == schema::FILE => drop(self.schema(place, &node, staged)),
             Area::Root if name == "values.yaml" => self.add(place, &node, staged, Role::Values),
-            Area::Crds if is_manifest => self.add(place, &node, staged, Role::Crds),
+            Area::Crds if is_manifest && !self.skips_crds() => self.add(place, &node, staged, Role::Crds),
             Area::Crds | Area::Other => self.data_files.push((staged, place.clone(), Ok(node))),
             Area::Root | Area::Templates => self.add(place, &node, staged, Role::Template),
         }
         None
+    }
+
+    fn skips_crds(&self) -> bool {
+        self.collector.release.spec.helm.as_ref().is_some_and(|helm| helm.crds == Crds::Skip)
     }
 
     fn add(&mut self, place: &LabelledTree, file: &Node, staged: RepoPath, role: Role) {

@@ -1,6 +1,8 @@
 //! Which features and APIs a chart may use, found by searching its text.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use regex::Regex;
 
 use crate::render::{input::Input, objects::Batch};
 
@@ -8,13 +10,29 @@ use crate::render::{input::Input, objects::Batch};
 pub struct Usage {
     pub kube_version: bool,
     api_versions: bool,
+    /// `Chart.yaml` says which versions of Kubernetes it takes.
+    pub limits_kube_version: bool,
     pub lookup: bool,
+    /// It may make a value that differs from run to run.
+    pub random: bool,
+    /// `.Release.Revision`
+    pub revision: bool,
     /// `.Files`, through which any file of the chart can reach the output.
     pub files: bool,
     /// Words that could be API groups.
     groups: BTreeSet<Box<str>>,
     /// What the CRDs in `crds/` serve.
     pub defined_apis: BTreeSet<String>,
+}
+
+/// Functions whose names are no ordinary words count anywhere, since `tpl` can run any text.
+fn makes_random_values(text: &str) -> bool {
+    static FUNCTIONS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let anywhere = r"(?-u:\b)(?:rand[A-Z]|gen[A-Z]|uuidv\d|htpasswd|bcrypt|encryptAES|getHostByName)";
+        let in_an_action = r"\{\{(?:[^}]|\}[^}])*?(?-u:\b)(?:now|ago|shuffle)(?-u:\b)";
+        Regex::new(&format!("{anywhere}|{in_an_action}")).ok()
+    });
+    FUNCTIONS.as_ref().is_none_or(|functions| functions.is_match(text))
 }
 
 impl Usage {
@@ -39,7 +57,10 @@ impl Usage {
         Self {
             kube_version: whole || text.contains("KubeVersion"),
             api_versions: whole || text.contains("APIVersions"),
+            limits_kube_version: false,
             lookup: text.match_indices("lookup").any(is_call),
+            random: makes_random_values(text),
+            revision: text.contains(".Revision") || text.contains("\"Revision\""),
             files: text.contains(".Files") || text.contains("\"Files\""),
             groups: groups.collect(),
             defined_apis: BTreeSet::new(),
@@ -71,7 +92,10 @@ impl Usage {
     pub fn extend(&mut self, other: &Self) {
         self.kube_version |= other.kube_version;
         self.api_versions |= other.api_versions;
+        self.limits_kube_version |= other.limits_kube_version;
         self.lookup |= other.lookup;
+        self.random |= other.random;
+        self.revision |= other.revision;
         self.files |= other.files;
         self.groups.extend(other.groups.iter().cloned());
         self.defined_apis.extend(other.defined_apis.iter().cloned());

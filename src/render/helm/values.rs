@@ -4,58 +4,90 @@ use serde_json::{Map, Value};
 
 use crate::{
     manifest::yaml,
+    release::{DataKind, TargetPath, ValuesFrom, variables},
     render::{
-        Error, Job,
+        Data, Error, Job,
         input::Input,
         sops::{self, Secrets},
     },
 };
 
 /// What `valuesFrom` gave.
-#[derive(Default)]
-pub struct SecretValues {
+#[derive(Clone, Default)]
+pub struct ClusterValues {
     pub values: Map<String, Value>,
-    /// One for each Secret that there was no cluster to read from.
+    /// What the Secrets alone gave.
+    pub secret: Map<String, Value>,
+    /// One for each object that there was no cluster to read from.
     pub warnings: Vec<String>,
 }
 
-impl SecretValues {
+impl ClusterValues {
     pub async fn read(job: Job<'_>) -> Result<Self, Error> {
         let mut all = Self::default();
         for from in job.release.spec.values_from() {
-            let key = from.key.as_deref().unwrap_or("values.yaml");
-            let name = format!("Secret {}/{}, key {key}", job.namespace, from.secret);
-            match job.context.secret_value(&from.secret, key).await.map_err(Error::Outside)? {
-                Some(bytes) => merge_file(&mut all.values, &name, &bytes).map_err(Error::Outside)?,
-                None => all
-                    .warnings
-                    .push(format!("{name}: left out of the values, as there is no cluster to read it from")),
+            let (object, key) = (from.object(), from.key.as_deref().unwrap_or("values.yaml"));
+            let name = format!("{} {}/{}", object.kind, job.namespace, object.name);
+            let lacks = match job.context.data(object, Some(key)).await.map_err(Error::Outside)? {
+                Data::Found(data) => match data.get(key) {
+                    Some(bytes) => {
+                        all.add(from, &format!("{name}, key {key}"), bytes).map_err(Error::Outside)?;
+                        continue;
+                    }
+                    None => format!("has no key {key}"),
+                },
+                Data::Missing => "does not exist".to_owned(),
+                Data::Unknown => {
+                    let cause = "left out of the values, as there is no cluster to read it from";
+                    all.warnings.push(format!("{name}, key {key}: {cause}"));
+                    continue;
+                }
+            };
+            if !from.optional {
+                return Err(Error::Outside(format!(
+                    "{}/{}/{} {lacks}",
+                    object.kind, job.namespace, object.name
+                )));
             }
         }
         Ok(all)
     }
+
+    fn add(&mut self, from: &ValuesFrom, name: &str, bytes: &[u8]) -> Result<(), String> {
+        let secret = (from.object().kind == DataKind::Secret).then_some(&mut self.secret);
+        for values in secret.into_iter().chain([&mut self.values]) {
+            match from.target_path.as_deref().and_then(TargetPath::parse) {
+                Some(path) => {
+                    let text = str::from_utf8(bytes).map_err(|_| format!("{name}: is not UTF-8 text"))?;
+                    path.set(values, text.into());
+                }
+                None => merge_file(values, name, bytes)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For values that are filled afterwards: a password in the cluster may have `${` in it.
+    pub fn escaped(&self) -> Map<String, Value> {
+        let mut values = Value::Object(self.values.clone());
+        variables::escape(&mut values);
+        values.as_object_mut().map(std::mem::take).unwrap_or_default()
+    }
 }
 
-/// Files, then Secrets, then inline values. Adds what is secret to `secrets`.
-pub async fn merge(
+/// Merges files in order, and adds what is secret in them to `secrets`.
+pub async fn merge_files(
     job: Job<'_>,
     files: &[Input],
-    from_secrets: &SecretValues,
     secrets: &mut Secrets,
-) -> Result<Value, Error> {
+) -> Result<Map<String, Value>, Error> {
     let mut values = Map::new();
     for file in files {
         let plaintext = sops::open(job, file).await?;
         secrets.extend(&plaintext.secrets);
         merge_file(&mut values, &file.name, &plaintext.bytes).map_err(Error::invalid)?;
     }
-    from_secrets.values.values().for_each(|value| secrets.add(value));
-    merge_into(&mut values, from_secrets.values.clone());
-    merge_into(
-        &mut values,
-        job.release.spec.helm.as_ref().map(|helm| helm.values.clone()).unwrap_or_default(),
-    );
-    Ok(values.into())
+    Ok(values)
 }
 
 fn merge_file(values: &mut Map<String, Value>, name: &str, bytes: &[u8]) -> Result<(), String> {
@@ -69,10 +101,10 @@ fn merge_file(values: &mut Map<String, Value>, name: &str, bytes: &[u8]) -> Resu
 }
 
 /// A null is kept, so that Helm removes the chart's default for that key.
-fn merge_into(values: &mut Map<String, Value>, over: Map<String, Value>) {
+pub fn merge_into(values: &mut Map<String, Value>, over: Map<String, Value>) {
     for (key, value) in over {
         match (values.get_mut(&key), value) {
-            (Some(Value::Object(below)), Value::Object(ancestors)) => merge_into(below, ancestors),
+            (Some(Value::Object(below)), Value::Object(above)) => merge_into(below, above),
             (_, value) => drop(values.insert(key, value)),
         }
     }

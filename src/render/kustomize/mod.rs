@@ -13,14 +13,15 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Error, Job, Rendered, blocking,
+    Error, Job, blocking,
+    input::Input,
     objects::{Batch, Encryption},
     program::{Program, printable_message},
     redact::Redaction,
     sops::Secrets,
     stage::{Stage, Workspace},
 };
-use crate::manifest::{Digest, GroupKind, Hasher, Object, Origin, RepoPath, to_yaml, yaml};
+use crate::manifest::{Digest, GroupKind, Hasher, Object, Objects, Origin, RepoPath, to_yaml, yaml};
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const ORIGIN_ANNOTATION: &str = "config.kubernetes.io/origin";
@@ -36,12 +37,18 @@ pub struct Kustomization {
     root: RepoPath,
     /// Whether the user asked for origin annotations. They are always generated, to find each object's file.
     keeps_origins: bool,
+    /// It applies a release's `components`, which may add objects.
+    has_components: bool,
 }
 
 impl Kustomization {
     pub fn inputs(&self, decrypts: bool) -> Digest {
         let stage = self.stage.digest(decrypts);
         Hasher::default().add(stage).add_json(&self.keeps_origins).finish()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Input> {
+        self.stage.0.values()
     }
 
     pub async fn build(&self, job: Job<'_>) -> Result<Batch, Error> {
@@ -64,19 +71,18 @@ impl Kustomization {
         .await
     }
 
-    /// Applies a release's `patches` to its objects.
-    pub async fn apply(&self, job: Job<'_>, rendered: Rendered) -> Result<Batch, Error> {
+    /// Applies a release's `components`, `patches` and `images` to its objects.
+    pub async fn apply(&self, job: Job<'_>, objects: &Objects) -> Result<Batch, Error> {
         let mut all = Batch::default();
-        all.warnings = rendered.warnings;
         // kustomize rejects two objects with one name, which hooks may have, so those are patched in
         // separate runs.
         // Every run has an object of each name, because a patch that matches nothing is an error.
         let mut by_id: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for object in rendered.objects.iter() {
+        for object in objects.iter() {
             by_id.entry((&object.kind, &object.name, namespace_of(object))).or_default().push(object);
         }
         let mut seen = HashSet::new();
-        for round in 0..by_id.values().map(Vec::len).max().unwrap_or(0) {
+        for round in 0..by_id.values().map(Vec::len).max().unwrap_or(self.has_components.into()) {
             let objects =
                 by_id.values().map(|same_name| same_name[round % same_name.len()].clone()).collect();
             let mut patched = self.apply_to(job, objects).await?;
@@ -105,7 +111,9 @@ impl Kustomization {
                 .iter()
                 .map(|object| ((object.kind.clone(), &*object.name, namespace_of(object)), object))
                 .collect();
-            this.each_object(&output, &mut batch, |batch, value| {
+            this.each_object(&output, &mut batch, |batch, mut value| {
+                let file = this.has_components.then(|| this.take_origin(&mut value)).flatten();
+                let file = file.and_then(|path| this.stage.0.get(&path));
                 let text = |pointer| value.pointer(pointer).and_then(Value::as_str);
                 let kind =
                     GroupKind::of(text("/apiVersion").unwrap_or_default(), text("/kind").unwrap_or_default());
@@ -113,12 +121,16 @@ impl Kustomization {
                 let before =
                     by_id.get(&(kind, name.unwrap_or_default(), namespace.unwrap_or("default"))).copied();
                 // An object that a patch renamed cannot be traced, so it counts as decrypted if any object was.
-                let encryption = match before.map_or(any_decrypted, |before| before.decrypted) {
-                    true => Encryption::Decrypted,
-                    false => secrets.encryption(&value, decrypts),
+                let is_decrypted = match (before, file) {
+                    (Some(before), _) => before.decrypted,
+                    (None, Some(file)) => decrypts && file.scan.encryption.is_some(),
+                    (None, None) => any_decrypted,
                 };
-                let origin =
-                    before.map_or(Origin { file: this.name.clone(), line: None }, |own| own.origin.clone());
+                let encryption =
+                    if is_decrypted { Encryption::Decrypted } else { secrets.encryption(&value, decrypts) };
+                let added =
+                    || Origin { file: file.map_or(&this.name, |file| &file.name).clone(), line: None };
+                let origin = before.map_or_else(added, |own| own.origin.clone());
                 batch.add(value, &origin, encryption);
             });
             batch

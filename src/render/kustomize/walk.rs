@@ -48,24 +48,45 @@ impl Kustomization {
         let root = walk.kustomization(place, folder, &place.name(folder)).unwrap_or_default();
         let name =
             walk.stage.0.get(&root.child(FILE_NAMES[0])).map(|file| file.name.clone()).unwrap_or_default();
-        Self { name, stage: walk.stage, root, keeps_origins: walk.keeps_origins }
+        Self { name, stage: walk.stage, root, keeps_origins: walk.keeps_origins, has_components: false }
     }
 
-    /// A kustomization that applies the release's `patches`, if it has any.
+    /// A kustomization that applies the release's `components`, `patches` and `images`, if it has any.
     pub fn of_patches(collector: &mut Collector) -> Option<Self> {
-        if collector.release.spec.patches.is_empty() {
-            return None;
-        }
+        let spec = &collector.release.spec;
+        let mut value =
+            json!({"components": spec.components, "patches": spec.patches, "images": spec.images});
+        value.as_object_mut()?.retain(|_, entries| *entries != json!([]));
+        let first =
+            ["patches", "components", "images"].into_iter().find(|field| value.get(field).is_some())?;
         let (place, folder, name) =
-            (collector.declaring_tree.clone(), collector.release.folder.clone(), collector.field("patches"));
-        let mut value = json!({"patches": collector.release.spec.patches});
-        let mut walk =
-            Walk { collector, stage: Stage::default(), ancestors: Vec::new(), keeps_origins: false };
+            (collector.declaring_tree.clone(), collector.release.folder.clone(), collector.field(first));
+        let (of_components, of_patches) = (collector.field("components"), collector.field("patches"));
+        let at = |pointer: &str| {
+            if pointer.starts_with("/patches") { &of_patches } else { &of_components }.clone()
+        };
         let base = Base { place: &place, folder: &folder, staged: RepoPath::default().child("patches") };
-        walk.rewrite(&base, &mut value, &REFERENCES, &|_| name.clone());
+        let mut walk = Walk {
+            collector,
+            stage: Stage::default(),
+            ancestors: vec![base.staged.clone()],
+            keeps_origins: false,
+        };
+        walk.rewrite(&base, &mut value, &REFERENCES, &at);
         value["resources"] = json!([UNPATCHED]);
+        // Only components add objects, whose files the annotations tell.
+        let has_components = value.get("components").is_some();
+        if has_components {
+            value["buildMetadata"] = json!(["originAnnotations"]);
+        }
         walk.stage.0.insert(base.staged.child(FILE_NAMES[0]), Input::generated(&name, to_yaml(&value)));
-        Some(Self { name: name.into(), stage: walk.stage, root: base.staged, keeps_origins: false })
+        Some(Self {
+            name: name.into(),
+            stage: walk.stage,
+            root: base.staged,
+            keeps_origins: false,
+            has_components,
+        })
     }
 }
 
@@ -111,6 +132,7 @@ impl Walk<'_> {
         };
         let entry = self.collector.check(at, entry)?;
         let file = self.collector.check(at, place.tree.follow(folder, entry))?;
+        self.collector.may_have_variables(place, &file);
         let name = place.name(&file.path);
         let document = self
             .collector
@@ -222,6 +244,7 @@ impl Walk<'_> {
             role == Role::Data || FILE_NAMES.iter().any(|name| name.eq_ignore_ascii_case(file.path.name()));
         let copy = staged(if is_data { "data" } else { OWN_FILES }, place, &file.path);
         if !self.stage.0.contains_key(&copy) {
+            self.collector.may_have_variables(place, file);
             self.stage.0.insert(copy.clone(), self.collector.input(place, file, role)?);
         }
         Some(copy)

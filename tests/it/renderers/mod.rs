@@ -2,11 +2,14 @@
 
 mod corpus;
 mod files;
+mod from_cluster;
 mod helm;
 mod kustomize;
 mod lfs;
 mod messages;
+mod patching;
 mod sops;
+mod variables;
 
 use std::path::PathBuf;
 

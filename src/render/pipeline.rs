@@ -1,0 +1,146 @@
+//! Runs the programs of a release: each part's, then its patches. Variables are filled last.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::{
+    Error, Job, Rendered, Renderer, UndecryptedFiles, blocking,
+    collector::Part,
+    error::Problems,
+    helm::Settings,
+    kustomize::Kustomization,
+    objects::Batch,
+    shared::Sharing,
+    sops,
+    variables::{Filler, Literal},
+};
+use crate::manifest::{Digest, Hasher};
+
+pub struct Pipeline {
+    pub plain: Batch,
+    /// Each with the digest of its own inputs.
+    pub parts: Vec<(Digest, Part)>,
+    pub helm: Settings,
+    /// Applies the release's `components`, `patches` and `images`.
+    pub patches: Option<Kustomization>,
+    pub filler: Option<Filler>,
+    pub left_out: UndecryptedFiles,
+}
+
+impl Pipeline {
+    pub fn uses_helm_revision(&self) -> bool {
+        self.parts
+            .iter()
+            .any(|(_, part)| matches!(part, Part::Chart(chart) if self.helm.uses_revision(chart)))
+    }
+
+    pub async fn run(&self, renderer: &Renderer, job: Job<'_>) -> Result<Rendered, Error> {
+        let sharing = Sharing::new(renderer.shared.clone());
+        let batches = self.render_parts(renderer, job, &sharing).await?;
+        // A chart's variables are in its values, so its output is final.
+        let (mut finished, mut unfinished) = (Batch::default(), Batch::default());
+        unfinished.extend(&self.plain);
+        for ((_, part), batch) in self.parts.iter().zip(&batches) {
+            let is_final = self.filler.is_some() && matches!(part, Part::Chart(_));
+            if is_final { finished.extend(batch) } else { unfinished.extend(batch) }
+        }
+        let mut literal = Literal::default();
+        if let Some(filler) = self.filler.clone() {
+            // kustomize needs valid objects, and would see no variable in a Secret's base64.
+            let early = unfinished.take_unfilled();
+            (literal, finished, unfinished) = blocking(move || {
+                finished.extend(&filler.fill(early, &Literal::default()));
+                (Literal::new(&finished, &unfinished), finished, unfinished)
+            })
+            .await?;
+        }
+        let mut all = unfinished;
+        all.extend(&finished);
+        if let Some(patches) = &self.patches {
+            all = patch(patches, finish(all, job).await?, job, &sharing).await?;
+        }
+        if let Some(filler) = self.filler.clone() {
+            all = blocking(move || filler.fill(all, &literal)).await?;
+        }
+        renderer.cache.lock().sharing = sharing;
+        finish(all, job).await
+    }
+
+    async fn render_parts(
+        &self,
+        renderer: &Renderer,
+        job: Job<'_>,
+        sharing: &Sharing,
+    ) -> Result<Vec<Arc<Batch>>, Error> {
+        let key = |(inputs, part): &(Digest, Part)| match part {
+            Part::Chart(chart) if self.helm.uses_revision(chart) => {
+                Hasher::default().add(inputs).add_json(&self.helm.revision).finish()
+            }
+            _ => *inputs,
+        };
+        let keys: Vec<_> = self.parts.iter().map(key).collect();
+        let results = join_all(keys.iter().zip(&self.parts).map(|(key, (_, part))| {
+            let known = renderer.cache.lock().parts.get(key).cloned();
+            self.render_part(job, sharing, *key, part, known)
+        }));
+        let batches = all_or_problems(results.await)?;
+        // Parts are cached so that a change elsewhere in the release does not run their programs again.
+        let has_other_content = self.parts.len() > 1 || !self.plain.is_empty() || self.patches.is_some();
+        let remembered = keys.into_iter().zip(batches.iter().cloned()).filter(|_| has_other_content);
+        renderer.cache.lock().parts = remembered.collect();
+        Ok(batches)
+    }
+
+    async fn render_part(
+        &self,
+        job: Job<'_>,
+        sharing: &Sharing,
+        key: Digest,
+        part: &Part,
+        known: Option<Arc<Batch>>,
+    ) -> Result<Arc<Batch>, Error> {
+        match (known, part) {
+            (Some(known), _) => Ok(known),
+            (None, Part::Encrypted(file)) => sharing.run(job, key, sops::manifest(job, file)).await,
+            (None, Part::Kustomization(own)) => sharing.run(job, key, own.build(job)).await,
+            (None, Part::Chart(chart)) => self.helm.template(job, chart, sharing).await,
+        }
+    }
+}
+
+async fn patch(
+    patches: &Kustomization,
+    rendered: Rendered,
+    job: Job<'_>,
+    sharing: &Sharing,
+) -> Result<Batch, Error> {
+    let mut key = Hasher::default();
+    key.add(patches.inputs(job.context.decrypts())).add(rendered.objects.digest);
+    for object in rendered.objects.iter() {
+        key.add_json(&(&object.origin, object.decrypted));
+    }
+    let patched = sharing.run(job, key.finish(), patches.apply(job, &rendered.objects)).await?;
+    let mut all = Batch::default();
+    all.warnings = rendered.warnings;
+    all.extend(&patched);
+    Ok(all)
+}
+
+/// Merges the permanent errors of all parts into one. Any other error is returned by itself.
+fn all_or_problems<T>(results: Vec<Result<T, Error>>) -> Result<Vec<T>, Error> {
+    let (mut done, mut problems) = (Vec::new(), Problems::default());
+    for result in results {
+        match result {
+            Ok(value) => done.push(value),
+            Err(error) if error.is_permanent() => problems.add(error),
+            Err(error) => return Err(error),
+        }
+    }
+    problems.check().map(|()| done)
+}
+
+pub async fn finish(batch: Batch, job: Job<'_>) -> Result<Rendered, Error> {
+    let namespace = job.namespace.clone();
+    blocking(move || batch.finish(&namespace)).await?
+}
