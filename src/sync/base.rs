@@ -103,6 +103,7 @@ fn stored(base: &Offline, id: &ReleaseId, inventory: Inventory, now: DateTime<Ut
         source: None,
         time: now,
         operation: HelmOperation::Upgrade,
+        helm_revision: None,
         outcome: RevisionOutcome::Pending,
         buckets: Vec::new(),
     });
@@ -172,6 +173,7 @@ impl Renders<'_> {
             } else {
                 request.operation
             },
+            helm_revision: None,
             warnings: rendered.warnings.clone(),
             has_chart: release.has_chart,
             looks_up: false,

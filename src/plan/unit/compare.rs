@@ -13,6 +13,7 @@ use crate::{
     plan::{
         Cause, Comparison, DesiredObject, EntryState, Failure, HoldReason, Members, Milestone, ObjectRef,
         Part, Plan, Policy, ReleaseSelector, Siblings, Timing, Wait, plan, previous_release::unadopted,
+        shown::masked,
     },
     release::{DriftMode, Prune},
 };
@@ -100,9 +101,15 @@ fn remembered(unit: &Unit, desired: &DesiredObject) -> Option<Comparison> {
 }
 
 fn request(unit: &Unit, desired: &DesiredObject) -> DryRunRequest {
-    let entry_state = unit.stored.inventory.get(&desired.object_ref).map(|entry| entry.entry_state);
-    let applied = entry_state.filter(|state| state.digest() == Some(desired.object.digest));
-    DryRunRequest { desired: desired.clone(), applied, overridden: Vec::new() }
+    let entry = unit.stored.inventory.get(&desired.object_ref);
+    let applied =
+        entry.map(|it| it.entry_state).filter(|state| state.digest() == Some(desired.object.digest));
+    let mut desired = desired.clone();
+    // The live object still has the secret values that git has dropped.
+    if entry.is_some_and(|entry| entry.decrypted) {
+        desired.object = masked(&desired.object);
+    }
+    DryRunRequest { desired, applied, overridden: Vec::new() }
 }
 
 /// For the few objects whose first answer shows that their history matters.

@@ -96,8 +96,8 @@ pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaini
 /// A dependency may have installed what the chart, or `requires`, was missing.
 fn all_ready(unit: &Unit, manual_gate: Option<Gate>) -> Vec<Task> {
     let choose = Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false });
-    let is_final =
-        matches!((&unit.run.unfit, &unit.memory.candidate), (Ok(None), Some(Ok(it))) if !it.has_chart);
+    let is_final = matches!((&unit.run.unfit, &unit.memory.candidate), (Ok(None), Some(Ok(it))) if !it.has_chart)
+        && unit.run.spec.vars_from.is_empty();
     match &unit.inputs.declared {
         Declared::Present { target, .. } if !is_final && unit.run.trigger != Trigger::Watch => vec![
             Task::of(Read::FreshKinds(target.cluster.clone())),

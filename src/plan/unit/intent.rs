@@ -97,6 +97,7 @@ fn begin_revision(unit: &mut Unit, candidate: &Candidate, buckets: Vec<Digest>) 
         source: candidate.source.clone(),
         time: unit.now,
         operation: candidate.operation,
+        helm_revision: candidate.helm_revision,
         outcome: RevisionOutcome::Pending,
         buckets,
     });

@@ -247,6 +247,7 @@ impl<'a> Round<'a> {
             desired_state: DesiredState { target: request.target.clone(), objects },
             source: None,
             operation: request.operation,
+            helm_revision: None,
             warnings: Vec::new(),
             has_chart: false,
             looks_up: false,
