@@ -70,3 +70,29 @@ fn a_release_in_a_file_that_is_likely_misnamed_is_an_error() {
     repo.put("apps/shop/blog/moorlin.yaml", &[release("blog", json!({}))]);
     render("prod").exits(2).mentions(&["moorlin.yaml:1: a Release belongs in a file named"]);
 }
+
+#[test]
+fn a_base_s_values_files_and_components_work_with_the_nearer_variables() {
+    let folder = scratch("variables");
+    let repo = Repo::create(folder.path(), "deploy");
+    let values_files = json!(["values/${ENV}.yaml", {"path": "values/absent.yaml", "optional": true}]);
+    let shared = json!({
+        "path": "chart", "vars": {"ENV": "dev", "TEAM": "shop"},
+        "helm": {"valuesFiles": values_files}, "components": ["backup"],
+    });
+    let own = json!({"extends": "../apps/release.yaml", "vars": {"ENV": "prod"}, "helm": {"valuesFiles": ["own.yaml"]}});
+    let component = json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "resources": ["a.yaml"]});
+    repo.put("apps/release.yaml", &[release("base", shared)])
+        .write("apps/chart/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n")
+        .put("apps/chart/templates/a.yaml", &[config_map("chart", "{{ .Values.a }} {{ .Values.b }}")])
+        .write("apps/values/prod.yaml", "a: ${TEAM}\nb: base\n")
+        .put("apps/backup/kustomization.yaml", &[component])
+        .put("apps/backup/a.yaml", &[config_map("backup", "from the component")])
+        .put("prod/moorline.yaml", &[release("shop", own)])
+        .write("prod/own.yaml", "b: own\n");
+
+    let objects = offline(&repo.work).args(&["render", ".", "--path", "prod"]).run().exits(0).documents();
+
+    let setting = |name| &objects.iter().find(|object| name_of(object) == name).unwrap()["data"]["key"];
+    assert_eq!([setting("chart"), setting("backup")], ["shop own", "from the component"]);
+}
