@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{ClusterName, Config, Credential, Repository, is_local_path};
+use super::{ClusterName, Config, Repository, is_local_path};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -56,6 +56,9 @@ impl Config {
         for (at, credential) in self.credentials.iter().enumerate() {
             credential.check().map_err(|message| format!("credentials[{at}]: {message}"))?;
         }
+        for (at, rule) in self.signatures.iter().enumerate() {
+            rule.check().map_err(|message| format!("signatures[{at}]: {message}"))?;
+        }
         unique("credential prefix", self.credentials.iter().map(|credential| &*credential.prefix))
     }
 
@@ -76,10 +79,8 @@ impl Config {
                 secret.resolve_path(folder);
             }
         }
-        for Credential { password, token, ssh_key, known_hosts, ca_file, .. } in &mut self.credentials {
-            [password, token, ssh_key].into_iter().flatten().for_each(|secret| secret.resolve_path(folder));
-            [known_hosts, ca_file].into_iter().flatten().for_each(|path| resolve_path(path, folder));
-        }
+        self.credentials.iter_mut().for_each(|credential| credential.resolve_paths(folder));
+        self.signatures.iter_mut().for_each(|rule| resolve_path(&mut rule.cosign_key, folder));
         for cluster in &mut self.clusters {
             resolve_path(&mut cluster.kubeconfig, folder);
         }
@@ -117,22 +118,6 @@ impl Repository {
                 Err(format!("its cluster {default} is not in its `allowedClusters`: add it there"))
             }
             _ => Ok(()),
-        }
-    }
-}
-
-impl Credential {
-    fn check(&self) -> Result<(), &'static str> {
-        let authority = self.prefix.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-        let user = authority.and_then(|authority| authority.rsplit_once('@')).map(|(user, _)| user);
-        if is_local_path(&self.prefix) || authority == Some("") {
-            Err("`prefix` must start with a scheme and a host, such as https://git.example.com/")
-        } else if user.is_some_and(|user| user.contains(':') || !self.prefix.starts_with("ssh://")) {
-            Err("`prefix` holds a login: give that as `username` and `password`")
-        } else if self.password.is_some() && self.token.is_some() {
-            Err("it has both a `password` and a `token`: keep one")
-        } else {
-            Ok(())
         }
     }
 }

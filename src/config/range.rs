@@ -48,6 +48,20 @@ impl VersionRange {
             .map(|(_, text)| text)
     }
 
+    /// If the range is one version, that version as it is written and then with or without a `v`.
+    pub fn exact_spellings(&self) -> Option<[String; 2]> {
+        let [bounds] = &self.alternatives[..] else { return None };
+        let [Bound { operator: Operator::Equal, version, specified_parts: 3 }] = &bounds[..] else {
+            return None;
+        };
+        let (plain, prefixed) = (version.to_string(), format!("v{version}"));
+        Some(if self.text.trim_start_matches(['=', ' ']).starts_with('v') {
+            [prefixed, plain]
+        } else {
+            [plain, prefixed]
+        })
+    }
+
     fn allows(&self, version: &Version) -> bool {
         self.alternatives.iter().any(|bounds| {
             (version.pre.is_empty() || bounds.iter().any(|bound| !bound.version.pre.is_empty()))

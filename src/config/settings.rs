@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ClusterName, Credential, HealthCheck, KeyService, Namespace, Notification, Reference, RepositoryName,
-    Secret,
+    Secret, SignatureRule,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -14,6 +14,7 @@ use super::{
 pub struct Config {
     pub repositories: Vec<Repository>,
     pub credentials: Vec<Credential>,
+    pub signatures: Vec<SignatureRule>,
     pub clusters: Vec<Cluster>,
     pub notifications: Vec<Notification>,
     /// For every release. A Release's own check for a kind comes first.

@@ -70,11 +70,12 @@ impl Poller<'_> {
             let started = Instant::now();
             let snapshot = self.read().await;
             self.daemon.reporter.metrics.count_fetch(&repository.name, snapshot.is_ok());
-            let pause = if snapshot.is_ok() {
+            // A permanent error is polled as usual, since a ref can be pushed or a login mended at any time.
+            let pause = if snapshot.as_ref().is_err_and(source::Error::is_transient) {
+                backoff.next()
+            } else {
                 backoff.reset();
                 jittered(poll)
-            } else {
-                backoff.next()
             };
             let config = self.config.clone();
             fetch_results.send_replace(Some(FetchResult { config, snapshot, started, time: Utc::now() }));

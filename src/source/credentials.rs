@@ -10,7 +10,8 @@ use url::Url;
 
 use super::{
     Error,
-    address::{Address, Remote, is_under},
+    address::{Address, Remote},
+    prefix::Prefix,
 };
 use crate::config::Credential;
 
@@ -19,7 +20,7 @@ const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Credentials {
     /// The longest prefix comes first.
-    configured: RwLock<Vec<(Url, Credential)>>,
+    configured: RwLock<Vec<(Prefix, Credential)>>,
     /// Cached logins from git's helpers. This saves a rejected request and a process at each poll.
     from_helpers: Mutex<HashMap<Url, HeaderValue>>,
 }
@@ -42,12 +43,12 @@ impl Credentials {
     pub fn set(&self, credentials: Vec<Credential>) {
         let mut parsed = Vec::new();
         for (at, credential) in credentials.into_iter().enumerate() {
-            match Address::parse(&credential.prefix) {
-                Ok(Address::Remote(prefix)) => parsed.push((prefix.url, credential)),
-                _ => tracing::warn!("credentials[{at}] is not used: its prefix is not a valid URL"),
+            match Prefix::parse(&credential.prefix) {
+                Some(prefix) => parsed.push((prefix, credential)),
+                None => tracing::warn!("credentials[{at}] is not used: its prefix is not a valid URL"),
             }
         }
-        parsed.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.path().len()));
+        parsed.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.length()));
         *self.configured.write() = parsed;
     }
 
@@ -55,13 +56,21 @@ impl Credentials {
     /// be separate.
     pub fn find<T>(&self, url: &Url, pick: impl Fn(&Credential) -> Option<T>) -> Option<T> {
         let configured = self.configured.read();
-        configured.iter().filter(|(prefix, _)| is_under(url, prefix)).find_map(|(_, entry)| pick(entry))
+        configured.iter().filter(|(prefix, _)| prefix.covers(url)).find_map(|(_, entry)| pick(entry))
     }
 
-    /// The `Authorization` header that the config gives for `url`.
+    /// The entry that says how to log in at `url`.
+    pub fn login_entry(&self, url: &Url) -> Option<Credential> {
+        self.find(url, |entry| entry.has_login().then(|| entry.clone()))
+    }
+
+    pub fn has_login(&self, url: &Url) -> bool {
+        self.login_entry(url).is_some()
+    }
+
+    /// The `Authorization` header for the `password` or `token` that the config gives for `url`.
     pub fn configured(&self, url: &Url) -> Result<Option<HeaderValue>, Error> {
-        let entry = self.find(url, |it| (it.token.is_some() || it.password.is_some()).then(|| it.clone()));
-        match entry {
+        match self.login_entry(url) {
             Some(Credential { token: Some(token), .. }) => bearer(&token.read()?).map(Some),
             Some(Credential { password: Some(password), username, .. }) => {
                 basic(username.as_deref().unwrap_or("git"), &password.read()?).map(Some)
@@ -75,7 +84,7 @@ impl Credentials {
     pub fn embedded(&self, remote: &Remote) -> Result<Option<HeaderValue>, Error> {
         match (&remote.username, &remote.password) {
             (name, Some(password)) => basic(name.as_deref().unwrap_or(""), password).map(Some),
-            (Some(name), None) if self.configured(&remote.url)?.is_none() => basic(name, "").map(Some),
+            (Some(name), None) if !self.has_login(&remote.url) => basic(name, "").map(Some),
             _ => Ok(None),
         }
     }
@@ -116,7 +125,7 @@ pub fn bearer(token: &str) -> Result<HeaderValue, Error> {
     sensitive(format!("Bearer {token}"))
 }
 
-fn basic(username: &str, password: &str) -> Result<HeaderValue, Error> {
+pub fn basic(username: &str, password: &str) -> Result<HeaderValue, Error> {
     sensitive(format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{password}"))))
 }
 

@@ -26,8 +26,16 @@ pub enum Error {
 
     #[error("{0}")]
     Credential(String),
+    #[error(
+        "{program} gave no login for {server} ({problem}): run `echo {server} | {program} get` to see why"
+    )]
+    Helper { program: String, server: String, problem: String },
     #[error("cannot reach {url}: {cause}")]
     Unreachable { url: String, cause: String },
+    #[error("the download of {url} broke off ({cause})")]
+    BrokenOff { url: String, cause: String },
+    #[error("{0} is limiting the rate of requests: wait, ask less often, or add a login with a higher limit")]
+    RateLimited(String),
     #[error("{0} timed out: check the server, and any proxy in between")]
     TimedOut(String),
     #[error(
@@ -37,6 +45,12 @@ pub enum Error {
     Certificate { url: String, cause: String },
     #[error("{0} requires authentication: add its prefix under `credentials` in the config")]
     LoginNeeded(String),
+    #[error(
+        "{0} requires authentication, and the `helper` or `dockerConfig` for it has no login for that host"
+    )]
+    NoStoredLogin(String),
+    #[error("{0}; a version range also needs the right to list tags, and an exact version does not")]
+    TagsRefused(Box<Error>),
     #[error("{0} refused the credentials: check that the password or token is current and may read it")]
     LoginRefused(String),
     #[error(
@@ -76,6 +90,14 @@ pub enum Error {
     MissingChart { url: String, name: String },
     #[error("cannot read the git repository {url}: {cause}")]
     Git { url: String, cause: String },
+    /// Talking to a server failed in a way that libgit2 does not tell from a connection that broke.
+    #[error("cannot read the git repository {url}: {cause}")]
+    GitTransfer { url: String, cause: String },
+    #[error(
+        "the git repository at {0} keeps its refs in a reftable, which moorline cannot read: run \
+         `git refs migrate --ref-format=files` in it (git 2.48 or later), or clone it with `--ref-format=files`"
+    )]
+    Reftable(String),
     #[error("submodule {path}: {cause}")]
     Submodule { path: String, cause: Box<Error> },
     #[error("{0}")]
@@ -89,6 +111,20 @@ pub enum Error {
     UnsignedFolder(PathBuf),
     #[error("cannot read the trusted keys in {}: {cause}", path.display())]
     TrustedKeys { path: PathBuf, cause: String },
+    #[error("{url} is not signed: run `cosign sign --key KEY` on its digest, {digest}")]
+    UnsignedArtifact { url: String, digest: String },
+    #[error(
+        "{url} has no signature of {digest} by a trusted key: sign that digest with one, or add its key under \
+         `signatures` in the config"
+    )]
+    UntrustedArtifact { url: String, digest: String },
+    #[error(
+        "{0} is under a prefix in `signatures`, but only what is pulled from a registry has a cosign signature: \
+         publish it to an oci:// URL, or narrow the prefix"
+    )]
+    Unverifiable(String),
+    #[error("cannot use the cosignKey {}: {cause}", path.display())]
+    CosignKey { path: PathBuf, cause: String },
 
     #[error("{0:?} is not a SHA-256 checksum: give the 64 digits that sha256sum prints")]
     InvalidChecksum(String),
@@ -107,9 +143,23 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether trying again soon may help.
+    /// Whether it may pass by itself, so that trying again soon may help. Otherwise someone must act first.
     pub fn is_transient(&self) -> bool {
-        true
+        match self {
+            Self::Unreachable { .. }
+            | Self::BrokenOff { .. }
+            | Self::RateLimited(_)
+            | Self::TimedOut(_)
+            | Self::GitTransfer { .. }
+            | Self::Interrupted(_)
+            // A helper usually asks a cloud's token service, and does not say why that failed.
+            | Self::Helper { .. }
+            // The folder may have been deleted while it was in use.
+            | Self::Cache { .. } => true,
+            Self::Status { status, .. } => matches!(status.as_u16(), 408 | 425 | 429 | 500 | 502..),
+            Self::Submodule { cause, .. } => cause.is_transient(),
+            _ => false,
+        }
     }
 }
 

@@ -10,10 +10,15 @@ mod git;
 mod http;
 mod job;
 mod location;
+mod login;
 mod memory_cache;
 mod policy;
+mod prefix;
+mod trust;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
 
 pub use credentials::{Credentials, needs_home_folder};
 pub use error::Error;
@@ -25,8 +30,10 @@ use self::{
     cache::Cache,
     http::Http,
     location::Location,
+    login::RegistryLogins,
     memory_cache::{MemoryCache, Reuse},
     policy::Policy,
+    trust::Trust,
 };
 use crate::{
     config::{self, Reference, VersionRange},
@@ -63,9 +70,18 @@ pub struct Sources {
 struct Context {
     cache: Cache,
     credentials: Arc<Credentials>,
+    registry_logins: RegistryLogins,
+    signatures: RwLock<Vec<config::SignatureRule>>,
     http: Http,
     /// Unpacked assets by their digest, whichever range or tag led to them.
     bundles: MemoryCache<Tree>,
+}
+
+impl Context {
+    /// The key files are read on each call, so replacing a key needs no restart.
+    fn trust(&self) -> Result<Trust, Error> {
+        Trust::read(&self.signatures.read())
+    }
 }
 
 impl Sources {
@@ -73,7 +89,14 @@ impl Sources {
         let credentials = Arc::new(Credentials::new(config.credentials.clone()));
         let (cache, http) = (Cache::new(cache_dir.join("sources")), Http::new(credentials.clone()));
         Self {
-            context: Arc::new(Context { cache, credentials, http, bundles: MemoryCache::default() }),
+            context: Arc::new(Context {
+                cache,
+                credentials,
+                registry_logins: RegistryLogins::default(),
+                signatures: config.signatures.clone().into(),
+                http,
+                bundles: MemoryCache::default(),
+            }),
             checkouts: MemoryCache::default(),
             assets: MemoryCache::default(),
             indexes: MemoryCache::default(),
@@ -82,6 +105,7 @@ impl Sources {
 
     pub fn reconfigure(&self, config: &config::Config) {
         self.context.credentials.set(config.credentials.clone());
+        config.signatures.clone_into(&mut self.context.signatures.write());
     }
 
     /// The repository as it is now. A range keeps the `recorded` version while that fits and exists.
@@ -122,7 +146,7 @@ impl Sources {
         recorded: Option<&Resolved>,
         max_age: Duration,
     ) -> Result<Asset, Error> {
-        let policy = Policy::of(policy);
+        let (policy, trust) = (Policy::of(policy), self.context.trust()?);
         let any = VersionRange::any();
         let range = match (&source.git, &source.oci, &source.chart) {
             (Some(remote), ..) | (_, Some(remote), _) => range_of(&remote.reference),
@@ -130,15 +154,19 @@ impl Sources {
         };
         let kept = kept(range, recorded);
         let named = (&source.git, &source.chart, &source.oci, &source.archive);
-        let key = Hasher::default().add_json(&(named, &policy, &kept)).finish();
+        let key = Hasher::default().add_json(&(named, &policy, &kept)).add(trust.digest).finish();
         let load = |_| async {
             match named {
                 (Some(remote), None, None, None) => self.git_asset(remote, policy, kept).await,
-                (None, Some(chart), None, None) => asset::chart(self, chart, &policy, kept, max_age).await,
-                (None, None, Some(remote), None) => {
-                    asset::artifact(&self.context, remote, &policy, kept).await
+                (None, Some(chart), None, None) => {
+                    asset::chart(self, chart, &policy, &trust, kept, max_age).await
                 }
-                (None, None, None, Some(archive)) => asset::archive(&self.context, archive, &policy).await,
+                (None, None, Some(remote), None) => {
+                    asset::artifact(&self.context, remote, &policy, &trust, kept).await
+                }
+                (None, None, None, Some(archive)) => {
+                    asset::archive(&self.context, archive, &policy, &trust).await
+                }
                 _ => Err(Error::NotOneSource),
             }
         };
@@ -192,6 +220,7 @@ impl Sources {
         self.assets.evict_unused();
         self.indexes.evict_unused();
         self.context.bundles.evict_unused();
+        self.context.registry_logins.evict_unused();
     }
 
     async fn git_asset(

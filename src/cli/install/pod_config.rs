@@ -7,14 +7,16 @@ use serde_json::{Value, json};
 
 use super::{Error, SecretKeys};
 use crate::config::{
-    Cluster, CommitStatus, Config, Credential, Destination, Forge, Notification, Repository, is_local_path,
+    Cluster, CommitStatus, Config, Credential, Destination, Forge, GitHubApp, Notification, Repository,
+    SignatureRule, is_local_path,
 };
 
 pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
-    let Config { repositories, credentials, clusters, notifications, health_checks } = config;
+    let Config { repositories, credentials, signatures, clusters, notifications, health_checks } = config;
     Ok(without_defaults(json!({
         "repositories": each(repositories, keys, repository)?,
         "credentials": each(credentials, keys, credential)?,
+        "signatures": each(signatures, keys, signature)?,
         "clusters": each(clusters, keys, cluster)?,
         "notifications": each(notifications, keys, notification)?,
         "healthChecks": health_checks,
@@ -98,17 +100,41 @@ fn repository(repository: &Repository, keys: &mut SecretKeys) -> Result<Value, E
 }
 
 fn credential(credential: &Credential, keys: &mut SecretKeys) -> Result<Value, Error> {
-    let Credential { prefix, username, password, token, ssh_key, known_hosts, ca_file } = credential;
+    let Credential {
+        prefix,
+        username,
+        password,
+        token,
+        helper,
+        docker_config,
+        github_app,
+        ssh_key,
+        known_hosts,
+        ca_file,
+    } = credential;
     check_url(prefix)?;
     Ok(json!({
         "prefix": prefix,
         "username": username,
         "password": keys.secret(password.as_ref())?,
         "token": keys.secret(token.as_ref())?,
+        "helper": helper,
+        "dockerConfig": keys.secret(docker_config.as_ref())?,
+        "githubApp": github_app.as_ref().map(|it| app(it, keys)).transpose()?,
         "sshKey": keys.secret(ssh_key.as_ref())?,
         "knownHosts": keys.file(known_hosts.as_deref())?,
         "caFile": keys.file(ca_file.as_deref())?,
     }))
+}
+
+fn app(app: &GitHubApp, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let GitHubApp { id, installation, key } = app;
+    Ok(json!({"id": id, "installation": installation, "key": keys.secret(Some(key))?}))
+}
+
+fn signature(rule: &SignatureRule, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let SignatureRule { prefix, cosign_key } = rule;
+    Ok(json!({"prefix": prefix, "cosignKey": keys.file(Some(cosign_key))?}))
 }
 
 fn cluster(cluster: &Cluster, keys: &mut SecretKeys) -> Result<Value, Error> {
@@ -156,6 +182,11 @@ credentials:
   - {prefix: 'https://example.com/', username: me, password: {file: /secrets/password}, caFile: /secrets/ca}
   - {prefix: 'oci://example.com/', token: {file: /secrets/token}}
   - {prefix: 'ssh://git@example.com/', sshKey: {file: /secrets/id}, knownHosts: /secrets/hosts}
+  - {prefix: 'oci://123.example.com/', helper: ecr-login}
+  - {prefix: 'oci://', dockerConfig: {file: /secrets/config.json}}
+  - {prefix: 'https://example.com/a/', githubApp: {id: 1, installation: 2, key: {file: /secrets/app.pem}}}
+  - {prefix: 'https://example.com/b/', githubApp: {id: Iv1.a, installation: 3, key: {file: /secrets/app.pem}}}
+signatures: [{prefix: 'oci://example.com/', cosignKey: /secrets/cosign.pub}]
 clusters: [{name: eu, kubeconfig: /secrets/eu, context: admin, labels: {provider: aws}}]
 notifications:
   - {type: slack, url: {file: /secrets/slack}, events: [failed, rolledBack]}

@@ -35,8 +35,9 @@ pub fn parse(written: &str) -> Option<Result<Address, String>> {
     let is_file = [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension));
     let is_forge = FORGES.iter().any(|host| origin.ends_with(&format!("/{host}/")))
         && !["/releases/", "/raw/"].iter().any(|part| path.contains(part));
+    let looks_like_git = marked.is_some() || !is_file && (reference.is_some() || is_forge);
     let is_git =
-        marked.is_some() || !text.starts_with("http") || !is_file && (reference.is_some() || is_forge);
+        !origin.starts_with("http") || !text.contains("://") || looks_like_git && !is_forge_download(path);
     if !is_git {
         let source =
             Source { archive: Some(Archive { url: text.to_owned(), sha256: None }), ..Source::default() };
@@ -54,6 +55,15 @@ pub fn parse(written: &str) -> Option<Result<Address, String>> {
         }
         Err(error) => Err(format!("{error}")),
     })
+}
+
+/// Kustomize tries every HTTP URL as a file first. These paths are files, whatever their name and query.
+fn is_forge_download(path: &str) -> bool {
+    // What follows `//` is a folder in a repository.
+    let path = format!("/{}/", path.split("//").next().unwrap_or(path));
+    let gitlab = ["/-/", "/api/v4/projects/"];
+    let others = ["/raw/branch/", "/raw/tag/", "/raw/commit/", "/api/v1/repos/", "/_apis/git/"];
+    gitlab.iter().chain(&others).any(|part| path.contains(part))
 }
 
 /// Up to and including the `/` or `:` after the host, and the rest.
@@ -111,6 +121,20 @@ mod tests {
                 (&*address.label, &*address.path, address.source.git.is_some()),
                 (label, path, is_git)
             );
+        }
+    }
+
+    #[test]
+    fn a_forges_raw_file_is_a_download() {
+        for written in [
+            "https://gitlab.com/group/sub/project/-/raw/main/all.yaml?ref_type=heads&inline=false",
+            "https://example.com/group/project/-/raw/v1/install?ref=v1",
+            "https://example.com/group/project.git/-/raw/main/all.yaml",
+            "https://gitlab.com/group/project/-/jobs/1/artifacts/file/all",
+            "https://gitlab.com/api/v4/projects/1/repository/files/all.yaml/raw?ref=main",
+            "https://example.com/org/p/_apis/git/repositories/r/items?path=all.yaml&version=main",
+        ] {
+            assert_eq!(parse(written).unwrap().unwrap().source.archive.unwrap().url, written);
         }
     }
 

@@ -33,6 +33,11 @@ impl Sha256 {
         Ok(Self(bytes))
     }
 
+    /// `sha256-HEX`, since a tag cannot contain a colon.
+    pub fn as_tag(self) -> String {
+        format!("sha256-{}", hex::encode(self.0))
+    }
+
     pub fn verify(self, expected: Self, url: &dyn fmt::Display) -> Result<(), Error> {
         if self == expected {
             return Ok(());

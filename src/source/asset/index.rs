@@ -22,6 +22,16 @@ pub struct Package {
     digest: String,
 }
 
+/// Where an index says that a package is.
+pub enum Location {
+    File(Address),
+    Registry {
+        repository: Address,
+        /// A tag or a digest.
+        reference: String,
+    },
+}
+
 /// Where the parser is within one collection.
 enum Level {
     /// The key whose value comes next, once that has been read.
@@ -110,27 +120,55 @@ impl Package {
         (!self.digest.is_empty()).then(|| Sha256::parse(&self.digest)).transpose()
     }
 
-    pub fn address(&self, repo: &Address) -> Result<Address, Error> {
+    pub fn location(&self, repo: &Address) -> Result<Location, Error> {
         let unusable = |problem: &str| Error::Answer {
             url: repo.to_string(),
             problem: format!("its index gives version {} {problem}", self.version.escape_debug()),
         };
         let link = self.url.as_ref().ok_or_else(|| unusable("no URL"))?;
+        if let Some(place) = link.strip_prefix("oci://") {
+            let (name, reference) = split_reference(place);
+            let reference = reference.unwrap_or(&self.version).to_owned();
+            return Ok(Location::Registry {
+                repository: Address::parse(&format!("oci://{name}"))?,
+                reference,
+            });
+        }
         let repo = match repo {
-            Address::Local(folder) => return Address::parse_in(folder, link),
+            Address::Local(folder) => return Address::parse_in(folder, link).map(Location::File),
             Address::Remote(repo) => repo,
         };
         let mut base = repo.url.clone();
         base.set_path(&format!("{}/", repo.url.path().trim_end_matches('/')));
-        let url =
+        let mut url =
             base.join(link).ok().filter(Url::has_authority).ok_or_else(|| unusable("an invalid URL"))?;
-        Address::parse(url.as_str())
+        // As in Helm, a relative link gets the repository's query, which may be a signed token.
+        if Url::parse(link).is_err() && url.origin() == base.origin() && base.query().is_some() {
+            url.set_query(base.query());
+        }
+        Address::parse(url.as_str()).map(Location::File)
     }
+}
+
+/// Splits `HOST/NAME[:TAG][@DIGEST]`. A digest counts before a tag.
+fn split_reference(place: &str) -> (&str, Option<&str>) {
+    let digest = place.rsplit_once('@').filter(|(_, digest)| digest.starts_with("sha256:"));
+    let tagged = digest.map_or(place, |(tagged, _)| tagged);
+    let tag = tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+    (tag.map_or(tagged, |(name, _)| name), digest.or(tag).map(|(_, reference)| reference))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_port_is_not_taken_for_a_tag() {
+        assert_eq!(split_reference("a:5000/shop"), ("a:5000/shop", None));
+        assert_eq!(split_reference("a:5000/shop:1.0.0"), ("a:5000/shop", Some("1.0.0")));
+        assert_eq!(split_reference("a/shop:1.0.0@sha256:ab"), ("a/shop", Some("sha256:ab")));
+        assert_eq!(split_reference("a:5000/shop@sha256:ab"), ("a:5000/shop", Some("sha256:ab")));
+    }
 
     #[test]
     fn only_a_packages_own_fields_are_taken() {

@@ -64,6 +64,11 @@ impl Writer {
             Err(invalid_data(
                 "it is neither a .tar.gz nor a manifest; check the URL, and whether it needs a login",
             ))
+        } else if is_only_download && is_web_page(&start) {
+            Err(invalid_data(
+                "it is a web page and not a manifest; give the URL of the raw file, and check whether it needs \
+                 a login",
+            ))
         } else {
             let name = match download.name.rsplit('/').next().unwrap_or("") {
                 _ if !is_only_download => &download.name,
@@ -167,6 +172,11 @@ fn chart_at_root(table: Table) -> io::Result<Table> {
 
 fn too_large() -> io::Error {
     invalid_data(format!("it expands past the limit of {} MiB", SIZE_LIMIT >> 20))
+}
+
+/// A forge answers with one for a file's page, and after a redirect to its sign-in form.
+fn is_web_page(start: &[u8]) -> bool {
+    start.trim_ascii_start().to_ascii_lowercase().starts_with(b"<!doctype html")
 }
 
 fn invalid_data(problem: impl Into<String>) -> io::Error {

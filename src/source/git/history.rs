@@ -84,7 +84,7 @@ pub fn contains(
         _ => Ok(()),
     });
     match recent.and_then(|((), recent)| ask(&recent)) {
-        Ok(Containment::Unknown) | Err(Error::Git { .. }) => {}
+        Ok(Containment::Unknown) | Err(Error::Git { .. } | Error::GitTransfer { .. }) => {}
         Ok(answer) => return Ok(answer),
         Err(error) => return Err(error),
     }

@@ -50,8 +50,13 @@ impl<'a> Mirror<'a> {
         loop {
             mode = match (self.fetch(request, key, mode), mode) {
                 // This also covers a cache folder that was deleted during the fetch.
-                (Err(Error::Git { .. } | Error::Cache { .. }), FetchMode::Incremental) => FetchMode::Fresh,
-                (Err(Error::Git { .. }), FetchMode::Fresh) => FetchMode::WithHistory,
+                (
+                    Err(Error::Git { .. } | Error::GitTransfer { .. } | Error::Cache { .. }),
+                    FetchMode::Incremental,
+                ) => FetchMode::Fresh,
+                (Err(Error::Git { .. } | Error::GitTransfer { .. }), FetchMode::Fresh) => {
+                    FetchMode::WithHistory
+                }
                 (outcome, _) => return outcome,
             };
         }

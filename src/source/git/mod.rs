@@ -102,6 +102,7 @@ fn check_out_at(
     request: &Request,
     previous: Option<Checkout>,
 ) -> Result<Checkout, Error> {
+    context.trust()?.refuse_if_covered(&request.address)?;
     let previous = previous.filter(|previous| previous.files.is_readable());
     let known = previous.as_ref().map(|previous| previous.files.commit);
     let failed = |error| failure(&request.address, error);
@@ -163,6 +164,9 @@ pub fn origin(repository: &Repository) -> Result<Option<Address>, Error> {
 }
 
 fn failure(url: &dyn std::fmt::Display, error: git2::Error) -> Error {
+    if error.message().contains("extensions.refstorage") {
+        return Error::Reftable(url.to_string());
+    }
     Error::Git { url: url.to_string(), cause: error.message().replace(char::is_control, " ") }
 }
 

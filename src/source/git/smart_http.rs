@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt, channel::mpsc, executor::block_on};
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use parking_lot::Mutex;
 use url::Url;
 
@@ -20,7 +20,7 @@ use super::transport::{CallbackError, Server};
 use crate::source::{
     Context, Error,
     address::Remote,
-    http::{Request, Response},
+    http::{Login, Request, Response},
     job::{Job, LOOKUP_TIMEOUT, TOTAL_TIMEOUT},
 };
 
@@ -37,15 +37,20 @@ thread_local! {
 /// Returns the URL that makes this thread's next connection go to `server`.
 pub fn prepare(server: &Server, cause: &CallbackError) -> Result<String, Error> {
     let (remote, credentials) = (server.remote, &server.context.credentials);
-    let may_ask_helpers = remote.password.is_none() && credentials.configured(&remote.url)?.is_none();
+    let may_ask_helpers = remote.password.is_none() && !credentials.has_login(&remote.url);
     let remembered = credentials.last_from_helpers(&remote.url).filter(|_| may_ask_helpers);
-    let login = remembered.or(credentials.embedded(remote)?).map(|login| (remote.url.clone(), login));
+    // A login that expired between polls is renewed once. So is a first one, which a helper may have had stored.
+    let helper_calls_left = if remembered.is_some() { 1 } else { 2 };
+    let login = match remembered.or(credentials.embedded(remote)?) {
+        Some(header) => Login::Given { prefix: remote.url.clone(), header },
+        None => Login::Configured,
+    };
     NEXT_SESSION.set(Some(Arc::new(Session {
         context: server.context.clone(),
         job: server.job.clone(),
         remote: remote.clone(),
         cause: cause.clone(),
-        route: Mutex::new(Route { base: remote.url.clone(), login }),
+        route: Mutex::new(Route { base: remote.url.clone(), login, helper_calls_left }),
     })));
     Ok(format!("{SCHEME}://remote"))
 }
@@ -66,7 +71,8 @@ struct Session {
 /// The URL and login that the request for the refs ended up with. Later requests reuse them.
 struct Route {
     base: Url,
-    login: Option<(Url, HeaderValue)>,
+    login: Login,
+    helper_calls_left: u8,
 }
 
 impl Session {
@@ -90,20 +96,32 @@ impl Session {
         Ok(response)
     }
 
-    async fn refs(&self) -> Result<Bytes, Error> {
+    /// Whether git's credential helpers gave a login that has not just been refused.
+    async fn renew_login(&self) -> bool {
         let credentials = &self.context.credentials;
-        let mut response = self.ask_for_refs().await?;
-        let base = self.route.lock().base.clone();
-        if response.status() == StatusCode::UNAUTHORIZED
-            && self.remote.password.is_none()
-            && credentials.configured(&base)?.is_none()
-        {
-            let username =
-                self.remote.username.as_deref().filter(|_| base.origin() == self.remote.url.origin());
-            if let Some(login) = credentials.ask_helpers(&base, username).await {
-                self.route.lock().login = Some((base, login));
-                response = self.ask_for_refs().await?;
+        let base = {
+            let mut route = self.route.lock();
+            if self.remote.password.is_some()
+                || credentials.has_login(&route.base)
+                || route.helper_calls_left == 0
+            {
+                return false;
             }
+            route.helper_calls_left -= 1;
+            route.base.clone()
+        };
+        let username = self.remote.username.as_deref().filter(|_| base.origin() == self.remote.url.origin());
+        let Some(header) = credentials.ask_helpers(&base, username).await else { return false };
+        let mut route = self.route.lock();
+        let is_same = matches!(&route.login, Login::Given { prefix, header: sent } if (prefix, sent) == (&base, &header));
+        route.login = Login::Given { prefix: base, header };
+        !is_same
+    }
+
+    async fn refs(&self) -> Result<Bytes, Error> {
+        let mut response = self.ask_for_refs().await?;
+        while response.is_refusal() && self.renew_login().await {
+            response = self.ask_for_refs().await?;
         }
         let mut response = response.success()?;
         if !response
@@ -126,7 +144,12 @@ impl Session {
             (header::CONTENT_TYPE, HeaderValue::from_static("application/x-git-upload-pack-request")),
             (header::ACCEPT, HeaderValue::from_static("application/x-git-upload-pack-result")),
         ]);
-        let mut response = self.context.http.send(&request).await?.success()?;
+        let mut response = self.context.http.send(&request).await?;
+        while response.is_refusal() && self.renew_login().await {
+            request.login = self.route.lock().login.clone();
+            response = self.context.http.send(&request).await?;
+        }
+        let mut response = response.success()?;
         while let Some(chunk) = response.chunk().await? {
             if reader.send(Ok(chunk)).await.is_err() {
                 break;

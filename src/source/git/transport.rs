@@ -13,6 +13,13 @@ use crate::source::{
 };
 
 const DOWNLOAD_LIMIT: u64 = 1 << 30;
+/// How git, GitHub, GitLab and Gitea say over SSH that a repository is missing or closed to the key.
+const NO_SUCH_REPOSITORY: [&str; 4] = [
+    "does not appear to be a git repository",
+    "repository not found",
+    "could not be found",
+    "cannot find repo",
+];
 
 /// Where a callback leaves its error, since libgit2 would replace it with one of its own.
 #[derive(Clone, Default)]
@@ -94,18 +101,25 @@ impl Server<'_> {
 
     fn explain(&self, cause: &CallbackError, error: git2::Error) -> Error {
         let (url, message) = (self.remote.to_string(), error.message().to_lowercase());
+        let text = error.message().replace(char::is_control, " ");
         match cause.0.lock().take() {
             Some(cause) => cause,
             None if self.job.should_stop() || error.code() == ErrorCode::Timeout => Error::TimedOut(url),
             None if message.contains("timed out") => Error::TimedOut(url),
             None if message.contains("failed to authenticate") => Error::KeyRefused(url),
+            None if NO_SUCH_REPOSITORY.iter().any(|words| message.contains(words)) => {
+                Error::Answer { url, problem: text }
+            }
             None if error.class() == ErrorClass::Ssh
                 || message.starts_with("failed to connect")
                 || message.starts_with("failed to resolve address") =>
             {
-                Error::Unreachable { url, cause: error.message().replace(char::is_control, " ") }
+                Error::Unreachable { url, cause: text }
             }
-            None => failure(&url, error),
+            None if error.class() == ErrorClass::Invalid || message.contains("sha256") => {
+                failure(&url, error)
+            }
+            None => Error::GitTransfer { url, cause: text },
         }
     }
 }

@@ -3,10 +3,6 @@
 use super::*;
 use crate::rig::http::{Server, response};
 
-fn chart(repo: &str, version: &str) -> Value {
-    json!({"chart": {"repo": repo, "name": "shop", "version": version}})
-}
-
 #[test]
 fn a_range_takes_the_newest_chart_and_says_what_is_missing() {
     let (desk, server) = (Desk::new(), FileServer::start(Scheme::Https));

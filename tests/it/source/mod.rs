@@ -3,9 +3,13 @@
 mod archives;
 mod cache;
 mod charts;
+mod cosign;
 mod deploying;
 mod folders;
+mod gateway;
+mod hosted;
 mod https;
+mod logins;
 mod refs;
 mod signatures;
 mod ssh;
@@ -117,6 +121,15 @@ fn push_chart(registry: &Registry, version: &str) -> String {
         write_file(folder.path().join(path), content);
     }
     registry.push_chart(&folder.path().join("shop"), version)
+}
+
+/// Returns the manifest's digest.
+fn push_artifact(registry: &Registry, name: &str, tag: &str, setting: &str) -> String {
+    registry.push_artifact(name, tag, &tar_gz(&[("a.yaml", &manifest(setting))]))
+}
+
+fn chart(repo: &str, version: &str) -> Value {
+    json!({"chart": {"repo": repo, "name": "shop", "version": version}})
 }
 
 trait Rendering {

@@ -68,3 +68,12 @@ fn a_repository_that_the_server_lacks_is_an_error() {
     desk.render(&[&url.replace("deploy.git", "absent.git")])
         .refuses(&["does not appear to be a git repository"]);
 }
+
+#[test]
+fn a_missing_repository_is_not_taken_for_an_outage() {
+    let (desk, server, url) = served();
+    server.set_up_home(&desk.path("home"));
+    desk.render(&[&url.replace("deploy.git", "missing.git")])
+        .refuses(&["does not appear to be a git repository"])
+        .never_mentions(&["cannot reach"]);
+}
