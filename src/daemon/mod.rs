@@ -170,7 +170,9 @@ impl Daemon {
             self.reporter.notifier.set_credentials(config.credentials.clone());
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
-        let affects_all = config.clusters != before.clusters || config.credentials != before.credentials;
+        let affects_all = config.clusters != before.clusters
+            || config.credentials != before.credentials
+            || config.signatures != before.signatures;
         let mut running = self.repositories.lock();
         for (name, repository) in running.extract_if(.., |name, _| !wanted.contains_key(name)) {
             tracing::info!(repository = %name, "it has left the config; its releases stay as they are");

@@ -23,7 +23,7 @@ use parking_lot::RwLock;
 pub use credentials::{Credentials, needs_home_folder};
 pub use error::Error;
 pub use git::Containment;
-pub use http::{install_tls_provider, root_cause};
+pub use http::{install_tls_provider, retry_after, root_cause};
 pub use location::identify;
 
 use self::{

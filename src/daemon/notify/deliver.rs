@@ -2,8 +2,8 @@
 
 use std::{fmt, fs, path::Path, sync::Arc, time::Duration};
 
-use chrono::{DateTime, Utc};
-use http::{HeaderMap, StatusCode};
+use chrono::Utc;
+use http::StatusCode;
 use reqwest::{Certificate, Client, Response, redirect};
 use tokio::time::sleep;
 use url::Url;
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::{Backoff, Destination, Forge, Notification},
-    source::{Credentials, install_tls_provider, root_cause},
+    source::{Credentials, install_tls_provider, retry_after, root_cause},
 };
 
 /// How much of a refusal is searched for its reason.
@@ -198,20 +198,4 @@ impl fmt::Display for Sender {
             Destination::CommitStatus(status) => write!(f, "{:?} (token in {})", status.forge, status.token),
         }
     }
-}
-
-/// `Retry-After` in seconds or as a date, or else the end of an exhausted GitHub rate limit.
-pub fn retry_after(headers: &HeaderMap, now: DateTime<Utc>) -> Option<Duration> {
-    let header = |name: &str| headers.get(name)?.to_str().ok();
-    let until = match header("retry-after") {
-        Some(text) => match text.parse() {
-            Ok(seconds) => return Some(Duration::from_secs(seconds)),
-            Err(_) => DateTime::parse_from_rfc2822(text).ok()?.to_utc(),
-        },
-        None if header("x-ratelimit-remaining")? == "0" => {
-            DateTime::from_timestamp(header("x-ratelimit-reset")?.parse().ok()?, 0)?
-        }
-        None => return None,
-    };
-    Some((until - now).to_std().unwrap_or_default())
 }

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
 use url::Url;
 
+pub use rate_limit::retry_after;
 pub use response::Response;
 pub use transport::{Transport, install_tls_provider, root_cause};
 

@@ -41,7 +41,7 @@ async fn a_forge_s_own_ways_to_say_later_are_understood() {
     let now = "2026-01-09T10:00:00Z".parse().unwrap();
     let wait = |headers: &[(&str, &str)]| {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        deliver::retry_after(&headers.collect(), now).map(|wait| wait.as_secs())
+        crate::source::retry_after(&headers.collect(), now).map(|wait| wait.as_secs())
     };
     assert_eq!(wait(&[("retry-after", "Fri, 09 Jan 2026 10:00:30 GMT")]), Some(30));
     assert_eq!(wait(&[("retry-after", "soon")]), None);
