@@ -9,6 +9,7 @@ mod install;
 mod logging;
 mod lookup;
 mod names;
+mod offline;
 mod output;
 mod parse;
 mod progress;
@@ -21,6 +22,7 @@ mod source;
 mod status;
 mod suspend;
 mod sync;
+mod tree;
 mod uninstall;
 
 use std::{process::ExitCode, time::Duration};
@@ -59,6 +61,7 @@ enum Command {
     Sync(sync::Args),
     Diff(diff::Args),
     Render(render::Args),
+    Tree(tree::Args),
     Status(status::Args),
     Approve(approve::Args),
     Suspend(suspend::Suspend),
@@ -117,6 +120,7 @@ impl Command {
             Self::Sync(args) => args.run(global).await,
             Self::Diff(args) => args.run(global).await,
             Self::Render(args) => args.run(global).await,
+            Self::Tree(args) => args.run(global).await,
             Self::Status(args) => args.run(global).await,
             Self::Approve(args) => args.run(global).await,
             Self::Suspend(args) => args.run(global).await,

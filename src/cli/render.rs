@@ -1,12 +1,12 @@
 //! `moorline render`
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Error, Format, Global, output, signals, source::SourceArgs};
+use super::{Error, Format, Global, offline::OfflineArgs, output, signals, source::SourceArgs};
 use crate::{
     desired,
-    manifest::to_yaml,
-    plan::Severity,
+    manifest::{Object, to_yaml},
+    plan::{Severity, Shown},
     report::{Kind, Report, merge_repeats, printable},
 };
 
@@ -21,19 +21,37 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    offline: OfflineArgs,
+}
+
+/// Only what came from a Secret of `--assume` is masked: all else is plain in git.
+fn shown(object: &Object) -> Value {
+    let value = object.to_value();
+    if !object.decrypted {
+        return value;
+    }
+    let (masked, _) = Shown::pair(&object.kind, object.decrypted, Some(&value), None);
+    masked.map(|masked| masked.to_value()).unwrap_or_default()
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let config = global.load_config()?;
         let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
+        let surroundings = self.offline.surroundings()?;
         let work = async {
             let mut releases = Vec::new();
             for repository in &repositories {
                 releases.extend(
-                    desired::render_offline(&sources, repository, &self.source.release_names())
-                        .await?
-                        .releases,
+                    desired::render_offline(
+                        &sources,
+                        repository,
+                        &self.source.release_names(),
+                        &surroundings,
+                    )
+                    .await?
+                    .releases,
                 );
             }
             Ok(releases)
@@ -64,12 +82,12 @@ impl Args {
             (*release, !object.kind.is_namespace() && !object.kind.is_crd())
         });
         if global.output == Format::Json {
-            let items: Vec<_> = objects.iter().map(|(_, object)| object.to_value()).collect();
+            let items: Vec<_> = objects.iter().map(|(_, object)| shown(object)).collect();
             output::json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
         } else {
             let documents = objects.iter().map(|(release, object)| {
                 let origin = object.origin.to_string();
-                format!("---\n# {release}, {}\n{}", printable(&origin), to_yaml(&object.to_value()))
+                format!("---\n# {release}, {}\n{}", printable(&origin), to_yaml(&shown(object)))
             });
             output::verbatim(&documents.collect::<String>())?;
         }

@@ -11,7 +11,7 @@ use std::{
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{data, values_watch::ValuesKey};
+use super::{Downloads, Surroundings, data, values_watch::ValuesKey};
 use crate::{
     cluster::{self, Access, Query, kinds},
     config::{self, Namespace},
@@ -21,12 +21,19 @@ use crate::{
     source::Sources,
 };
 
+pub(super) const NOT_FETCHED: &str =
+    "--offline fetches nothing beyond SOURCE; leave the flag out to render this";
+
 pub(super) struct RenderContext<'a> {
     sources: &'a Sources,
     policy: &'a config::Repository,
     namespace: &'a Namespace,
-    /// `None` renders with no cluster and no keys.
+    /// `None` renders with no cluster.
     access: Option<Access>,
+    /// Set for a render that is only shown, which decrypts nothing.
+    pub surroundings: Option<&'a Surroundings>,
+    /// A ConfigMap or Secret was asked for, and there was no cluster to read it from.
+    pub lacks_data: AtomicBool,
     pub upgrades: AtomicBool,
     kubeconfig: OnceLock<String>,
     pub looks_up: AtomicBool,
@@ -50,6 +57,8 @@ impl<'a> RenderContext<'a> {
             policy,
             namespace,
             access,
+            surroundings: None,
+            lacks_data: false.into(),
             upgrades: false.into(),
             kubeconfig: OnceLock::new(),
             looks_up: false.into(),
@@ -85,23 +94,32 @@ impl<'a> RenderContext<'a> {
 }
 
 impl Context for RenderContext<'_> {
-    fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>> {
+    fn capabilities(&self) -> BoxFuture<'_, Result<Capabilities, String>> {
         Box::pin(async {
             self.has_chart.store(true, Ordering::Relaxed);
-            let Some(Access { client, .. }) = &self.access else { return Ok(None) };
+            let assumed = self.surroundings.iter().flat_map(|it| it.assumed.apis()).collect::<Vec<_>>();
+            let Some(Access { client, .. }) = &self.access else {
+                return Ok(Capabilities::without_cluster(assumed));
+            };
             let discovery = client.discovery().await.map_err(|error| self.explain(error))?;
             let kubeconfig = client.kubeconfig().await.map_err(|error| self.explain(error))?;
             self.kubeconfig.get_or_init(|| kubeconfig);
-            Ok(Some(Capabilities {
+            Ok(Capabilities {
                 kube_version: discovery.version.clone(),
-                api_versions: discovery.apis().into_iter().collect(),
-            }))
+                api_versions: discovery.apis().into_iter().chain(assumed).collect(),
+            })
         })
     }
 
     fn data<'b>(&'b self, object: DataRef<'b>, key: Option<&'b str>) -> BoxFuture<'b, Result<Data, String>> {
         Box::pin(async move {
-            let Some(Access { client, .. }) = &self.access else { return Ok(Data::Unknown) };
+            if let Some(data) = self.surroundings.and_then(|it| it.assumed.data(object, self.namespace)) {
+                return Ok(data);
+            }
+            let Some(Access { client, .. }) = &self.access else {
+                self.lacks_data.store(true, Ordering::Relaxed);
+                return Ok(Data::Unknown);
+            };
             let resource = data::resource(object.kind);
             let id = resource.id(self.namespace, object.name);
             let live = client.get(&resource, &id).await.map_err(|error| self.explain(error))?;
@@ -129,6 +147,9 @@ impl Context for RenderContext<'_> {
 
     fn fetch<'b>(&'b self, source: &'b Source) -> BoxFuture<'b, Result<Tree, FetchError>> {
         Box::pin(async move {
+            if self.surroundings.is_some_and(|it| it.downloads == Downloads::Refused) {
+                return Err(FetchError { message: NOT_FETCHED.to_owned(), is_transient: false });
+            }
             let asset = self.sources.asset(source, self.policy, None, self.max_age).await;
             asset.map(|asset| asset.tree).map_err(|error| FetchError {
                 message: error.to_string(),
@@ -138,6 +159,6 @@ impl Context for RenderContext<'_> {
     }
 
     fn decrypts(&self) -> bool {
-        self.access.is_some()
+        self.surroundings.is_none()
     }
 }

@@ -1,15 +1,21 @@
-//! Rendering a repository with no cluster and no keys.
+//! Rendering a repository for display, with no keys, no stored state, and no need of a cluster.
+
+use std::sync::{Arc, atomic::Ordering};
 
 use futures::future::join_all;
 
-use super::context::RenderContext;
+use super::{
+    Downloads, Surroundings,
+    context::{NOT_FETCHED, RenderContext},
+};
 use crate::{
+    cluster::Discovery,
     config::{self, ReleaseId, ReleaseName},
-    manifest::{Digest, Objects},
+    manifest::{Digest, MemoryFiles, Objects, Origin, Tree},
     plan::{Target, target_of},
     release::{self, Commit, Finder, Release, Spec},
-    render::{Job, Rendered, Renderer, UndecryptedFiles},
-    source::{self, Snapshot, Sources},
+    render::{self, Job, Rendered, Renderer, UndecryptedFiles},
+    source::{self, Sources},
 };
 
 pub struct Offline {
@@ -22,12 +28,16 @@ pub struct Offline {
 pub struct OfflineRelease {
     pub id: ReleaseId,
     pub spec: Spec,
+    /// Where a Release declares it.
+    pub origin: Option<Origin>,
     pub target: Target,
     pub rendered: Result<Rendered, Unrendered>,
     /// Equal inputs are the same revision, whatever random values a render makes.
     pub inputs: Option<Digest>,
     pub left_out: UndecryptedFiles,
     pub has_chart: bool,
+    /// What its cluster serves, if that was read.
+    pub discovery: Option<Arc<Discovery>>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,9 +47,12 @@ pub enum Unrendered {
     /// It may well render with a cluster.
     #[error(
         "{0}\nWhat `valuesFrom` and `varsFrom` name was left out, as no cluster was asked. If the release needs it, \
-         use `moorline diff` without --base, or put stand-ins in `valuesFiles` or in the variables' defaults"
+         pass stand-ins with --assume, or use `moorline diff` without --base"
     )]
     LacksValues(String),
+    /// Its inputs are those in the repository.
+    #[error("{0}")]
+    NotFetched(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,11 +84,16 @@ impl Offline {
             };
             let is_untouched = (&old.spec.helm, &old.spec.vars_from, &old.target)
                 == (&new.spec.helm, &new.spec.vars_from, &new.target);
-            if is_untouched && matches!(old.rendered, Err(Unrendered::LacksValues(_))) {
-                let warning = "it does not render without what `valuesFrom` or `varsFrom` names; \
-                               its inputs are the same on both sides, so it counts as unchanged";
-                old.rendered =
-                    Ok(Rendered { objects: Objects::default(), warnings: vec![warning.to_owned()] });
+            let lacks = match old.rendered {
+                Err(Unrendered::LacksValues(_)) => Some("what `valuesFrom` or `varsFrom` names"),
+                Err(Unrendered::NotFetched(_)) => Some("its downloads"),
+                _ => None,
+            };
+            if let Some(lacks) = lacks.filter(|_| is_untouched) {
+                let warning = format!(
+                    "it does not render without {lacks}; its inputs are the same on both sides, so it counts as unchanged"
+                );
+                old.rendered = Ok(Rendered { objects: Objects::default(), warnings: vec![warning] });
             }
             if old.rendered.is_ok() {
                 new.rendered = old.rendered.clone();
@@ -89,6 +107,7 @@ pub async fn render_offline(
     sources: &Sources,
     repository: &config::Repository,
     only: &[ReleaseName],
+    surroundings: &Surroundings,
 ) -> Result<Offline, Error> {
     let name = source::identify(repository)?.name;
     let id = |release: &ReleaseName| ReleaseId { repository: name.clone(), name: release.clone() };
@@ -96,37 +115,12 @@ pub async fn render_offline(
     let found = Finder::default().find(&snapshot.tree, &snapshot.path, &name)?;
     found.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let is_chosen = |release: &ReleaseName| only.is_empty() || only.contains(release);
-    let renders = found.releases.iter().filter(|release| is_chosen(&release.name)).map(|release| async {
-        let target = target_of(repository, release);
-        let context = RenderContext::new(sources, repository, &target.namespace, None);
-        let prepared = render(sources, repository, &snapshot, release, &context, &target).await;
-        let has_chart = context.has_chart.into_inner();
-        let (inputs, left_out, rendered) = match prepared {
-            Ok((inputs, left_out, rendered)) => (Some(inputs), left_out, rendered),
-            Err(error) => (None, UndecryptedFiles::new(), Err(Unrendered::Broken(error))),
-        };
-        OfflineRelease {
-            id: id(&release.name),
-            spec: release.spec.clone(),
-            target,
-            rendered,
-            inputs,
-            left_out,
-            has_chart,
-        }
-    });
-    let mut releases = join_all(renders).await;
+    let rendering = OfflineRendering { sources, repository, tree: &snapshot.tree, surroundings };
+    let chosen = found.releases.iter().filter(|release| is_chosen(&release.name));
+    let mut releases = join_all(chosen.map(|release| rendering.release(id(&release.name), release))).await;
     for broken in found.broken.into_iter().filter(|broken| broken.name.as_ref().is_none_or(is_chosen)) {
         let id = id(&broken.name.unwrap_or_else(|| ReleaseName::from(&name)));
-        releases.push(OfflineRelease {
-            id,
-            spec: Spec::default(),
-            target: Target::default(),
-            rendered: Err(Unrendered::Broken(broken.error)),
-            inputs: None,
-            left_out: UndecryptedFiles::new(),
-            has_chart: false,
-        });
+        releases.push(OfflineRelease::broken(id, broken.error));
     }
     let all_read = releases.iter().all(|release| release.rendered.is_ok());
     match only.iter().find(|name| all_read && releases.iter().all(|release| release.id.name != **name)) {
@@ -135,45 +129,96 @@ pub async fn render_offline(
     }
 }
 
-/// Fails if not even the inputs can be found.
-async fn render(
-    sources: &Sources,
-    repository: &config::Repository,
-    snapshot: &Snapshot,
-    release: &Release,
-    context: &RenderContext<'_>,
-    target: &Target,
-) -> Result<(Digest, UndecryptedFiles, Result<Rendered, Unrendered>), String> {
-    let asset = match &release.spec.source {
-        Some(source) => Some(
-            sources
-                .asset(source, repository, None, source.interval())
-                .await
-                .map_err(|error| error.to_string())?,
-        ),
-        None => None,
-    };
-    let renderer = Renderer::new();
-    let source = asset.as_ref().map(|asset| &asset.tree);
-    let job = Job {
-        release,
-        tree: &snapshot.tree,
-        source,
-        namespace: &target.namespace,
-        age_key: None,
-        key_services: &[],
-        context,
-    };
-    let prepared = renderer.prepare(job).await.map_err(|error| error.to_string())?;
-    let (inputs, left_out) = (prepared.inputs(), prepared.left_out());
-    let rendered = prepared.render().await.map_err(|error| {
-        if error.is_permanent()
-            && !(release.spec.values_from().is_empty() && release.spec.vars_from.is_empty())
-        {
-            Unrendered::LacksValues(error.to_string())
-        } else {
-            Unrendered::Broken(error.to_string())
+impl OfflineRelease {
+    fn broken(id: ReleaseId, error: String) -> Self {
+        Self {
+            id,
+            spec: Spec::default(),
+            origin: None,
+            target: Target::default(),
+            rendered: Err(Unrendered::Broken(error)),
+            inputs: None,
+            left_out: UndecryptedFiles::new(),
+            has_chart: false,
+            discovery: None,
         }
-    });
-    Ok((inputs, left_out, rendered))
+    }
+}
+
+struct OfflineRendering<'a> {
+    sources: &'a Sources,
+    repository: &'a config::Repository,
+    tree: &'a Tree,
+    surroundings: &'a Surroundings,
+}
+
+impl OfflineRendering<'_> {
+    async fn release(&self, id: ReleaseId, release: &Release) -> OfflineRelease {
+        let target = target_of(self.repository, release);
+        let cluster = self.surroundings.cluster(self.repository, &release.spec, &target).await;
+        let (access, discovery) = cluster.clone().ok().flatten().unzip();
+        let mut context = RenderContext::new(self.sources, self.repository, &target.namespace, access);
+        context.surroundings = Some(self.surroundings);
+        let mut result = OfflineRelease {
+            spec: release.spec.clone(),
+            origin: release.origin.clone(),
+            target: target.clone(),
+            discovery,
+            ..OfflineRelease::broken(id, String::new())
+        };
+        result.rendered = self.render(release, &context, &mut result).await;
+        result.has_chart = context.has_chart.into_inner();
+        // Other releases render alike with a cluster and without.
+        if let (Err(why), true) = (cluster, result.has_chart || !release.spec.vars_from.is_empty()) {
+            tracing::warn!("{}: rendered without its cluster: {why}", result.id);
+        }
+        result
+    }
+
+    /// Notes the inputs in `result` as soon as they are known.
+    async fn render(
+        &self,
+        release: &Release,
+        context: &RenderContext<'_>,
+        result: &mut OfflineRelease,
+    ) -> Result<Rendered, Unrendered> {
+        let (renderer, namespace) = (Renderer::new(), result.target.namespace.clone());
+        let (tree, nothing) = (self.tree, Tree::new(MemoryFiles::default()));
+        let job = Job {
+            release,
+            tree,
+            source: None,
+            namespace: &namespace,
+            age_key: None,
+            key_services: &[],
+            context,
+        };
+        let refuses_downloads = self.surroundings.downloads == Downloads::Refused;
+        let asset = match &release.spec.source {
+            Some(_) if refuses_downloads => {
+                result.inputs = Renderer::local_inputs(Job { source: Some(&nothing), ..job }).await;
+                return Err(Unrendered::NotFetched(format!("spec.source: {NOT_FETCHED}")));
+            }
+            Some(source) => Some(self.sources.asset(source, self.repository, None, source.interval()).await),
+            None => None,
+        };
+        let asset = asset.transpose().map_err(|error| Unrendered::Broken(error.to_string()))?;
+        let job = Job { source: asset.as_ref().map(|asset| &asset.tree), ..job };
+        let prepared = match renderer.prepare(job).await {
+            Ok(prepared) => prepared,
+            Err(render::Error::Fetch(error)) if refuses_downloads => {
+                result.inputs = Renderer::local_inputs(job).await;
+                return Err(Unrendered::NotFetched(error.message));
+            }
+            Err(error) => return Err(Unrendered::Broken(error.to_string())),
+        };
+        (result.inputs, result.left_out) = (Some(prepared.inputs()), prepared.left_out());
+        prepared.render().await.map_err(|error| {
+            if error.is_permanent() && context.lacks_data.load(Ordering::Relaxed) {
+                Unrendered::LacksValues(error.to_string())
+            } else {
+                Unrendered::Broken(error.to_string())
+            }
+        })
+    }
 }

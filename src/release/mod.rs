@@ -17,4 +17,4 @@ pub use finder::{Broken, Error, Finder, Found};
 pub use source_identity::{Commit, Identity, Resolved};
 pub use spec::*;
 pub use target_path::TargetPath;
-pub use validate::{exclusions, has_credentials};
+pub use validate::{exclusions, has_credentials, is_helm_name};

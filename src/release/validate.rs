@@ -93,7 +93,7 @@ fn source(source: &Source) -> Result<(), FieldError> {
 }
 
 fn helm(helm: &Helm) -> Result<(), FieldError> {
-    let name = helm.release_name.as_deref().is_none_or(|name| is_dns_name(name, LONGEST_HELM_NAME));
+    let name = helm.release_name.as_deref().is_none_or(is_helm_name);
     require(name, "helm/releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")?;
     for (index, from) in helm.values_from.iter().enumerate() {
         let field = format!("helm/valuesFrom/{index}");
@@ -160,6 +160,10 @@ pub fn exclusions(globs: &[String]) -> Result<GlobSet, globset::Error> {
         set.add(GlobBuilder::new(&anchored).literal_separator(true).build()?);
     }
     set.build()
+}
+
+pub fn is_helm_name(text: &str) -> bool {
+    is_dns_name(text, LONGEST_HELM_NAME)
 }
 
 fn is_pointer(text: &str) -> bool {

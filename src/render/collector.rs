@@ -10,7 +10,7 @@ use super::{
     error::Problems,
     helm::Chart,
     input::{Content, Input, LabelledTree, Role, Scan},
-    kustomize::Kustomization,
+    kustomize::{HelmChart, Kustomization},
     objects::Batch,
     variables::SourceFiles,
 };
@@ -34,7 +34,12 @@ pub enum Part {
 
 impl Part {
     pub fn has_chart(&self) -> bool {
-        matches!(self, Self::Chart(_))
+        matches!(self, Self::Chart(_)) || !self.helm_charts().is_empty()
+    }
+
+    /// Those of a kustomization.
+    pub fn helm_charts(&self) -> &[HelmChart] {
+        if let Self::Kustomization(kustomization) = self { &kustomization.charts } else { &[] }
     }
 
     /// The files whose variables end up in objects that are filled.
@@ -74,6 +79,8 @@ pub struct Collector {
     pub values_files: Vec<Input>,
     pub patches: Option<Kustomization>,
     pub source_files: SourceFiles,
+    /// The name and content of every file that was read.
+    pub files_read: Hasher,
 }
 
 impl Collector {
@@ -106,11 +113,13 @@ impl Collector {
             parts: Vec::new(),
             values_files: Vec::new(),
             patches: None,
+            files_read: Hasher::default(),
         }
     }
 
     pub fn run(&mut self) {
         self.find_values_files();
+        self.patches = Kustomization::of_patches(self);
         let (place, folder) = self.start.clone();
         let (path, at) = (self.release.spec.path.clone().unwrap_or_default(), self.field("path"));
         let Some(path) = self.fill_path(&path, "path") else { return };
@@ -121,7 +130,6 @@ impl Collector {
             let cause = "is set, but `path` holds no Chart.yaml; point it at a chart";
             self.problems.add(format!("{}: {cause}", self.field("helm")));
         }
-        self.patches = Kustomization::of_patches(self);
     }
 
     fn find_values_files(&mut self) {
@@ -149,6 +157,15 @@ impl Collector {
         let written_at = self.source_files.anywhere(&cause);
         let at = written_at.map_or_else(|| self.field(name), |origin| format!("{origin}: spec.{name}"));
         self.check(&at, Err(cause))
+    }
+
+    /// Fills a setting of a chart in a kustomization, if the release fills variables.
+    pub fn fill_setting(&mut self, text: &str, at: &str) -> Option<String> {
+        if !self.release.spec.fills_variables() {
+            return Some(text.to_owned());
+        }
+        let filled = Filling::new(&self.variables).shown_text(text);
+        self.check(at, filled)
     }
 
     /// Notes a file to search if a variable cannot be filled.
@@ -243,6 +260,7 @@ impl Collector {
                 (key, scanned, Content::Loaded(Arc::new(bytes)))
             }
         };
+        self.files_read.add(&*name).add(digest);
         let is_new = self.scans.insert(key, (digest, scan.clone())).is_none();
         if is_new {
             self.problems.extend(&scan.batch.problems);
@@ -263,6 +281,7 @@ impl Collector {
     pub fn documents(&mut self, place: &LabelledTree, file: &Node) -> Option<Vec<yaml::Document>> {
         let name = place.name(&file.path);
         let bytes = self.check_in(place, place.tree.read(file))?;
+        self.files_read.add(&name).add(&bytes);
         let documents = yaml::read(&bytes).map_err(|error| self.problems.add(error.in_file(&name))).ok()?;
         self.warnings.extend(documents.iter().flat_map(|document| document.warnings(&name)));
         if documents.iter().any(|document| document.value["sops"]["mac"].is_string()) {

@@ -11,8 +11,7 @@ use crate::{
 
 /// Errors are ready-made messages.
 pub trait Context: Send + Sync {
-    /// `None` without a cluster.
-    fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>>;
+    fn capabilities(&self) -> BoxFuture<'_, Result<Capabilities, String>>;
 
     /// For `varsFrom` and `valuesFrom`. With a `key`, the render depends on no other.
     fn data<'a>(&'a self, object: DataRef<'a>, key: Option<&'a str>) -> BoxFuture<'a, Result<Data, String>>;
@@ -35,6 +34,12 @@ pub struct Capabilities {
     pub kube_version: String,
     /// Each `GROUP/VERSION` and each `GROUP/VERSION/Kind`.
     pub api_versions: Vec<String>,
+}
+
+impl Capabilities {
+    pub fn without_cluster(api_versions: Vec<String>) -> Self {
+        Self { kube_version: "v1.34.0".to_owned(), api_versions }
+    }
 }
 
 /// What a ConfigMap or Secret holds.

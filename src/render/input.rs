@@ -122,6 +122,12 @@ impl Input {
         }
     }
 
+    /// A chart's values that moorline wrote out.
+    pub fn of_values(name: &str, text: String) -> Self {
+        let scan = Arc::new(Scan::of(name, Role::Values, text.as_bytes()));
+        Self { role: Role::Values, scan, ..Self::generated(name, text) }
+    }
+
     /// Blocks. Text comes as UTF-8 with no byte order mark, however it was saved.
     pub fn bytes(&self) -> Result<Vec<u8>, Error> {
         let bytes = match &self.content {

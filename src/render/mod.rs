@@ -32,6 +32,8 @@ use collector::{Collector, Scans};
 pub use context::{Capabilities, Context, Data, FetchError};
 pub use error::Error;
 use futures::future::try_join_all;
+pub use helm::defined_apis;
+pub use objects::take_items;
 use parking_lot::Mutex;
 pub use prepared::Prepared;
 pub use shared::SharedRenders;
@@ -125,6 +127,17 @@ impl Renderer {
         self.cache.lock().last_render =
             last_render.map(|(key, rendered)| CachedRender { key, inputs: prepared.inputs(), rendered });
         Ok(prepared)
+    }
+
+    /// For a release whose downloads are not at hand: a digest of its spec, and of what it reads without them.
+    pub async fn local_inputs(job: Job<'_>) -> Option<Digest> {
+        let (variables, _) = variables::read(job).await.ok()?;
+        let mut collector = Collector::new(job, variables, Arc::default(), HashMap::new());
+        let walk = move || {
+            collector.run();
+            collector.files_read.add_json(&collector.release.spec).finish()
+        };
+        blocking(walk).await.ok()
     }
 
     /// The walk cannot await a download. It lists the sources that it needs, and runs again once they

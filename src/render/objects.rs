@@ -17,6 +17,8 @@ const WARNINGS_SHOWN: usize = limits::OBJECTS;
 pub struct Batch {
     pub objects: Vec<Arc<Object>>,
     pub unfilled: Vec<Arc<Unfilled>>,
+    /// What a kustomization's `helmCharts` made, before kustomize changed it.
+    pub from_charts: Vec<Arc<Object>>,
     pub problems: Problems,
     pub warnings: Vec<String>,
     bytes: usize,
@@ -138,6 +140,7 @@ impl Batch {
 
     pub fn extend(&mut self, other: &Self) {
         self.add_content_of(other);
+        self.from_charts.extend_from_slice(&other.from_charts);
         self.problems.extend(&other.problems);
         self.warnings.extend_from_slice(&other.warnings);
     }

@@ -19,8 +19,8 @@ use crate::manifest::{Digest, Hasher};
 
 pub struct Pipeline {
     pub plain: Batch,
-    /// Each with the digest of its own inputs.
-    pub parts: Vec<(Digest, Part)>,
+    pub parts: Vec<PreparedPart>,
+    /// For the charts under the release's `path`.
     pub helm: Settings,
     /// Applies the release's `components`, `patches` and `images`.
     pub patches: Option<Kustomization>,
@@ -28,11 +28,47 @@ pub struct Pipeline {
     pub left_out: UndecryptedFiles,
 }
 
+pub struct PreparedPart {
+    pub inputs: Digest,
+    part: Part,
+    /// For each of a kustomization's `helmCharts`.
+    settings: Vec<Settings>,
+}
+
+impl PreparedPart {
+    pub fn new(job: Job, part: Part, helm: &Settings, settings: Vec<Settings>) -> Self {
+        let decrypts = job.context.decrypts();
+        let mut inputs = match &part {
+            Part::Encrypted(file) => {
+                Hasher::default().add(&*file.name).add(file.digest).add_json(&decrypts).finish()
+            }
+            Part::Kustomization(kustomization) => kustomization.inputs(decrypts),
+            Part::Chart(chart) => helm.inputs(chart, decrypts),
+        };
+        for (entry, settings) in part.helm_charts().iter().zip(&settings) {
+            let of_chart = settings.inputs(&entry.chart, decrypts);
+            inputs = Hasher::default().add(inputs).add(of_chart).add_json(&entry.skips_hooks).finish();
+        }
+        Self { inputs, part, settings }
+    }
+
+    /// Its charts come first. What they make may differ between clusters even where their inputs do not.
+    async fn build(&self, job: Job<'_>, own: &Kustomization, sharing: &Sharing) -> Result<Arc<Batch>, Error> {
+        let charts = own.charts.iter().zip(&self.settings);
+        let results = join_all(charts.map(|(entry, settings)| settings.template(job, &entry.chart, sharing)));
+        let (batches, mut key) = (all_or_problems(results.await)?, Hasher::default());
+        key.add(self.inputs);
+        for batch in &batches {
+            batch.problems.check()?;
+            batch.objects.iter().for_each(|object| _ = key.add(object.digest));
+        }
+        sharing.run(job, key.finish(), own.build(job, &batches)).await
+    }
+}
+
 impl Pipeline {
     pub fn uses_helm_revision(&self) -> bool {
-        self.parts
-            .iter()
-            .any(|(_, part)| matches!(part, Part::Chart(chart) if self.helm.uses_revision(chart)))
+        self.parts.iter().any(|it| matches!(&it.part, Part::Chart(chart) if self.helm.uses_revision(chart)))
     }
 
     pub async fn run(&self, renderer: &Renderer, job: Job<'_>) -> Result<Rendered, Error> {
@@ -41,7 +77,7 @@ impl Pipeline {
         // A chart's variables are in its values, so its output is final.
         let (mut finished, mut unfinished) = (Batch::default(), Batch::default());
         unfinished.extend(&self.plain);
-        for ((_, part), batch) in self.parts.iter().zip(&batches) {
+        for (PreparedPart { part, .. }, batch) in self.parts.iter().zip(&batches) {
             let is_final = self.filler.is_some() && matches!(part, Part::Chart(_));
             if is_final { finished.extend(batch) } else { unfinished.extend(batch) }
         }
@@ -73,16 +109,16 @@ impl Pipeline {
         job: Job<'_>,
         sharing: &Sharing,
     ) -> Result<Vec<Arc<Batch>>, Error> {
-        let key = |(inputs, part): &(Digest, Part)| match part {
+        let key = |PreparedPart { inputs, part, .. }: &PreparedPart| match part {
             Part::Chart(chart) if self.helm.uses_revision(chart) => {
                 Hasher::default().add(inputs).add_json(&self.helm.revision).finish()
             }
             _ => *inputs,
         };
         let keys: Vec<_> = self.parts.iter().map(key).collect();
-        let results = join_all(keys.iter().zip(&self.parts).map(|(key, (_, part))| {
+        let results = join_all(keys.iter().zip(&self.parts).map(|(key, part)| {
             let known = renderer.cache.lock().parts.get(key).cloned();
-            self.render_part(job, sharing, *key, part, known)
+            self.render_part(job, sharing, part, known)
         }));
         let batches = all_or_problems(results.await)?;
         // Parts are cached so that a change elsewhere in the release does not run their programs again.
@@ -96,14 +132,15 @@ impl Pipeline {
         &self,
         job: Job<'_>,
         sharing: &Sharing,
-        key: Digest,
-        part: &Part,
+        prepared: &PreparedPart,
         known: Option<Arc<Batch>>,
     ) -> Result<Arc<Batch>, Error> {
-        match (known, part) {
+        match (known, &prepared.part) {
             (Some(known), _) => Ok(known),
-            (None, Part::Encrypted(file)) => sharing.run(job, key, sops::manifest(job, file)).await,
-            (None, Part::Kustomization(own)) => sharing.run(job, key, own.build(job)).await,
+            (None, Part::Encrypted(file)) => {
+                sharing.run(job, prepared.inputs, sops::manifest(job, file)).await
+            }
+            (None, Part::Kustomization(own)) => prepared.build(job, own, sharing).await,
             (None, Part::Chart(chart)) => self.helm.template(job, chart, sharing).await,
         }
     }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::{
-    Error, Job, Rendered, Renderer, UndecryptedFiles, blocking,
+    Capabilities, Error, Job, Rendered, Renderer, UndecryptedFiles, blocking,
     collector::{Collector, Part},
-    helm::{ClusterValues, Settings},
-    pipeline::{Pipeline, finish},
+    helm::{ClusterValues, Install, Settings},
+    pipeline::{Pipeline, PreparedPart, finish},
     sops,
     variables::{self, Filler, Literal, MentionFinder},
 };
 use crate::{
-    manifest::{Digest, Hasher, Objects},
+    manifest::{Digest, Objects},
     release::variables::Mentions,
 };
 
@@ -25,6 +25,25 @@ pub struct Prepared<'a> {
 enum Work {
     Finished(Rendered),
     Programs(Box<Pipeline>),
+}
+
+/// What the settings of all a release's charts are made with.
+struct Charts<'a> {
+    job: Job<'a>,
+    finder: MentionFinder<'a>,
+    filler: &'a Option<Filler>,
+    capabilities: Capabilities,
+}
+
+impl Charts<'_> {
+    async fn settings(&mut self, install: Install, cluster_values: ClusterValues) -> Result<Settings, Error> {
+        let mentions = self.finder.in_files(install.values_files.iter().collect()).await?;
+        let mut settings = Settings::new(self.job, install, cluster_values, self.capabilities.clone());
+        if let Some(filler) = self.filler {
+            settings.fill_with(filler.clone(), mentions);
+        }
+        Ok(settings)
+    }
 }
 
 impl<'a> Prepared<'a> {
@@ -72,29 +91,28 @@ impl<'a> Prepared<'a> {
             parts.iter().flat_map(Part::filled_files).chain(patches.iter().flat_map(|own| own.files()));
         let files = files.collect();
         mentions.extend(&finder.in_files(files).await?);
-        let in_values = finder.in_files(values_files.iter().collect()).await?;
-        finder.remember();
-
         plain.warnings.extend_from_slice(&cluster_values.warnings);
         let capabilities = match parts.iter().any(Part::has_chart) {
             true => job.context.capabilities().await.map_err(Error::Outside)?,
-            false => None,
+            false => Capabilities::without_cluster(Vec::new()),
         };
-        let mut helm = Settings::new(job, values_files, cluster_values, capabilities);
-        if let Some(filler) = &filler {
-            helm.fill_with(filler.clone(), in_values);
-        }
-        let decrypts = job.context.decrypts();
-        let digest = |part: &Part| match part {
-            Part::Encrypted(file) => {
-                Hasher::default().add(&*file.name).add(file.digest).add_json(&decrypts).finish()
+        let mut charts = Charts { job, finder, filler: &filler, capabilities };
+        let helm = charts.settings(Install::of(job.release, values_files), cluster_values).await?;
+        let mut prepared_parts = Vec::new();
+        for part in parts {
+            let mut settings = Vec::new();
+            for chart in part.helm_charts() {
+                settings.push(charts.settings(chart.install.clone(), ClusterValues::default()).await?);
             }
-            Part::Kustomization(kustomization) => kustomization.inputs(decrypts),
-            Part::Chart(chart) => helm.inputs(chart, decrypts),
-        };
-        let parts: Vec<_> = parts.into_iter().map(|part| (digest(&part), part)).collect();
+            prepared_parts.push(PreparedPart::new(job, part, &helm, settings));
+        }
+        charts.finder.remember();
+
+        let (parts, decrypts) = (prepared_parts, job.context.decrypts());
         let of_patches = patches.iter().map(|own| own.inputs(decrypts));
-        for digest in parts.iter().map(|part| part.0).chain(of_patches).chain(variables.digest(&mentions)) {
+        for digest in
+            parts.iter().map(|part| part.inputs).chain(of_patches).chain(variables.digest(&mentions))
+        {
             inputs.add(digest);
         }
 

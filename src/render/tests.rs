@@ -19,8 +19,8 @@ struct Outside {
 }
 
 impl Context for Outside {
-    fn capabilities(&self) -> BoxFuture<'_, Result<Option<Capabilities>, String>> {
-        async { Ok(self.capabilities.clone()) }.boxed()
+    fn capabilities(&self) -> BoxFuture<'_, Result<Capabilities, String>> {
+        async { Ok(self.capabilities.clone().unwrap_or(Capabilities::without_cluster(Vec::new()))) }.boxed()
     }
 
     fn data<'a>(&'a self, _: DataRef<'a>, _: Option<&'a str>) -> BoxFuture<'a, Result<Data, String>> {

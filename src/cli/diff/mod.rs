@@ -2,7 +2,7 @@
 
 mod unknown;
 
-use super::{Error, Global, output, signals, sync::PassArgs};
+use super::{Error, Global, offline::OfflineArgs, output, signals, sync::PassArgs};
 use crate::{
     config::{Reference, ReleaseId, Repository},
     desired::{Offline, OfflineError, render_offline},
@@ -29,12 +29,17 @@ pub struct Args {
     /// Compare with the render of this ref instead, which needs no cluster and no keys
     #[arg(long, env = "MOORLINE_BASE", value_name = "REF")]
     base: Option<Reference>,
+    #[command(flatten)]
+    offline: OfflineArgs,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         match &self.base {
             Some(base) => signals::until_stopped(self.against(base, global)).await,
+            None if self.offline.are_given() => Err(Error::usage(
+                "--offline and --assume go with --base; without it, `diff` reads the cluster",
+            )),
             None => self.pass.preview(global, self.pass.flags()).await,
         }
     }
@@ -43,12 +48,13 @@ impl Args {
         let (config, only) = (global.load_config()?, self.pass.source.release_names());
         let is_chosen = |release: &ReleaseId| only.is_empty() || only.contains(&release.name);
         let (sources, mut outcomes, mut unknown) = (global.sources(&config)?, Vec::new(), Vec::new());
+        let surroundings = self.offline.surroundings()?;
         for repository in self.pass.source.repositories(&config)? {
             let earlier = Repository { reference: Some(base.clone()), ..repository.clone() };
             // All are rendered whatever --release says, or a move would pass for a deletion.
             let (old, new) = tokio::join!(
-                render_offline(&sources, &earlier, &[]),
-                render_offline(&sources, &repository, &[])
+                render_offline(&sources, &earlier, &[], &surroundings),
+                render_offline(&sources, &repository, &[], &surroundings)
             );
             let mut new = new?;
             let (mut old, note) = match old {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Usage, ignore::Ignore, package, schema};
+use super::{Install, Usage, ignore::Ignore, package, schema};
 use crate::{
     config::VersionRange,
     manifest::{Entry, Node, RepoPath, TreeError, limits, yaml},
@@ -31,6 +31,7 @@ struct Walk<'a> {
     /// Files that only `.Files` can reach, by their path in the stage.
     data_files: Vec<(RepoPath, LabelledTree, Result<Node, TreeError>)>,
     depth: usize,
+    crds: Crds,
 }
 
 /// A folder that is being copied.
@@ -66,27 +67,37 @@ enum Area {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+pub enum Form {
     Folder,
     /// Made by `helm package`, which has already applied `.helmignore`.
     Package,
 }
 
 impl Chart {
+    /// For a chart under the release's `path`.
     pub fn walk(collector: &mut Collector, place: &LabelledTree, folder: &RepoPath) -> Self {
         let source = collector.release.spec.source.as_ref().and_then(|source| source.chart.as_ref());
         let (form, name) = match source {
             Some(chart) if folder.parent().is_none() => (Form::Package, chart.name.clone()),
             _ => (Form::Folder, place.name(folder)),
         };
+        let install = Install::of(&collector.release, collector.values_files.clone());
+        Self::walk_as(collector, place, folder, (form, name), &install)
+    }
+
+    pub fn walk_as(
+        collector: &mut Collector,
+        place: &LabelledTree,
+        folder: &RepoPath,
+        (form, name): (Form, String),
+        install: &Install,
+    ) -> Self {
         let chart = Self { name, stage: Stage::default(), usage: Usage::default() };
-        let mut walk = Walk { collector, chart, data_files: Vec::new(), depth: 0 };
+        let mut walk = Walk { collector, chart, data_files: Vec::new(), depth: 0, crds: install.crds };
         walk.standalone_chart(place, folder, RepoPath::default().child(STAGED), form);
 
-        let spec = &walk.collector.release.spec;
-        let mut values =
-            Usage::of(&serde_json::json!(spec.helm.as_ref().map(|helm| &helm.values)).to_string());
-        walk.collector.values_files.iter().for_each(|file| values.include(file));
+        let mut values = Usage::of(&serde_json::json!(install.inline_values).to_string());
+        install.values_files.iter().for_each(|file| values.include(file));
         if walk.chart.usage.files || values.files {
             for (staged, place, node) in std::mem::take(&mut walk.data_files) {
                 if let Some(node) = walk.collector.check_in(&place, node)
@@ -235,15 +246,13 @@ impl Walk<'_> {
             }
             Area::Root if name == schema::FILE => drop(self.schema(place, &node, staged)),
             Area::Root if name == "values.yaml" => self.add(place, &node, staged, Role::Values),
-            Area::Crds if is_manifest && !self.skips_crds() => self.add(place, &node, staged, Role::Crds),
+            Area::Crds if is_manifest && self.crds != Crds::Skip => {
+                self.add(place, &node, staged, Role::Crds)
+            }
             Area::Crds | Area::Other => self.data_files.push((staged, place.clone(), Ok(node))),
             Area::Root | Area::Templates => self.add(place, &node, staged, Role::Template),
         }
         None
-    }
-
-    fn skips_crds(&self) -> bool {
-        self.collector.release.spec.helm.as_ref().is_some_and(|helm| helm.crds == Crds::Skip)
     }
 
     fn add(&mut self, place: &LabelledTree, file: &Node, staged: RepoPath, role: Role) {

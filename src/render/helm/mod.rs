@@ -14,10 +14,10 @@ mod values;
 
 use std::sync::Arc;
 
-pub use chart::{CHART_FILE, Chart};
+pub use chart::{CHART_FILE, Chart, Form};
 use run::Run;
 use serde_json::{Map, Value};
-pub use usage::Usage;
+pub use usage::{Usage, defined_apis};
 pub use values::ClusterValues;
 
 use super::{
@@ -25,12 +25,40 @@ use super::{
     variables::Filler,
 };
 use crate::{
+    config::Namespace,
     manifest::{Digest, Hasher, to_yaml},
-    release::{Crds, variables::Mentions},
+    release::{Crds, Release, variables::Mentions},
 };
 
-/// The Kubernetes version that charts see when there is no cluster.
-const ASSUMED_KUBERNETES: &str = "v1.34.0";
+/// What a Release, or an entry of a kustomization's `helmCharts`, says about its chart.
+#[derive(Clone)]
+pub struct Install {
+    pub release_name: String,
+    /// Default: the release's.
+    pub namespace: Option<Namespace>,
+    pub crds: Crds,
+    pub values_files: Vec<Input>,
+    pub inline_values: Map<String, Value>,
+    /// In place of the cluster's.
+    pub kube_version: Option<String>,
+    /// Beside the cluster's.
+    pub api_versions: Vec<String>,
+}
+
+impl Install {
+    pub fn of(release: &Release, values_files: Vec<Input>) -> Self {
+        let helm = release.spec.helm.as_deref();
+        Self {
+            release_name: release.spec.helm_name(&release.name).into_owned(),
+            namespace: None,
+            crds: helm.map(|helm| helm.crds).unwrap_or_default(),
+            values_files,
+            inline_values: helm.map(|helm| helm.values.clone()).unwrap_or_default(),
+            kube_version: None,
+            api_versions: Vec::new(),
+        }
+    }
+}
 
 /// A chart's inputs other than its own files.
 pub struct Settings {
@@ -43,7 +71,7 @@ pub struct Settings {
     cluster_values: ClusterValues,
     inline_values: Map<String, Value>,
     filler: Option<Filler>,
-    capabilities: Option<Capabilities>,
+    capabilities: Capabilities,
     /// What the values may use, since a chart can run them as templates with `tpl`.
     usage: Usage,
     values_digest: Digest,
@@ -52,24 +80,35 @@ pub struct Settings {
 impl Settings {
     pub fn new(
         job: Job,
-        values_files: Vec<Input>,
+        install: Install,
         cluster_values: ClusterValues,
-        capabilities: Option<Capabilities>,
+        mut capabilities: Capabilities,
     ) -> Self {
-        let helm = job.release.spec.helm.as_deref();
-        let release_name = job.release.spec.helm_name(&job.release.name).into_owned();
-        let inline_values = helm.map(|helm| helm.values.clone()).unwrap_or_default();
+        let Install {
+            release_name,
+            namespace,
+            crds,
+            values_files,
+            inline_values,
+            kube_version,
+            api_versions,
+        } = install;
+        let namespace = namespace.as_ref().unwrap_or(job.namespace).to_string();
         let inline =
             serde_json::json!([cluster_values.values, Some(&inline_values).filter(|own| !own.is_empty())]);
         let mut usage = Usage::of(&to_yaml(&inline));
         let mut hasher = Hasher::default();
-        hasher.add(&release_name).add(&**job.namespace).add_json(&inline);
+        hasher.add(&release_name).add(&namespace).add_json(&inline);
         for file in &values_files {
             hasher.add(file.digest);
             usage.include(file);
         }
         // The digest is stored, so newer settings count only where they are used.
-        let crds = helm.map(|helm| helm.crds).unwrap_or_default();
+        if kube_version.is_some() || !api_versions.is_empty() {
+            hasher.add_json(&(&kube_version, &api_versions));
+        }
+        capabilities.kube_version = kube_version.unwrap_or(capabilities.kube_version);
+        capabilities.api_versions.extend(api_versions);
         if crds == Crds::Skip {
             hasher.add_json(&crds);
         }
@@ -78,7 +117,7 @@ impl Settings {
         }
         Self {
             release_name,
-            namespace: job.namespace.to_string(),
+            namespace,
             revision: 1,
             crds,
             values_files,
@@ -133,11 +172,11 @@ impl Settings {
     }
 
     fn kube_version(&self) -> &str {
-        self.capabilities.as_ref().map_or(ASSUMED_KUBERNETES, |cluster| &cluster.kube_version)
+        &self.capabilities.kube_version
     }
 
     fn served(&self) -> &[String] {
-        self.capabilities.as_ref().map_or(&[], |cluster| &cluster.api_versions)
+        &self.capabilities.api_versions
     }
 
     pub async fn template(

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::render::{input::Input, objects::Batch};
 
@@ -23,6 +24,17 @@ pub struct Usage {
     groups: BTreeSet<Box<str>>,
     /// What the CRDs in `crds/` serve.
     pub defined_apis: BTreeSet<String>,
+}
+
+/// Each `GROUP/VERSION` and `GROUP/VERSION/Kind` that a CRD serves.
+pub fn defined_apis(crd: &Value) -> Vec<String> {
+    let spec = &crd["spec"];
+    let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
+        return Vec::new();
+    };
+    let served = spec["versions"].as_array().into_iter().flatten().filter(|own| own["served"] == true);
+    let versions = served.filter_map(|version| version["name"].as_str());
+    versions.flat_map(|version| [format!("{group}/{version}"), format!("{group}/{version}/{kind}")]).collect()
 }
 
 /// Functions whose names are no ordinary words count anywhere, since `tpl` can run any text.
@@ -70,17 +82,7 @@ impl Usage {
     pub fn of_crds(name: &str, text: &str, batch: &mut Batch) -> Self {
         let mut usage = Self::default();
         batch.each_document(name, text, |_, document| {
-            let spec = &document.value["spec"];
-            let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
-                return;
-            };
-            let served =
-                spec["versions"].as_array().into_iter().flatten().filter(|own| own["served"] == true);
-            for version in served.filter_map(|version| version["name"].as_str()) {
-                usage
-                    .defined_apis
-                    .extend([format!("{group}/{version}"), format!("{group}/{version}/{kind}")]);
-            }
+            usage.defined_apis.extend(defined_apis(&document.value))
         });
         usage
     }

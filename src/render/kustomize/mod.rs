@@ -1,6 +1,8 @@
 //! Runs kustomize, on kustomizations and for a release's `patches`.
 
+mod chart_objects;
 mod error_message;
+mod helm_charts;
 mod references;
 mod remote;
 mod walk;
@@ -10,6 +12,8 @@ use std::{
     sync::Arc,
 };
 
+use chart_objects::ChartObjects;
+pub use helm_charts::HelmChart;
 use serde_json::Value;
 
 use super::{
@@ -39,6 +43,7 @@ pub struct Kustomization {
     keeps_origins: bool,
     /// It applies a release's `components`, which may add objects.
     has_components: bool,
+    pub charts: Arc<[HelmChart]>,
 }
 
 impl Kustomization {
@@ -51,21 +56,44 @@ impl Kustomization {
         self.stage.0.values()
     }
 
-    pub async fn build(&self, job: Job<'_>) -> Result<Batch, Error> {
+    /// `rendered` has the objects of each of its `charts`.
+    pub async fn build(&self, job: Job<'_>, rendered: &[Arc<Batch>]) -> Result<Batch, Error> {
         let mut secrets = Secrets::default();
-        let workspace = self.stage.write(job, &mut secrets).await?;
-        let (output, mut batch) = self.run(workspace, Redaction::required_if(!secrets.is_empty())).await?;
+        let mut workspace = self.stage.write(job, &mut secrets).await?;
+        let (charts, rendered) = (self.charts.clone(), rendered.to_vec());
+        let (workspace, from_charts) = blocking(move || {
+            let mut objects = ChartObjects::default();
+            for (chart, batch) in charts.iter().zip(&rendered) {
+                // What a full batch has dropped must not pass for absent.
+                if batch.is_full() {
+                    return Err(Error::TooMuchOutput("helm"));
+                }
+                workspace.write_secret(&chart.file, objects.add(chart, batch).as_bytes())?;
+            }
+            Ok((workspace, objects))
+        })
+        .await??;
+        let any_decrypted = from_charts.0.iter().any(|object| object.decrypted);
+        let has_secrets = any_decrypted
+            || !secrets.is_empty()
+            || from_charts.0.iter().any(|object| object.kind.is_secret());
+        let (output, mut batch) = self.run(workspace, Redaction::required_if(has_secrets)).await?;
         let (this, decrypts) = (self.clone(), job.context.decrypts());
         blocking(move || {
             this.each_object(&output, &mut batch, |batch, mut value| {
                 let file = this.take_origin(&mut value).and_then(|path| this.stage.0.get(&path));
-                let encryption = match file {
-                    Some(file) if decrypts && file.scan.encryption.is_some() => Encryption::Decrypted,
-                    _ => secrets.encryption(&value, decrypts),
+                let before = from_charts.trace(&mut value);
+                let is_decrypted = match (before, file) {
+                    (Some(before), _) => before.decrypted,
+                    (None, Some(file)) => decrypts && file.scan.encryption.is_some(),
+                    (None, None) => any_decrypted,
                 };
-                let file = file.map_or(&this.name, |file| &file.name).clone();
-                batch.add(value, &Origin { file, line: None }, encryption);
+                let encryption =
+                    if is_decrypted { Encryption::Decrypted } else { secrets.encryption(&value, decrypts) };
+                let own = || Origin { file: file.map_or(&this.name, |file| &file.name).clone(), line: None };
+                batch.add(value, &before.map_or_else(own, |before| before.origin.clone()), encryption);
             });
+            batch.from_charts = from_charts.0;
             batch
         })
         .await

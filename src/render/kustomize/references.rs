@@ -52,7 +52,10 @@ pub const PLUGIN_REFERENCES: [(&str, Target); 7] = [
     ("envs", Target::Data),
     ("env", Target::Data),
 ];
-pub const FIELDS_WITHOUT_REFERENCES: [&str; 16] = [
+pub const FIELDS_WITHOUT_REFERENCES: [&str; 18] = [
+    // These two are taken out before kustomize runs.
+    "helmCharts",
+    "helmGlobals",
     "apiVersion",
     "kind",
     "metadata",

@@ -3,10 +3,12 @@
 //! kustomize reads whatever path or URL it is given, so it gets only documents that were written here, with
 //! no field that this walk does not know.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::{
-    FILE_NAMES, Kustomization, UNPATCHED,
+    FILE_NAMES, HelmChart, Kustomization, UNPATCHED,
     references::{
         FIELDS_WITHOUT_REFERENCES, PLUGIN_REFERENCES, REFERENCES, Target, each_text, inline, same_key,
     },
@@ -26,8 +28,13 @@ use crate::{
 /// The folder of the stage that mirrors the release's own tree.
 pub const OWN_FILES: &str = "tree";
 
-struct Walk<'a> {
-    collector: &'a mut Collector,
+pub(super) struct Walk<'a> {
+    pub collector: &'a mut Collector,
+    pub charts: Vec<HelmChart>,
+    /// The `namespace` of the nearest kustomization being walked that has one. Its charts default to that.
+    pub namespace: Option<String>,
+    /// The staged kustomizations that have charts, each with the namespace that it was handed.
+    chart_namespaces: HashMap<RepoPath, Option<String>>,
     stage: Stage,
     /// The kustomizations being walked, by their folder in the stage.
     ancestors: Vec<RepoPath>,
@@ -35,20 +42,26 @@ struct Walk<'a> {
 }
 
 /// The folder that a kustomization's paths start from, and where that is in the stage.
-struct Base<'a> {
-    place: &'a LabelledTree,
-    folder: &'a RepoPath,
-    staged: RepoPath,
+pub(super) struct Base<'a> {
+    pub place: &'a LabelledTree,
+    pub folder: &'a RepoPath,
+    pub staged: RepoPath,
 }
 
 impl Kustomization {
     pub fn walk(collector: &mut Collector, place: &LabelledTree, folder: &RepoPath) -> Self {
-        let mut walk =
-            Walk { collector, stage: Stage::default(), ancestors: Vec::new(), keeps_origins: false };
+        let mut walk = Walk::new(collector, Vec::new());
         let root = walk.kustomization(place, folder, &place.name(folder)).unwrap_or_default();
         let name =
             walk.stage.0.get(&root.child(FILE_NAMES[0])).map(|file| file.name.clone()).unwrap_or_default();
-        Self { name, stage: walk.stage, root, keeps_origins: walk.keeps_origins, has_components: false }
+        Self {
+            name,
+            stage: walk.stage,
+            root,
+            keeps_origins: walk.keeps_origins,
+            has_components: false,
+            charts: walk.charts.into(),
+        }
     }
 
     /// A kustomization that applies the release's `components`, `patches` and `images`, if it has any.
@@ -66,13 +79,13 @@ impl Kustomization {
             if pointer.starts_with("/patches") { &of_patches } else { &of_components }.clone()
         };
         let base = Base { place: &place, folder: &folder, staged: RepoPath::default().child("patches") };
-        let mut walk = Walk {
-            collector,
-            stage: Stage::default(),
-            ancestors: vec![base.staged.clone()],
-            keeps_origins: false,
-        };
+        let mut walk = Walk::new(collector, vec![base.staged.clone()]);
         walk.rewrite(&base, &mut value, &REFERENCES, &at);
+        if !walk.charts.is_empty() {
+            let cause =
+                "a component with helmCharts must be listed in a kustomization, and not in the Release";
+            walk.collector.problems.add(format!("{of_components}: {cause}"));
+        }
         value["resources"] = json!([UNPATCHED]);
         // Only components add objects, whose files the annotations tell.
         let has_components = value.get("components").is_some();
@@ -84,16 +97,33 @@ impl Kustomization {
             name: name.into(),
             stage: walk.stage,
             root: base.staged,
-            keeps_origins: false,
             has_components,
+            ..Self::default()
         })
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(collector: &'a mut Collector, ancestors: Vec<RepoPath>) -> Self {
+        Self {
+            collector,
+            charts: Vec::new(),
+            namespace: None,
+            chart_namespaces: HashMap::new(),
+            stage: Stage::default(),
+            ancestors,
+            keeps_origins: false,
+        }
+    }
     /// Stages the kustomization in `folder`, and gives its folder in the stage.
     fn kustomization(&mut self, place: &LabelledTree, folder: &RepoPath, at: &str) -> Option<RepoPath> {
-        let base = Base { place, folder, staged: staged(OWN_FILES, place, folder) };
+        let mut base = Base { place, folder, staged: staged(OWN_FILES, place, folder) };
+        // A base's charts are rendered for each namespace that it is included in.
+        if self.chart_namespaces.get(&base.staged).is_some_and(|first| *first != self.namespace) {
+            let area =
+                format!("{OWN_FILES}-in-{:.12}", Digest::of(self.namespace.as_deref().unwrap_or_default()));
+            base.staged = staged(&area, place, folder);
+        }
         let file = base.staged.child(FILE_NAMES[0]);
         if self.stage.0.contains_key(&file) {
             return Some(base.staged);
@@ -102,7 +132,15 @@ impl Walk<'_> {
         let mut value = document.value.take();
         let at = |pointer: &str| format!("{name}:{}", document.line_of(pointer));
         self.check_fields(&value, &at);
+        let (outer, charts_before) = (self.namespace.clone(), self.charts.len());
+        let own = value["namespace"].as_str().filter(|name| !name.is_empty());
+        self.namespace = own.map(str::to_owned).or_else(|| outer.clone());
         self.rewrite(&base, &mut value, &REFERENCES, &at);
+        self.helm_charts(&base, &mut value, &at);
+        if self.charts.len() > charts_before {
+            self.chart_namespaces.insert(base.staged.clone(), outer.clone());
+        }
+        self.namespace = outer;
         self.ancestors.pop();
         if self.ancestors.is_empty() {
             let mut options = value["buildMetadata"].as_array().cloned().unwrap_or_default();
@@ -153,7 +191,7 @@ impl Walk<'_> {
             let cause = match key {
                 _ if known.iter().any(|name| same_key(key, name)) => continue,
                 _ if key.starts_with("helm") => {
-                    format!("{key} is not supported; give the chart a Release of its own")
+                    format!("{key} is not supported; list the chart under helmCharts")
                 }
                 _ => unknown("field", key, &known),
             };
@@ -215,7 +253,7 @@ impl Walk<'_> {
         Some(relative(&base.staged, &copy))
     }
 
-    fn locate(&mut self, base: &Base, text: &str, at: &str) -> Option<(LabelledTree, Node)> {
+    pub(super) fn locate(&mut self, base: &Base, text: &str, at: &str) -> Option<(LabelledTree, Node)> {
         let local = base.place.tree.resolve(base.folder, text);
         let Some(address) = local.is_err().then(|| remote::parse(text)).flatten() else {
             // A broken inline patch or a misplaced `KEY=VALUE` is taken for a path, and may hold a secret.
@@ -302,7 +340,7 @@ impl Walk<'_> {
         let kind = config["kind"].as_str().unwrap_or_default();
         if config["apiVersion"] != "builtin" || kind.starts_with("Helm") || kind.ends_with("List") {
             let cause =
-                "is a plugin, and none are run; moorline decrypts SOPS files and renders charts itself";
+                "is a plugin, and none are run; moorline decrypts SOPS files and renders helmCharts itself";
             self.collector.problems.add(format!("{at}: {kind:?} {cause}"));
         } else {
             self.rewrite(base, &mut config, &PLUGIN_REFERENCES, &|_| at.to_owned());
@@ -331,7 +369,7 @@ fn staged(area: &str, place: &LabelledTree, path: &RepoPath) -> RepoPath {
 }
 
 /// Starts with a dot, so that kustomize never takes it for a URL.
-fn relative(from: &RepoPath, to: &RepoPath) -> String {
+pub(super) fn relative(from: &RepoPath, to: &RepoPath) -> String {
     let shared = from.parts().zip(to.parts()).take_while(|(a, b)| a == b).count();
     let up = "../".repeat(from.parts().count() - shared);
     format!(

@@ -32,13 +32,20 @@ pub struct Literal {
 impl Literal {
     pub fn new(finished: &Batch, unfinished: &Batch) -> Self {
         let mut texts = HashSet::new();
-        for object in finished.objects.iter().filter(|object| object.json().contains(OPENING)) {
+        for object in finished
+            .objects
+            .iter()
+            .chain(&unfinished.from_charts)
+            .filter(|object| object.json().contains(OPENING))
+        {
             any_text(&object.to_value(), &mut |text| {
                 texts.extend(text.contains(OPENING).then(|| text.to_owned()));
                 false
             });
         }
-        let exempt = unfinished.objects.iter().map(|object| (object.kind.clone(), object.name.clone()));
+        let templates: HashSet<_> = unfinished.from_charts.iter().map(|object| &object.origin.file).collect();
+        let exempt = unfinished.objects.iter().filter(|object| !templates.contains(&object.origin.file));
+        let exempt = exempt.map(|object| (object.kind.clone(), object.name.clone()));
         Self { texts, exempt: exempt.collect() }
     }
 }

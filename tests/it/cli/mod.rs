@@ -12,6 +12,7 @@ mod pipelines;
 mod requests;
 mod status;
 mod terminal;
+mod tree;
 mod waiting;
 mod waiting_for_commits;
 

@@ -6,7 +6,7 @@ fn chart(files: &[(&str, &str)]) -> Checkout {
     Checkout::of(&[&[("Chart.yaml", CHART), ("templates/a.yaml", SHOWS_VALUES)], files].concat())
 }
 
-fn package(name: &str, version: &str, schema: &str) -> Vec<u8> {
+pub fn package(name: &str, version: &str, schema: &str) -> Vec<u8> {
     tar_gz(&[
         (&format!("{name}/Chart.yaml"), &format!("apiVersion: v2\nname: {name}\nversion: {version}\n")),
         (&format!("{name}/values.yaml"), &format!("version: {version}\n")),

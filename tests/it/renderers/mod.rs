@@ -4,6 +4,7 @@ mod corpus;
 mod files;
 mod from_cluster;
 mod helm;
+mod helm_charts;
 mod kustomize;
 mod lfs;
 mod messages;

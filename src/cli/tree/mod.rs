@@ -1,0 +1,66 @@
+//! `moorline tree`
+
+mod view;
+
+use self::view::ReleaseView;
+use super::{Error, Format, Global, offline::OfflineArgs, output, signals, source::SourceArgs};
+use crate::{
+    cluster::Clusters,
+    desired::{self, OfflineRelease},
+    observe::BaseCluster,
+    plan::Severity,
+    sync,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline tree . --path clusters/prod
+  moorline tree . --offline --assume settings.yaml -o json
+
+Exit codes: 0 all is known, 1 something is unknown, 2 error.";
+
+/// List the releases, who declares each, and their objects. Needs no cluster, but reads one if there is one
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    offline: OfflineArgs,
+}
+
+impl Args {
+    pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        let releases = signals::until_stopped(self.releases(global)).await?;
+        let rendered = releases.iter().filter_map(|release| Some((release, release.rendered.as_ref().ok()?)));
+        for (release, rendered) in rendered.clone() {
+            rendered.warnings.iter().for_each(|it| output::warning(&format!("{}: {it}", release.id)));
+        }
+        let kinds = BaseCluster::new(&[], rendered.flat_map(|(_, it)| it.objects.iter())).kinds();
+        let views: Vec<_> = releases.iter().map(|release| ReleaseView::new(release, &*kinds)).collect();
+        if global.output == Format::Json {
+            output::json(&view::json(&views))?;
+        } else {
+            output::page(&view::text(&views))?;
+        }
+        Ok(if views.iter().all(ReleaseView::is_known) { Severity::Done } else { Severity::Unfinished })
+    }
+
+    async fn releases(&self, global: &Global) -> Result<Vec<OfflineRelease>, Error> {
+        let config = global.load_config()?;
+        let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
+        let mut surroundings = self.offline.surroundings()?;
+        if !self.offline.offline {
+            let clusters = Clusters::new(global.client(), sync::default_concurrency());
+            clusters.reconfigure(&config);
+            surroundings.clusters = Some(clusters);
+        }
+        let (mut releases, only) = (Vec::new(), self.source.release_names());
+        for repository in &repositories {
+            releases
+                .extend(desired::render_offline(&sources, repository, &only, &surroundings).await?.releases);
+        }
+        releases.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(releases)
+    }
+}

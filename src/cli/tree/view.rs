@@ -1,0 +1,108 @@
+//! What `tree` says of each release, as text and as JSON.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    config::ReleaseId,
+    desired::OfflineRelease,
+    manifest::{Object, Origin},
+    plan::ServedKinds,
+    release::Dependency,
+    report::{Page, style},
+};
+
+pub struct ReleaseView<'a> {
+    release: &'a OfflineRelease,
+    depends_on: Vec<String>,
+    /// Or why they are unknown.
+    objects: Result<BTreeSet<ObjectView<'a>>, String>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ObjectView<'a> {
+    kind: &'a str,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    api_version: &'a str,
+    applied: bool,
+}
+
+impl<'a> ReleaseView<'a> {
+    /// `assumed_kinds` tell which objects have a namespace, where no cluster has.
+    pub fn new(release: &'a OfflineRelease, assumed_kinds: &dyn ServedKinds) -> Self {
+        let view = |object: &'a Object| {
+            let served =
+                release.discovery.as_ref().and_then(|served| ServedKinds::describe(&**served, &object.kind));
+            let is_namespaced =
+                served.or_else(|| assumed_kinds.describe(&object.kind)).is_none_or(|it| it.namespaced);
+            ObjectView {
+                kind: &object.kind.kind,
+                namespace: is_namespaced
+                    .then(|| object.namespace.as_deref().unwrap_or(&release.target.namespace)),
+                name: &object.name,
+                api_version: &object.api_version,
+                applied: true,
+            }
+        };
+        let objects = match (&release.rendered, release.left_out.keys().next()) {
+            (Err(error), _) => Err(error.to_string()),
+            (Ok(_), Some(file)) => Err(format!(
+                "{file} has its kinds or names encrypted; encrypt it with --encrypted-regex '^(data|stringData)$'"
+            )),
+            (Ok(rendered), None) => Ok(rendered.objects.iter().map(|object| view(object)).collect()),
+        };
+        let full_name = |dependency: &Dependency| {
+            let Dependency::Release(named) = dependency else { return None };
+            let repository = named.repository.as_ref().unwrap_or(&release.id.repository).clone();
+            Some(ReleaseId { repository, name: named.name.clone() }.to_string())
+        };
+        Self { release, depends_on: release.spec.depends_on.iter().filter_map(full_name).collect(), objects }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.objects.is_ok()
+    }
+}
+
+pub fn json(views: &[ReleaseView]) -> Value {
+    let release = |ReleaseView { release, depends_on, objects }: &ReleaseView| {
+        let declared_by = |_: &Origin| json!({"kind": "Release", "namespace": null, "name": release.id.name});
+        json!({
+            "name": release.id,
+            "parent": null,
+            "namespace": release.target.namespace,
+            "dependsOn": depends_on,
+            "declaredBy": release.origin.as_ref().map(declared_by),
+            "objects": objects.as_ref().ok(),
+            "unknown": objects.as_ref().err(),
+        })
+    };
+    json!({"releases": views.iter().map(release).collect::<Vec<_>>()})
+}
+
+pub fn text(views: &[ReleaseView]) -> Page {
+    let mut page = Page::default();
+    for ReleaseView { release, depends_on, objects } in views {
+        let mut facts = vec![format!("namespace {}", release.target.namespace)];
+        facts.extend(release.target.cluster.iter().map(|cluster| format!("cluster {cluster}")));
+        facts.extend(release.origin.iter().map(|origin| format!("declared in {origin}")));
+        facts.extend((!depends_on.is_empty()).then(|| format!("depends on {}", depends_on.join(" and "))));
+        page.gap();
+        page.span(style::STRONG, &release.id.to_string());
+        page.line(style::FAINT, &format!(" ({})", facts.join(", ")));
+        match objects {
+            Err(why) => page.labelled(style::WARNING, "  unknown:", why),
+            Ok(objects) => {
+                for ObjectView { kind, namespace, name, .. } in objects {
+                    let namespace = namespace.map_or_else(String::new, |namespace| format!("{namespace}/"));
+                    page.line(style::PLAIN, &format!("  {kind}/{namespace}{name}"));
+                }
+            }
+        }
+    }
+    page
+}
