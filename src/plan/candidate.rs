@@ -88,3 +88,61 @@ pub(super) fn reusable_revisions(
     };
     record.revisions.iter().rev().filter(serves)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        manifest::{RepoPath, Tree},
+        plan::RevisionOutcome,
+        release::Finder,
+    };
+
+    fn revision(number: u32, helm_revision: Option<u32>) -> Revision {
+        let digest = Digest::of(number.to_string());
+        Revision {
+            number,
+            content: digest,
+            inputs: digest,
+            target: Target::default(),
+            commit: Default::default(),
+            source: None,
+            time: Default::default(),
+            operation: HelmOperation::Upgrade,
+            helm_revision,
+            outcome: RevisionOutcome::Deployed,
+            buckets: Vec::new(),
+        }
+    }
+
+    fn request(history: Vec<Revision>) -> RenderRequest {
+        let tree = Tree::of(&[("a.yaml", "")]);
+        let found = Finder::default().find(&tree, &RepoPath::default(), &"shop".parse().unwrap());
+        let release = found.unwrap().releases.remove(0);
+        RenderRequest {
+            reusable: history.iter().rev().map(|it| (release.name.clone(), it.clone())).collect(),
+            release,
+            target: Target::default(),
+            operation: HelmOperation::Upgrade,
+            recorded: None,
+            unrecorded: None,
+            history,
+        }
+    }
+
+    #[test]
+    fn a_revision_that_an_earlier_moorline_stored_is_kept_until_something_changes() {
+        let request = request(vec![revision(4, None), revision(5, None)]);
+        assert!(request.reuse_current(Digest::of("5")).is_some());
+        assert!(request.reuse_current(Digest::of("4")).is_none());
+        assert_eq!(request.current_helm_revision(), Some((1, Digest::of("5"))));
+        assert_eq!(request.next_helm_revision(0), 6);
+    }
+
+    #[test]
+    fn the_helm_revision_never_goes_back() {
+        assert_eq!(request(Vec::new()).next_helm_revision(0), 1);
+        let adopted = request(vec![revision(1, Some(8)), revision(2, None)]);
+        assert_eq!([0, 7, 12].map(|by_helm| adopted.next_helm_revision(by_helm)), [9, 9, 13]);
+    }
+}

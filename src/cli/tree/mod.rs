@@ -9,6 +9,7 @@ use crate::{
     desired::{self, OfflineRelease},
     observe::BaseCluster,
     plan::Severity,
+    report::merge_repeats,
     sync,
 };
 
@@ -33,8 +34,11 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let releases = signals::until_stopped(self.releases(global)).await?;
         let rendered = releases.iter().filter_map(|release| Some((release, release.rendered.as_ref().ok()?)));
-        for (release, rendered) in rendered.clone() {
-            rendered.warnings.iter().for_each(|it| output::warning(&format!("{}: {it}", release.id)));
+        let warnings = rendered
+            .clone()
+            .flat_map(|(release, it)| it.warnings.iter().map(|warning| (&release.id, &**warning)));
+        for (release, warning) in merge_repeats(warnings) {
+            output::warning(&format!("{release}: {warning}"));
         }
         let kinds = BaseCluster::new(&[], rendered.flat_map(|(_, it)| it.objects.iter())).kinds();
         let views: Vec<_> = releases.iter().map(|release| ReleaseView::new(release, &*kinds)).collect();

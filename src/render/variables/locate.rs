@@ -1,11 +1,11 @@
 //! Finds where a variable is written. It runs only for an error, so renders need not keep track of lines.
 
-use std::sync::Arc;
+use std::{iter::successors, sync::Arc};
 
 use serde_json::Value;
 
 use crate::{
-    manifest::{Node, Origin, RepoPath, Tree, yaml},
+    manifest::{Node, Origin, RepoPath, Tree, limits, yaml},
     release::{
         Release,
         variables::{FieldFailure, VariableError},
@@ -50,7 +50,9 @@ impl SourceFiles {
     }
 
     pub fn anywhere(&self, cause: &VariableError) -> Option<Origin> {
-        self.0.iter().find_map(|file| file.find(&file.text()?, cause, file.document))
+        let with_bases =
+            |file: &SourceFile| successors(Some(file.clone()), SourceFile::base).take(limits::BASES + 1);
+        self.0.iter().flat_map(with_bases).find_map(|file| file.find(&file.text()?, cause, file.document))
     }
 }
 
@@ -58,6 +60,21 @@ impl SourceFile {
     fn text(&self) -> Option<String> {
         let bytes = self.tree.read(&self.tree.resolve(&self.path, "").ok()?).ok()?;
         Some(yaml::decode(&bytes).ok()?.into_owned())
+    }
+
+    /// The Release that this one extends.
+    fn base(&self) -> Option<Self> {
+        let line = self.document?;
+        let own = yaml::Reader::new(&self.text()?).flatten().find(|document| document.line == line)?;
+        let reference = own.value["spec"]["extends"].as_str()?;
+        let (path, name) = reference.rsplit_once('#').unwrap_or((reference, ""));
+        let path =
+            self.tree.resolve(&self.path.parent()?, if path.is_empty() { self.path.name() } else { path });
+        let path = path.ok()?.path;
+        let base = Self { name: path.as_str().into(), tree: self.tree.clone(), path, document: None };
+        let is_it = |document: &yaml::Document| name.is_empty() || document.value["metadata"]["name"] == name;
+        let line = yaml::Reader::new(&base.text()?).flatten().find(is_it)?.line;
+        Some(Self { document: Some(line), ..base })
     }
 
     fn find(&self, text: &str, cause: &VariableError, document: Option<u32>) -> Option<Origin> {

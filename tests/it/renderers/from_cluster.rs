@@ -115,3 +115,27 @@ fn an_adoption_is_held_over_an_escaped_variable_and_not_over_a_filled_one() {
     assert_eq!(preview.step("ConfigMap", "filled").action, "adopt");
     assert_eq!(preview.step("ConfigMap", "escaped").action, "hold");
 }
+
+#[test]
+fn variables_in_an_encrypted_file_count_as_inputs_and_are_not_quoted() {
+    let mut world = World::new();
+    let key = world.path("key.txt");
+    run(tools::AGE_KEYGEN.command().arg("-o").arg(&key));
+    let recipient = run(tools::AGE_KEYGEN.command().arg("-y").arg(&key));
+    world.set_env("SOPS_AGE_KEY_FILE", &key);
+    let clear = world.file("clear.yaml", yaml(&[secret("login", "me@${hunter2}")]));
+    let encrypt = ["encrypt", "--age", recipient.trim(), "--encrypted-regex", "^stringData$", &clear];
+    world.repo.write("login.yaml", run(tools::SOPS.command().args(encrypt)));
+
+    declare(&world, json!({"vars": {}}), &[]);
+    world
+        .diff()
+        .exits(2)
+        .mentions(&["login.yaml:1: Secret/login: stringData.password"])
+        .never_mentions(&["hunter"]);
+    for (host, encoded) in [("a", "bWVAYQ=="), ("b", "bWVAYg==")] {
+        declare(&world, json!({"vars": {"hunter2": host}}), &[]);
+        world.sync().exits(0);
+        assert_eq!(world.field("Secret", "login", "/data/password"), encoded);
+    }
+}

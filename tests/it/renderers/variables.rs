@@ -80,6 +80,9 @@ fn an_undefined_variable_names_the_object_the_file_and_the_line() {
     refused(json!({"path": "base"}))
         .mentions(&["maps.yaml:8: ConfigMap/x-first", "maps.yaml:17: ConfigMap/x-second"]);
     refused(json!({"path": "chart", "helm": {"valuesFiles": ["values.yaml"]}})).points_at("values.yaml", 2);
+    let base = "apiVersion: moorline.dev/v1\nkind: Release\nmetadata: {name: base}\nspec:\n  helm: {values: {a: '${TYPO}'}}";
+    checkout.repo.write("chart/release.yaml", base);
+    refused(json!({"extends": "chart/release.yaml"})).points_at("chart/release.yaml", 5);
     refused(json!({"path": "${TYPO}"})).mentions(&["moorline.yaml:", "spec.path: ${TYPO} is not defined"]);
     for (spec, cause) in [
         (json!({"vars": {"A": [1]}}), "spec.vars.A: must be text"),
