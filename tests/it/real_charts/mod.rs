@@ -1,5 +1,6 @@
 //! What Helm accepts and keeps working, moorline does too.
 
+mod dependencies;
 mod lookup;
 mod names;
 mod revisions;
