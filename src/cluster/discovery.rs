@@ -7,7 +7,7 @@ use std::{
 };
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{Client, Error, client::Request};
@@ -216,6 +216,7 @@ struct ServerVersion {
 
 #[derive(Deserialize)]
 struct Groups {
+    #[serde(deserialize_with = "list_or_null")]
     items: Vec<Group>,
 }
 
@@ -223,6 +224,7 @@ struct Groups {
 #[serde(default)]
 struct Group {
     metadata: Named,
+    #[serde(deserialize_with = "list_or_null")]
     versions: Vec<Version>,
 }
 
@@ -239,6 +241,7 @@ struct Named {
 struct Version {
     version: String,
     freshness: String,
+    #[serde(deserialize_with = "list_or_null")]
     resources: Vec<Listed>,
 }
 
@@ -248,6 +251,13 @@ struct Listed {
     resource: String,
     response_kind: Option<Named>,
     scope: String,
+    #[serde(deserialize_with = "list_or_null")]
     verbs: Vec<String>,
+    #[serde(deserialize_with = "list_or_null")]
     subresources: Vec<Named>,
+}
+
+/// Go writes a list that was never filled as null.
+fn list_or_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }

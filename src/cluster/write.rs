@@ -1,5 +1,9 @@
 //! Applying, creating, patching and deleting, and the dry runs of these.
 
+mod nulls;
+
+use std::borrow::Cow;
+
 use http::Method;
 use serde_json::{Value, json};
 
@@ -8,6 +12,9 @@ use crate::manifest::{FIELD_MANAGER, Live, ObjectId};
 
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
+
+/// The server reports its objections to nulls in stages: the schema, then types, then values.
+const MOST_CORRECTIONS: usize = 8;
 
 pub struct Applied {
     pub live: Live,
@@ -23,7 +30,7 @@ enum WriteMode {
 
 impl Client {
     pub async fn apply(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Applied, Error> {
-        self.change(Method::PATCH, resource.path(id), APPLY, body, WriteMode::Real).await
+        self.apply_leniently(resource, id, body, WriteMode::Real).await
     }
 
     pub async fn dry_apply(
@@ -32,7 +39,49 @@ impl Client {
         id: &ObjectId,
         body: &Value,
     ) -> Result<Applied, Error> {
-        self.change(Method::PATCH, resource.path(id), APPLY, body, WriteMode::Dry).await
+        self.apply_leniently(resource, id, body, WriteMode::Dry).await
+    }
+
+    /// An apply that takes the nulls and the empty fields that a client-side apply takes.
+    async fn apply_leniently(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        body: &Value,
+        mode: WriteMode,
+    ) -> Result<Applied, Error> {
+        let (mut body, mut with_empty_fields) = (Cow::Borrowed(body), None);
+        let mut answer = self.change(Method::PATCH, resource.path(id), APPLY, &body, mode).await;
+        for _ in 0..MOST_CORRECTIONS {
+            let Err(Error::Refused(refusal)) = &answer else { break };
+            body = Cow::Owned(if let Some(rest) = nulls::without_refused_nulls(&id.kind, &body, refusal) {
+                rest
+            } else if let Some(rest) = nulls::without_emptied_fields(&body, refusal) {
+                with_empty_fields.get_or_insert(body.into_owned());
+                rest
+            } else {
+                break;
+            });
+            answer = self.change(Method::PATCH, resource.path(id), APPLY, &body, mode).await;
+        }
+        let Some(mut whole) = with_empty_fields else { return answer };
+        // The emptied fields have gone with their members, and can now be written as empty.
+        let mut applied = answer?;
+        if mode == WriteMode::Dry {
+            nulls::restore_empty_fields(&mut applied.live.0, &whole, &body);
+            return Ok(applied);
+        }
+        whole["metadata"]["resourceVersion"] = applied.live.resource_version().into();
+        self.change(Method::PATCH, resource.path(id), APPLY, &whole, mode).await
+    }
+
+    /// As `dry_update`, with only the right to patch.
+    pub async fn dry_replace(&self, resource: &Resource, id: &ObjectId, body: &Value) -> Result<Live, Error> {
+        let fields = body.as_object().into_iter().flatten();
+        let patch =
+            fields.map(|(key, value)| json!({"op": "add", "path": format!("/{key}"), "value": value}));
+        let kind = "application/json-patch+json";
+        Ok(self.change(Method::PATCH, resource.path(id), kind, &patch.collect(), WriteMode::Dry).await?.live)
     }
 
     pub async fn apply_status(

@@ -82,6 +82,22 @@ impl Refusal {
         self.details.causes.iter().map(|cause| cause.field.as_str())
     }
 
+    pub fn forbidden_fields(&self) -> impl Iterator<Item = &str> {
+        let causes = self.details.causes.iter();
+        causes.filter(|cause| cause.reason == "FieldValueForbidden").map(|cause| cause.field.as_str())
+    }
+
+    /// The object does not fit its schema, or fails validation.
+    pub fn is_invalid_object(&self) -> bool {
+        self.code == 422 || (self.code == 500 && self.message.contains("failed to create typed"))
+    }
+
+    /// A webhook, a policy or a built-in admission plugin has said no, as opposed to RBAC.
+    pub fn is_from_admission(&self) -> bool {
+        let is_rbac = self.message.contains("is forbidden: User ");
+        (self.code == 403 && !is_rbac) || self.message.contains(" denied ")
+    }
+
     /// Whether the same request may succeed later. A malformed object comes back as 500, and never will.
     pub fn is_transient(&self) -> bool {
         const MALFORMED: [&str; 5] = [

@@ -16,9 +16,9 @@ use crate::{
     health::Verdict,
     manifest::{Fingerprint, HookPhase, Live, Object, ObjectId, Owner},
     plan::{
-        AlsoRead, Comparison, Contents, DesiredObject, DesiredState, DryRun, Entry, EntryState, Inventory,
-        ObjectCache, ObjectRef, ObservedObject, ObservedStale, Preparation, ServedKinds, Shown, StaleRequest,
-        carry, stays_after_success,
+        AlsoRead, Comparison, Contents, DesiredObject, DesiredState, DryRun, Entry, EntryState, Ignored,
+        Inventory, ObjectCache, ObjectRef, ObservedObject, ObservedStale, Preparation, ServedKinds, Shown,
+        StaleRequest, carry, stays_after_success,
     },
     release::Spec,
 };
@@ -102,9 +102,8 @@ impl BaseCluster {
         let mut warnings = Vec::new();
         let mut recreatable = false;
         if let Some(live) = live.as_ref().filter(|_| object.markers.hook.is_none()) {
-            for rule in spec.drift.ignore.iter().filter(|rule| rule.matches(&object_ref.id)) {
-                carry(&mut after, live, &rule.paths);
-            }
+            let ignored = Ignored::of(&spec.drift.ignore, &object_ref.id).pointers(&after, live);
+            carry(&mut after, live, &ignored);
             recreatable = is_replacement(desired, live, &after, &mut warnings);
         }
         let decrypted = object.decrypted || deployed.is_some_and(|deployed| deployed.object.decrypted);

@@ -13,9 +13,9 @@ use crate::{
     cluster::{Applied, Client, Discovery, Error, Query, Resource, kinds},
     manifest::{Live, Object, ObjectId, Owner, Refusal},
     plan::{
-        Comparison, DesiredState, DryRun, DryRunRequest, History, Leftovers, ObjectCache, Preparation,
-        REPLICAS, ReplicaChange, additions, carry, forbidden_default, injected_bundles, is_same_job,
-        is_taken_by_itself, may_own_claims, replica_change, scales, unchangeable,
+        Comparison, DesiredState, DryRun, DryRunRequest, History, Ignored, Leftovers, ObjectCache,
+        ObsoleteDefaults, Preparation, REPLICAS, ReplicaChange, additions, carry, injected_bundles,
+        is_same_job, is_taken_by_itself, may_own_claims, replica_change, scales, unchangeable,
     },
     release::Spec,
 };
@@ -32,6 +32,8 @@ pub struct DryRunner<'a> {
     observed: &'a Observed,
     /// Of each namespace.
     autoscalers: Mutex<HashMap<Option<Arc<str>>, Vec<Value>>>,
+    /// Whether each namespace that was asked about is missing.
+    missing_namespaces: Mutex<HashMap<Arc<str>, bool>>,
     volume_claims: VolumeClaims,
     /// Once the cluster has stopped answering, the remaining objects need not each find that out.
     outage: OnceLock<Error>,
@@ -46,6 +48,8 @@ struct Update<'a> {
     as_written: &'a Value,
     /// With the carried fields at their live values.
     body: Value,
+    ignored: Ignored,
+    leftovers: Leftovers,
     result: DryRun,
 }
 
@@ -66,15 +70,49 @@ impl<'a> DryRunner<'a> {
         desired_state: &'a DesiredState,
         observed: &'a Observed,
     ) -> Self {
-        let (autoscalers, volume_claims, outage) = Default::default();
-        Self { client, discovery, owner, spec, desired_state, observed, autoscalers, volume_claims, outage }
+        let (autoscalers, missing_namespaces, volume_claims, outage) = Default::default();
+        Self {
+            client,
+            discovery,
+            owner,
+            spec,
+            desired_state,
+            observed,
+            autoscalers,
+            missing_namespaces,
+            volume_claims,
+            outage,
+        }
     }
 
     pub async fn compare(&self, request: &DryRunRequest) -> Result<Comparison, Error> {
         if let Some(error) = self.outage.get() {
             return Err(error.clone());
         }
-        self.ask(request).await.map_err(|error| self.outage.get_or_init(|| error).clone())
+        let answer = async {
+            let mut comparison = self.ask(request).await?;
+            // The server looks for the namespace only once it has found the kind and understood the object.
+            let was_unchecked = comparison.unserved.is_some()
+                || comparison.refusal.as_ref().is_some_and(Refusal::is_invalid_object);
+            if let Some(namespace) = &request.desired.object_ref.id.namespace
+                && was_unchecked
+                && comparison.existing.is_none()
+            {
+                comparison.lacks_namespace = self.is_missing(namespace).await?;
+            }
+            Ok(comparison)
+        };
+        answer.await.map_err(|error| self.outage.get_or_init(|| error).clone())
+    }
+
+    /// An account that may not read its namespace has been given rights in it, so it exists.
+    async fn is_missing(&self, namespace: &Arc<str>) -> Result<bool, Error> {
+        let mut known = self.missing_namespaces.lock().await;
+        if let Some(is_missing) = known.get(namespace) {
+            return Ok(*is_missing);
+        }
+        let read = verdict(self.client.get(&kinds::namespaces(), &ObjectId::of_namespace(namespace)).await)?;
+        Ok(*known.entry(namespace.clone()).or_insert(read == Ok(None)))
     }
 
     async fn ask(&self, request: &DryRunRequest) -> Result<Comparison, Error> {
@@ -126,14 +164,34 @@ impl<'a> DryRunner<'a> {
             additions: Vec::new(),
         };
         let Some(live) = live else { return Ok(result) };
-        let mut update =
-            Update { request, resource, id, live: &live, as_written: body, body: body.clone(), result };
+        let ignored = Ignored::of(&self.spec.drift.ignore, id);
+        let leftovers = Leftovers::on(&live, result.answer.as_ref().ok(), &ignored.managers);
+        let mut update = Update {
+            request,
+            resource,
+            id,
+            live: &live,
+            as_written: body,
+            body: body.clone(),
+            ignored,
+            leftovers,
+            result,
+        };
         self.carry_live_fields(&mut update).await?;
         self.keep_unchangeable_fields(&mut update).await?;
-        self.change_strategy(&mut update).await?;
         match update.result.answer.clone() {
-            Ok(applied) => self.remove_leftovers(&mut update, &applied).await?,
-            Err(refusal) => self.examine_refusal(&mut update, &refusal).await?,
+            Ok(applied) => {
+                update.result.warnings.extend(update.leftovers.unexplained(&applied));
+                self.remove_leftovers(&mut update, &applied).await?;
+            }
+            Err(refusal) => match self.without_obsolete_defaults(&update, &refusal).await? {
+                Some((defaults, applied)) => {
+                    let preparation = &mut update.result.preparation;
+                    (preparation.defaults, preparation.fold) = (defaults.fields(), Some(update.leftovers));
+                    update.result.answer = applied;
+                }
+                None => self.examine_refusal(&mut update, &refusal).await?,
+            },
         }
         let result = update.result;
         Ok(DryRun { live: Some(live), ..result })
@@ -177,9 +235,8 @@ impl<'a> DryRunner<'a> {
     /// Ignored fields, a replica count that is not git's to set, and what controllers have added.
     async fn carry_live_fields(&self, update: &mut Update<'_>) -> Result<(), Error> {
         let (id, live, applied) = (update.id, update.live, update.result.answer.as_ref().ok());
-        let rules = self.spec.drift.ignore.iter().filter(|rule| rule.matches(id));
-        let mut carried: Vec<String> = rules.flat_map(|rule| rule.paths.clone()).collect();
-        let keeps_replicas = match replica_change(&update.body, live, applied) {
+        let mut carried = update.ignored.pointers(&update.body, live);
+        let keeps_replicas = match replica_change(&update.body, live, applied, &update.leftovers) {
             _ if carried.iter().any(|path| path == REPLICAS) => false,
             ReplicaChange::None => false,
             ReplicaChange::Unwritten => true,
@@ -250,28 +307,30 @@ impl<'a> DryRunner<'a> {
         Ok(created.is_ok_and(|created| is_same_job(update.live, &created)))
     }
 
-    /// Previewed with the strategy that it has, which then makes way for the one that is desired.
-    async fn change_strategy(&self, update: &mut Update<'_>) -> Result<(), Error> {
-        let refusal = update.result.answer.as_ref().err();
-        let Some(field) = refusal.and_then(|refusal| forbidden_default(refusal, &update.body)) else {
-            return Ok(());
+    /// The defaults in the way of the change and its result without them, if that is accepted. No dry run of an
+    /// apply can remove them, so the rest is applied first and the outcome is tried as a whole.
+    async fn without_obsolete_defaults(
+        &self,
+        update: &Update<'_>,
+        refusal: &Refusal,
+    ) -> Result<Option<(ObsoleteDefaults, Result<Live, Refusal>)>, Error> {
+        let Update { resource, id, live, body, leftovers, .. } = update;
+        let Some(defaults) = ObsoleteDefaults::find(body, live, refusal, leftovers) else { return Ok(None) };
+        let Ok(applied) = self.dry_apply(update, &defaults.postpone(body, live)).await? else {
+            return Ok(None);
         };
-        let mut body = update.body.clone();
-        body["spec"][field] = update.live.0["spec"][field].clone();
-        update.result.answer = self.dry_apply(update, &body).await?;
-        if let Ok(applied) = &mut update.result.answer {
-            applied.0["spec"][field] = update.body["spec"][field].clone();
-        }
-        update.result.preparation.strategy = Some(field);
-        Ok(())
+        let whole = defaults.complete(leftovers.strip(&applied).unwrap_or(applied));
+        let answer = verdict(self.client.dry_replace(resource, id, &whole.0).await)?;
+        // After a conflict, all the dry runs are made again.
+        Ok(answer.as_ref().err().is_none_or(|refusal| refusal.code == 409).then_some((defaults, answer)))
     }
 
     /// Fields that kubectl or the tool before has added do not show in the dry run of an apply.
     async fn remove_leftovers(&self, update: &mut Update<'_>, applied: &Live) -> Result<(), Error> {
-        let (leftovers, result) = (Leftovers::on(update.live), &mut update.result);
+        let (leftovers, result) = (update.leftovers.clone(), &mut update.result);
         let Some(stripped) = leftovers.strip(applied) else {
             // While the old tool shares our fields, one that leaves git would stay.
-            let is_shared = leftovers == Leftovers::Inherited && leftovers.exist_on(update.live);
+            let is_shared = update.live.owner().is_none() && leftovers.exist_on(update.live);
             result.preparation.fold = is_shared.then_some(leftovers);
             return Ok(());
         };
@@ -289,8 +348,7 @@ impl<'a> DryRunner<'a> {
 
     /// Finds out whether a new object of this form would be accepted, or one without the leftovers.
     async fn examine_refusal(&self, update: &mut Update<'_>, refusal: &Refusal) -> Result<(), Error> {
-        let Update { resource, id, live, as_written, result, .. } = update;
-        let leftovers = Leftovers::on(live);
+        let Update { resource, id, live, as_written, leftovers, result, .. } = update;
         if refusal.is_dropped_version() {
             result.preparation.migrate_versions = true;
             return Ok(());
@@ -308,7 +366,7 @@ impl<'a> DryRunner<'a> {
                 result.recreatable = true;
                 result.owns_claims = claims.map_or(may_own_claims(&id.kind), |claims| !claims.is_empty());
             }
-            _ => result.preparation.fold = Some(leftovers),
+            _ => result.preparation.fold = Some(leftovers.clone()),
         }
         Ok(())
     }

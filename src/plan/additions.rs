@@ -3,28 +3,11 @@
 use base64::prelude::*;
 use serde_json::Value;
 
-use super::ownership::{addresses, is_deploy_tool, is_leaf};
+use super::{
+    field_set::{find, is_leaf},
+    managers::{Manager, manager_of},
+};
 use crate::manifest::{FIELD_MANAGER, GroupKind, Live};
-
-/// How the clients that people use call themselves, in lower case.
-const PEOPLES_CLIENTS: &[&str] = &[
-    "argocd-server",
-    "rancher",
-    "unknown",
-    "kubectl",
-    "kubernetes java client",
-    "before-first-apply",
-    "curl",
-    "dashboard",
-    "go-http-client",
-    "headlamp",
-    "k9s",
-    "mozilla",
-    "node-fetch",
-    "openapi-generator",
-    "python",
-    "terraform",
-];
 
 /// JSON Pointers of the atomic maps and lists that a controller has added to, and of the empty
 /// strings that one has filled in. `applied` is the result of a dry run of `body`.
@@ -34,7 +17,7 @@ pub fn additions(kind: &GroupKind, body: &Value, live: &Live, applied: &Live) ->
     let needs_proof = grants_access || live.owner().is_none();
     let mut found = Vec::new();
     for entry in live.managed_fields().iter().filter(|entry| entry["subresource"].is_null()) {
-        let manager = entry["manager"].as_str().unwrap_or_default();
+        let manager = manager_of(entry);
         if may_be_controller(manager) && (!needs_proof || is_named_as_controller(manager)) {
             let forms = Forms { body, live: &live.0, applied: &applied.0 };
             collect(&entry["fieldsV1"], forms, "", &mut found);
@@ -44,9 +27,7 @@ pub fn additions(kind: &GroupKind, body: &Value, live: &Live, applied: &Live) ->
 }
 
 fn may_be_controller(manager: &str) -> bool {
-    let lower = manager.to_lowercase();
-    let is_person = lower == "oc" || PEOPLES_CLIENTS.iter().any(|client| lower.starts_with(client));
-    !is_person && !is_deploy_tool(manager) && manager != FIELD_MANAGER
+    matches!(Manager::named(manager), Manager::Controller | Manager::Unknown) && manager != FIELD_MANAGER
 }
 
 fn is_named_as_controller(manager: &str) -> bool {
@@ -64,15 +45,9 @@ struct Forms<'a> {
 impl<'a> Forms<'a> {
     /// The field that a member of a field set stands for, with its part of a JSON Pointer.
     fn member(self, member: &str) -> Option<(String, Self)> {
-        if let Some(key) = member.strip_prefix("f:") {
-            let inner =
-                Self { body: self.body.get(key)?, live: &self.live[key], applied: &self.applied[key] };
-            return Some((escape(key), inner));
-        }
-        let find =
-            |list: &'a Value| list.as_array()?.iter().enumerate().find(|(_, item)| addresses(member, item));
-        let (index, body) = find(self.body)?;
-        Some((index.to_string(), Self { body, live: find(self.live)?.1, applied: find(self.applied)?.1 }))
+        let (token, body) = find(self.body, member)?;
+        let inner = |form| find(form, member).map_or(&Value::Null, |(_, inner)| inner);
+        Some((token, Self { body, live: inner(self.live), applied: inner(self.applied) }))
     }
 }
 
@@ -126,8 +101,4 @@ pub fn injected_bundles(body: &Value, live: &Live) -> Vec<String> {
 fn is_placeholder(bundle: &Value) -> bool {
     let decoded = BASE64_STANDARD.decode(bundle.as_str().unwrap_or_default()).unwrap_or_default();
     !String::from_utf8_lossy(&decoded).contains("-----BEGIN")
-}
-
-fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }

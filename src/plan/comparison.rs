@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    DesiredObject, FieldChange, Leftovers, PreviousRelease, Shown, fields, overwrites, ownership, scrub,
-    scrub_values, shown::content,
+    DesiredObject, FieldChange, FieldPath, Leftovers, PreviousRelease, Shown, fields, overwrites, ownership,
+    scrub, scrub_values, shown::content,
 };
 use crate::manifest::{Digest, Fingerprint, Live, Owner, Refusal};
 
@@ -31,8 +31,8 @@ pub struct Preparation {
     pub fold: Option<Leftovers>,
     /// Rewrite managedFields that name a version which the CRD has dropped.
     pub migrate_versions: bool,
-    /// Remove the `rollingUpdate` that the server filled in, which nobody owns and the new strategy forbids.
-    pub strategy: Option<&'static str>,
+    /// Take over these defaults too, which exclude what git now says.
+    pub defaults: Vec<FieldPath>,
 }
 
 impl Preparation {
@@ -42,23 +42,18 @@ impl Preparation {
 
     /// The merge patch that goes before the apply, if any does.
     pub fn patch(&self, live: &Live, body: &Value) -> Option<Value> {
-        if self.fold.is_none() && !self.migrate_versions && self.strategy.is_none() {
+        if self.fold.is_none() && !self.migrate_versions && self.defaults.is_empty() {
             return None;
         }
         let api_version = body["apiVersion"].as_str().unwrap_or_default();
-        let mut entries = match self.fold {
-            Some(leftovers) => leftovers.fold(live, api_version),
-            None => live.managed_fields().to_vec(),
+        let mut entries = match &self.fold {
+            None if self.defaults.is_empty() => live.managed_fields().to_vec(),
+            leftovers => leftovers.clone().unwrap_or_default().fold(live, &self.defaults, api_version),
         };
         if self.migrate_versions {
             entries.iter_mut().for_each(|entry| entry["apiVersion"] = api_version.into());
         }
-        let mut patch =
-            json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
-        if let Some(field) = self.strategy {
-            patch["spec"][field] = json!({"type": body["spec"][field]["type"], "rollingUpdate": null});
-        }
-        Some(patch)
+        Some(json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}}))
     }
 }
 
@@ -81,6 +76,8 @@ pub struct Comparison {
     pub refusal: Option<Refusal>,
     /// The cluster does not serve the kind in this version, so nothing could be asked.
     pub unserved: Option<String>,
+    /// Its namespace does not exist, whatever else is wrong.
+    pub lacks_namespace: bool,
     pub equal: bool,
     pub recreatable: bool,
     pub owns_claims: bool,
@@ -131,6 +128,7 @@ impl Comparison {
             refusal
         };
         Self {
+            lacks_namespace: refusal.as_ref().is_some_and(Refusal::is_missing_namespace),
             refusal: refusal.map(clean),
             recreatable: probe.recreatable,
             owns_claims: probe.owns_claims,

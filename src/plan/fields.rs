@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ownership::addresses, shown::content};
+use super::{field_set::addresses, shown::content};
 use crate::manifest::{FIELD_MANAGER, Live};
 
 const MOST_CHANGES: usize = 20;

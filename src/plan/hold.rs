@@ -63,6 +63,8 @@ pub enum HoldReason {
     },
     /// An annotation asks for it.
     Confirm,
+    /// The release says `prune: confirm`, or did until this change.
+    ConfirmAll,
     /// No approval deletes this.
     InUse {
         by: Vec<String>,
@@ -128,6 +130,7 @@ impl HoldReason {
                 | Self::OriginChanged
                 | Self::MassDelete { .. }
                 | Self::Override
+                | Self::ConfirmAll
         )
     }
 }
@@ -175,6 +178,7 @@ impl fmt::Display for HoldReason {
             Self::Confirm => {
                 f.write_str("its Argo CD sync options ask for confirmation before it is deleted")
             }
+            Self::ConfirmAll => f.write_str("`prune: confirm` asks for approval of every delete"),
             Self::InUse { by } => write!(f, "it is never deleted while it contains {}", some_of(by)),
             Self::RendersNothing => f.write_str("the release now renders to nothing"),
             Self::LayoutChanged => {

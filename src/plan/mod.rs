@@ -8,11 +8,17 @@ mod body;
 mod candidate;
 mod chart_part;
 mod comparison;
+mod cures;
+mod defaults;
 mod dependency;
+mod duplicates;
+mod field_set;
 mod fields;
 mod hold;
+mod ignored;
 mod in_memory;
 mod inventory;
+mod managers;
 mod observed;
 mod outcome;
 mod overwrites;
@@ -26,6 +32,7 @@ mod replicas;
 mod repository;
 mod request;
 mod restart;
+mod shared_crds;
 mod shown;
 mod siblings;
 mod stage;
@@ -33,6 +40,7 @@ mod stale;
 mod stale_wait;
 mod step;
 mod stored;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod unchangeable;
@@ -45,9 +53,11 @@ pub use additions::{additions, injected_bundles};
 pub use body::{DesiredObject, carry};
 pub use candidate::{Candidate, RenderRequest, Reuse};
 pub use comparison::{Comparison, DryRun, Preparation};
+pub use defaults::ObsoleteDefaults;
 pub use dependency::{Dependant, NOT_READY, is_user, release_dependencies, unready_object, unready_release};
 pub use fields::FieldChange;
 pub use hold::{Approval, Hold, HoldReason, Holds, some_of};
+pub use ignored::Ignored;
 pub use in_memory::{InMemoryExecutor, UnitInput, run_in_memory};
 pub use inventory::{Entry, EntryState, Inventory, ObjectRef};
 pub use observed::{ObjectCache, ObservedObject, ServedKind, ServedKinds};
@@ -70,7 +80,7 @@ pub use stale::{Contents, may_own_claims};
 pub use stale_wait::StaleWait;
 pub use step::{Action, Cause, Step};
 pub use stored::{Stored, Unsaved};
-pub use unchangeable::{History, forbidden_default, is_same_job, is_taken_by_itself, unchangeable};
+pub use unchangeable::{History, is_same_job, is_taken_by_itself, unchangeable};
 pub use unit::*;
 pub use unverified::{Unverified, crd_scope};
 pub use write_error::WriteError;
@@ -78,10 +88,12 @@ pub use writes::{Drift, Write};
 
 use self::{
     chart_part::{ChartPart, is_from_crds_folder, is_from_templates_folder},
+    field_set::FieldPath,
     repair_backoff::RepairBackoff,
     restart::restarts,
     siblings::{LookalikeRules, Unrendered},
     stage::removal_order,
     stale::{PruneCause, PruneDecision, PrunePolicy, Stale, decide_prune, holds_data},
+    tenants::Tenant,
     writes::{Plan, Policy, Rejection, plan},
 };

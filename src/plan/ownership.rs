@@ -1,71 +1,128 @@
-//! Fields that kubectl, or an object's previous deploy tool, left on it. A forced apply would keep them.
+//! Fields that a person, or an object's previous deploy tool, left on it. A forced apply would keep them.
 
-use serde_json::{Map, Value, json};
+use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+
+use super::{
+    field_set::{self, FieldPath, take, unite},
+    fields,
+    managers::{Manager, deploy_tool, manager_of},
+    some_of,
+};
 use crate::manifest::{FIELD_MANAGER, Live, Markers};
 
-const PREVIOUS_TOOLS: [(&str, &str); 6] = [
-    ("helm", "Helm"),
-    ("Helm", "Helm"),
-    ("helm-controller", "Flux"),
-    ("kustomize-controller", "Flux"),
-    ("argocd-controller", "Argo CD"),
-    ("argocd-application-controller", "Argo CD"),
-];
+/// Removing the mark of a restart would be another restart.
+const RESTART_MARKS: [&str; 2] = ["f:kubectl.kubernetes.io/restartedAt", "f:cattle.io/timestamp"];
 
-/// Which managers' fields count as left over.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Leftovers {
-    /// On an object of ours: what people added by hand.
-    Manual,
-    /// On an object being adopted: also what the tool before us set.
-    Inherited,
+/// The managers whose fields on one object count as left over.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Leftovers {
+    /// People's clients, and on an object being adopted the tool before us.
+    managers: BTreeSet<String>,
+    /// These keep what a controller would typically have written.
+    libraries: BTreeSet<String>,
+    /// These may be controllers, and keep everything.
+    unknown: BTreeSet<String>,
 }
 
 impl Leftovers {
-    pub fn on(live: &Live) -> Self {
-        if live.owner().is_some() { Self::Manual } else { Self::Inherited }
+    /// `applied` is a dry run of the manifest as it is written. The `ignored` managers keep their fields.
+    pub fn on(live: &Live, applied: Option<&Live>, ignored: &[String]) -> Self {
+        let is_adopted = live.owner().is_none();
+        let is_controlled = live.owner_references().iter().any(|owner| owner["controller"] == true);
+        let mut leftovers = Self::default();
+        for entry in live.managed_fields().iter().filter(|entry| entry["subresource"].is_null()) {
+            let name = manager_of(entry);
+            if [FIELD_MANAGER, "kubectl-rollout"].contains(&name) || ignored.iter().any(|it| it == name) {
+                continue;
+            }
+            let has_deployed_it =
+                || is_adopted && !is_controlled && applied.is_some_and(|it| has_written_manifest(it, name));
+            let set = match Manager::on(live, name) {
+                Manager::Person => &mut leftovers.managers,
+                Manager::DeployTool if is_adopted => &mut leftovers.managers,
+                Manager::Library | Manager::Unknown if has_deployed_it() => &mut leftovers.managers,
+                // To apply under a name of its own is how a program claims its share of an object.
+                _ if entry["operation"] == "Apply" => continue,
+                Manager::Library => &mut leftovers.libraries,
+                Manager::Unknown => &mut leftovers.unknown,
+                Manager::DeployTool | Manager::Controller => continue,
+            };
+            set.insert(name.to_owned());
+        }
+        leftovers
     }
 
-    fn covers(self, entry: &Value) -> bool {
-        let manager = entry["manager"].as_str().unwrap_or_default();
+    /// An entry's fields that may be removed, and those that may not. `None` if it is no leftover.
+    fn divide(&self, live: &Live, entry: &Value) -> Option<(Value, Value)> {
+        let (name, set) = (manager_of(entry), &entry["fieldsV1"]);
         // Our own Update entries come from unlabelling and the like.
-        let manual = (manager.starts_with("kubectl") && manager != "kubectl-rollout")
-            || manager == "before-first-apply"
-            || (manager == FIELD_MANAGER && !is_our_apply(entry));
-        let inherited = self == Self::Inherited && is_deploy_tool(manager);
-        entry["subresource"].is_null() && (manual || inherited)
+        let is_whole = self.managers.contains(name) || (name == FIELD_MANAGER && !is_our_apply(entry));
+        if !entry["subresource"].is_null() || !(is_whole || self.libraries.contains(name)) {
+            return None;
+        }
+        let (mut removable, mut protected) = (set.clone(), json!({}));
+        for path in field_set::leaves(set) {
+            let members: Vec<_> = path.iter().map(String::as_str).collect();
+            let depth = protected_depth(&members).or_else(|| {
+                (!is_whole && is_typical_of_controllers(live, &members)).then_some(members.len())
+            });
+            if let Some(path) = depth.map(|depth| &path[..depth])
+                && let Some(taken) = take(&mut removable, path)
+            {
+                field_set::insert(&mut protected, path, taken);
+            }
+        }
+        Some((removable, protected))
     }
 
     /// The left-over fields, and those that someone else has a say in.
-    fn split(self, live: &Live) -> (Value, Value) {
+    pub(super) fn split(&self, live: &Live) -> (Value, Value) {
         let (mut leftovers, mut others) = (json!({}), json!({}));
         for entry in live.managed_fields() {
-            if self.covers(entry) {
-                let (removable, protected) = protect(&entry["fieldsV1"]);
-                unite(&mut leftovers, &removable);
-                unite(&mut others, &protected);
-            } else {
-                unite(&mut others, &entry["fieldsV1"]);
+            match self.divide(live, entry) {
+                Some((removable, protected)) => {
+                    unite(&mut leftovers, &removable);
+                    unite(&mut others, &protected);
+                }
+                None => unite(&mut others, &entry["fieldsV1"]),
             }
         }
         (leftovers, others)
     }
 
-    pub fn exist_on(self, live: &Live) -> bool {
-        self.split(live).0.as_object().is_some_and(|members| !members.is_empty())
+    pub fn exist_on(&self, live: &Live) -> bool {
+        !field_set::is_leaf(&self.split(live).0)
     }
 
     /// The result of a dry run without the left-over fields, if it has any.
-    pub fn strip(self, applied: &Live) -> Option<Live> {
+    pub fn strip(&self, applied: &Live) -> Option<Live> {
         let (leftovers, others) = self.split(applied);
         let mut stripped = applied.clone();
-        remove(&mut stripped.0, &leftovers, &others);
+        field_set::remove(&mut stripped.0, &leftovers, &others);
         (stripped != *applied).then_some(stripped)
     }
 
-    /// managedFields in which the left-over fields are ours, so that the next apply removes them.
-    pub fn fold(self, live: &Live, api_version: &str) -> Vec<Value> {
+    /// A warning of what unknown managers have added. Labels and annotations are too common to mention.
+    pub fn unexplained(&self, applied: &Live) -> Option<String> {
+        if self.unknown.is_empty() {
+            return None;
+        }
+        let without = Self { managers: self.unknown.clone(), ..Self::default() }.strip(applied)?;
+        let mut added = fields::changes(applied, &without);
+        added.retain(|field| !field.path.contains("metadata."));
+        (!added.is_empty()).then(|| {
+            format!(
+                "git lacks {}. That stays, as it may be a controller's: remove it, or list the manager under \
+                 drift.ignore",
+                some_of(&added)
+            )
+        })
+    }
+
+    /// managedFields in which the left-over fields and the `defaults` are ours, so that the next apply removes them.
+    pub fn fold(&self, live: &Live, defaults: &[FieldPath], api_version: &str) -> Vec<Value> {
         let mut ours =
             live.managed_fields().iter().find(|entry| is_our_apply(entry)).cloned().unwrap_or_else(|| {
                 json!({"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": api_version,
@@ -74,118 +131,63 @@ impl Leftovers {
         let mut entries = Vec::new();
         for entry in live.managed_fields().iter().filter(|entry| !is_our_apply(entry)) {
             let mut entry = entry.clone();
-            if self.covers(&entry) {
-                let (removable, protected) = protect(&entry["fieldsV1"]);
+            if let Some((removable, protected)) = self.divide(live, &entry) {
                 unite(&mut ours["fieldsV1"], &removable);
-                if protected == json!({}) {
-                    continue;
-                }
                 entry["fieldsV1"] = protected;
             }
-            entries.push(entry);
+            defaults.iter().for_each(|path| drop(take(&mut entry["fieldsV1"], path)));
+            entries.extend((entry["fieldsV1"] != json!({})).then_some(entry));
         }
+        defaults.iter().for_each(|path| field_set::insert(&mut ours["fieldsV1"], path, json!({})));
         entries.push(ours);
         entries
     }
 }
 
-pub(super) fn is_deploy_tool(manager: &str) -> bool {
-    PREVIOUS_TOOLS.iter().any(|(tool, _)| *tool == manager)
+pub(super) fn is_our_apply(entry: &Value) -> bool {
+    entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply" && entry["subresource"].is_null()
 }
 
-fn is_our_apply(entry: &Value) -> bool {
-    entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply" && entry["subresource"].is_null()
+/// Whether a manager has set at least half of what the manifest says, to the same values. An apply leaves
+/// just those fields with both.
+fn has_written_manifest(applied: &Live, manager: &str) -> bool {
+    let entries = || applied.managed_fields().iter();
+    let theirs = field_set::union(entries().filter(|entry| entry["manager"] == manager));
+    let mut ours = field_set::leaves(&field_set::union(entries().filter(|entry| is_our_apply(entry))));
+    ours.retain(|path| path[0] != "f:metadata");
+    let shared = ours.iter().filter(|path| field_set::get(&theirs, path).is_some()).count();
+    shared > 0 && shared * 2 >= ours.len()
+}
+
+/// How many members of a path name something that is never removed, if any do.
+fn protected_depth(path: &[&str]) -> Option<usize> {
+    let is_keep_marker =
+        |key: &str| Markers::PROTECTED_KEYS.iter().any(|it| key.strip_prefix("f:") == Some(it));
+    match path {
+        ["f:status", ..] => Some(1),
+        ["f:metadata", "f:finalizers" | "f:ownerReferences", ..] => Some(2),
+        ["f:metadata", "f:annotations" | "f:labels", key] if is_keep_marker(key) => Some(3),
+        [.., "f:annotations", key] if RESTART_MARKS.contains(key) => Some(path.len()),
+        _ => None,
+    }
+}
+
+/// Kubernetes asks automation to put a prefix on its labels and annotations. And a generated credential
+/// cannot be had back.
+fn is_typical_of_controllers(live: &Live, path: &[&str]) -> bool {
+    match path {
+        [.., "f:annotations" | "f:labels", key] => key.contains('/'),
+        ["f:data", ..] => live.0["kind"] == "Secret",
+        _ => false,
+    }
 }
 
 /// The tool that may still think the object is its own.
 pub(super) fn previous_tool(live: &Live) -> Option<&'static str> {
-    let by_manager = live.managed_fields().iter().find_map(|entry| {
-        PREVIOUS_TOOLS.iter().find(|(manager, _)| entry["manager"] == *manager).map(|(_, tool)| *tool)
-    });
+    let by_manager = live.managed_fields().iter().find_map(|entry| deploy_tool(manager_of(entry)));
     let flux = live.label("kustomize.toolkit.fluxcd.io/name").or(live.label("helm.toolkit.fluxcd.io/name"));
     let argo =
         live.annotation("argocd.argoproj.io/tracking-id").or(live.label("argocd.argoproj.io/instance"));
     let helm = live.annotation("meta.helm.sh/release-name");
     flux.map(|_| "Flux").or(argo.map(|_| "Argo CD")).or(helm.map(|_| "Helm")).or(by_manager)
-}
-
-/// Splits a field set into what may be removed and what never is: finalizers, owners, keep markers, status.
-fn protect(set: &Value) -> (Value, Value) {
-    let markers = Markers::PROTECTED_KEYS.iter().flat_map(|key| {
-        ["f:annotations", "f:labels"]
-            .map(|map| vec!["f:metadata".to_owned(), map.to_owned(), format!("f:{key}")])
-    });
-    let fixed: [&[&str]; 3] =
-        [&["f:status"], &["f:metadata", "f:finalizers"], &["f:metadata", "f:ownerReferences"]];
-    let fixed = fixed.map(|path| path.iter().map(|&member| member.to_owned()).collect());
-    let (mut removable, mut protected) = (set.clone(), json!({}));
-    for path in markers.chain(fixed) {
-        if let Some(taken) = take(&mut removable, &path) {
-            *path.iter().fold(&mut protected, |set, member| &mut set[member]) = taken;
-        }
-    }
-    (removable, protected)
-}
-
-/// Takes a member out, and with it each parent that is then empty: an empty set would mean "all of it".
-fn take(set: &mut Value, path: &[String]) -> Option<Value> {
-    let (member, rest) = path.split_first()?;
-    let members = set.as_object_mut()?;
-    if rest.is_empty() {
-        return members.remove(member);
-    }
-    let taken = take(members.get_mut(member)?, rest)?;
-    if members[member].as_object().is_some_and(|inner| inner.keys().all(|key| key == ".")) {
-        members.remove(member);
-    }
-    Some(taken)
-}
-
-fn unite(set: &mut Value, other: &Value) {
-    let (Some(members), Some(added)) = (set.as_object_mut(), other.as_object()) else { return };
-    for (member, inner) in added {
-        match members.get_mut(member) {
-            None => drop(members.insert(member.clone(), inner.clone())),
-            Some(existing) => {
-                // A member with no children is in the set itself, which `.` says once it has some.
-                let was_leaf = is_leaf(existing) || is_leaf(inner);
-                unite(existing, inner);
-                if was_leaf && !is_leaf(existing) {
-                    existing["."] = json!({});
-                }
-            }
-        }
-    }
-}
-
-pub(super) fn is_leaf(set: &Value) -> bool {
-    set.as_object().is_none_or(Map::is_empty)
-}
-
-fn remove(value: &mut Value, leftovers: &Value, others: &Value) {
-    for (member, inner) in leftovers.as_object().into_iter().flatten() {
-        let whole = others.get(member).is_none() && (is_leaf(inner) || inner.get(".").is_some());
-        match (&mut *value, member.strip_prefix("f:")) {
-            (Value::Object(fields), Some(field)) if whole => drop(fields.remove(field)),
-            (Value::Object(fields), Some(field)) => {
-                fields.get_mut(field).into_iter().for_each(|value| remove(value, inner, &others[member]));
-            }
-            (Value::Array(items), None) if whole => items.retain(|item| !addresses(member, item)),
-            (Value::Array(items), None) => {
-                let addressed = items.iter_mut().filter(|item| addresses(member, item));
-                addressed.for_each(|item| remove(item, inner, &others[member]));
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Whether a member of a field set, `k:{keys}` or `v:value`, stands for this item of a list.
-pub(super) fn addresses(member: &str, item: &Value) -> bool {
-    let parsed = member.get(2..).and_then(|json| serde_json::from_str::<Value>(json).ok());
-    match (member.get(..2), parsed) {
-        (Some("k:"), Some(Value::Object(keys))) => keys.iter().all(|(key, value)| item[key] == *value),
-        (Some("v:"), Some(value)) => value == *item,
-        _ => false,
-    }
 }

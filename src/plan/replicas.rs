@@ -18,10 +18,15 @@ pub enum ReplicaChange {
 }
 
 /// `applied` is the result of a dry run of `body`, if the server accepted that.
-pub fn replica_change(body: &Value, live: &Live, applied: Option<&Live>) -> ReplicaChange {
+pub fn replica_change(
+    body: &Value,
+    live: &Live,
+    applied: Option<&Live>,
+    leftovers: &Leftovers,
+) -> ReplicaChange {
     let Some(count) = live.0.pointer(REPLICAS) else { return ReplicaChange::None };
     let written = body.pointer(REPLICAS).filter(|count| !count.is_null());
-    let stripped = applied.and_then(|applied| Leftovers::on(live).strip(applied));
+    let stripped = applied.and_then(|applied| leftovers.strip(applied));
     let would_change = match stripped.as_ref().or(applied) {
         Some(applied) => applied.0.pointer(REPLICAS) != Some(count),
         None => written.is_some_and(|written| written != count),

@@ -9,7 +9,10 @@ use crate::manifest::GroupKind;
 pub enum Stage {
     /// Namespaces and CRDs.
     Containers,
-    /// Accounts, roles, configuration and storage.
+    /// What others are checked against or given as they are created. A token's Secret is deleted if its
+    /// account is missing, and a claim gets the class, the limits and the volume that it finds.
+    Prerequisites,
+    /// Roles, configuration and claims. Also Services, since a Pod learns of them only as it starts.
     Foundations,
     /// The server checks a binding against its role, so it follows the role.
     Bindings,
@@ -23,12 +26,12 @@ impl Stage {
         match kind.pair() {
             _ if kind.is_namespace() || kind.is_crd() => Self::Containers,
             ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => Self::Bindings,
-            ("", "ServiceAccount" | "ConfigMap" | "Secret" | "ResourceQuota" | "LimitRange")
-            | ("", "PersistentVolume" | "PersistentVolumeClaim")
-            | ("networking.k8s.io", "IngressClass")
-            | ("rbac.authorization.k8s.io" | "storage.k8s.io" | "scheduling.k8s.io" | "node.k8s.io", _) => {
-                Self::Foundations
-            }
+            ("", "ServiceAccount" | "ResourceQuota" | "LimitRange" | "PersistentVolume")
+            | ("networking.k8s.io", "IngressClass" | "ServiceCIDR")
+            | ("storage.k8s.io" | "scheduling.k8s.io" | "node.k8s.io", _) => Self::Prerequisites,
+            ("", "ConfigMap" | "Secret" | "PersistentVolumeClaim" | "Service")
+            | ("networking.k8s.io", "NetworkPolicy")
+            | ("rbac.authorization.k8s.io", _) => Self::Foundations,
             ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Interceptors,
             _ => Self::Workloads,
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{
     Action, Approval, ChartPart, DesiredState, Entry, EntryState, Hold, HoldReason, Holds, Inventory,
-    LookalikeRules, ObjectRef, Shown, Sibling, Siblings, Stage, StaleWait, Step, Unrendered, hold::SAMPLE,
+    LookalikeRules, ObjectRef, Shown, Sibling, Siblings, Stage, StaleWait, Step, Tenant, Unrendered,
+    hold::SAMPLE,
 };
 use crate::{
     config::ReleaseName,
@@ -47,6 +48,7 @@ pub struct PrunePolicy<'a> {
     pub has_git: bool,
     /// The release that is the same to Helm as this one, and so inherits its hooks.
     pub renamed_to: Option<&'a Sibling>,
+    pub tenants: &'a [Tenant],
     /// A reason to hold every delete of this pass.
     pub blanket_hold: Option<HoldReason>,
     /// Other releases' stale objects are taken as deleted, as they will be by the time of a real prune.
@@ -84,7 +86,7 @@ impl PruneDecision {
     /// The release that has to act before the object is judged again.
     pub fn awaited_release(&self) -> Option<&ReleaseName> {
         match self {
-            Self::Wait(StaleWait::HandOver(next_owner)) => Some(next_owner),
+            Self::Wait(StaleWait::HandOver(release) | StaleWait::Tenant(release)) => Some(release),
             _ => None,
         }
     }
@@ -115,6 +117,12 @@ pub fn decide_prune(policy: &PrunePolicy, stale: &[Stale]) -> Vec<PruneDecision>
             stale.iter().zip(&mut decisions).filter(|(stale, _)| stale.object_ref.id.kind.is_secret())
         {
             *decision = stale.judge(policy, Some(&reason));
+        }
+    }
+    for (object, decision) in stale.iter().zip(&mut decisions).filter(|(_, it)| **it == PruneDecision::Delete)
+    {
+        if let Some(tenant) = policy.tenants.iter().find(|tenant| tenant.needs(object, stale)) {
+            *decision = PruneDecision::Wait(StaleWait::Tenant(tenant.release.clone()));
         }
     }
     let going: BTreeSet<&ObjectRef> = stale
@@ -172,6 +180,9 @@ impl Stale {
     fn judge(&self, policy: &PrunePolicy, secret_hold: Option<&HoldReason>) -> PruneDecision {
         let ours = |live: &&Live| live.owner().as_ref() == Some(policy.owner) && !self.aliased;
         let Some(live) = self.live.as_ref().filter(ours) else { return PruneDecision::Forget };
+        if self.stays_for_other_charts(policy, live) {
+            return PruneDecision::Keep;
+        }
         let lookalikes = LookalikeRules { served: policy.served, aliases: !policy.preview };
         if let Some(next_owner) = policy.siblings.next_owner(&self.object_ref, &lookalikes) {
             let is_taken_up = next_owner
@@ -251,6 +262,16 @@ impl Stale {
         let blanket_hold =
             blanket_hold.or(policy.blanket_hold.clone()).or(after_wait).filter(|_| !finished_hook);
         object_reason.or(blanket_hold).map_or(PruneDecision::Delete, |reason| self.hold(reason))
+    }
+
+    /// Other releases ship it in `crds/`, and none of them takes it over now. No pass of theirs follows an `uninstall`.
+    fn stays_for_other_charts(&self, policy: &PrunePolicy, live: &Live) -> bool {
+        let is_asked = matches!(policy.cause, PruneCause::Uninstall { .. });
+        let mut wanting = policy.siblings.wanting(&self.object_ref).peekable();
+        wanting.peek().is_some()
+            && wanting.all(|other| {
+                (is_asked && other.shares(&self.object_ref)) || other.leaves_alone(&self.object_ref, live)
+            })
     }
 
     /// Helm leaves a release's hooks behind. One that may hold a password waits for a person, unless one has asked.

@@ -16,6 +16,8 @@ pub enum StaleWait {
     },
     /// A release that is new in git, and may be this one under another name, is not Ready.
     Successor(ReleaseName),
+    /// A release that runs as an account needs this object to remove its own.
+    Tenant(ReleaseName),
 }
 
 impl fmt::Display for StaleWait {
@@ -23,6 +25,9 @@ impl fmt::Display for StaleWait {
         match self {
             Self::HandOver(next_owner) => {
                 write!(f, "it stays until release {next_owner} has applied its object of that name")
+            }
+            Self::Tenant(name) => {
+                write!(f, "it stays until release {name}, whose account needs it, has removed its objects")
             }
             Self::Successor(name) => write!(
                 f,

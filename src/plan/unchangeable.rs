@@ -72,16 +72,6 @@ pub fn is_same_job(live: &Live, created: &Live) -> bool {
     template(live) == template(created)
 }
 
-/// The strategy field whose defaulted `rollingUpdate` is among what the server refuses.
-pub fn forbidden_default(refusal: &Refusal, body: &Value) -> Option<&'static str> {
-    ["strategy", "updateStrategy"].into_iter().find(|field| {
-        let (strategy, path) = (&body["spec"][field], format!("spec.{field}.rollingUpdate"));
-        strategy["rollingUpdate"].is_null()
-            && strategy["type"].is_string()
-            && refusal.fields().any(|named| named == path)
-    })
-}
-
 /// A Service's fixed port or address, or its share of a quota, is free once the old object has gone.
 pub fn is_taken_by_itself(refusal: &Refusal) -> bool {
     refusal.message.contains("already allocated") || refusal.message.contains("exceeded quota")

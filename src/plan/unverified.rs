@@ -1,9 +1,19 @@
 //! Rejections that an earlier step of the same change may cure.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
-use super::{Comparison, DesiredObject, DesiredState, Policy, Stage};
-use crate::manifest::{GroupKind, Object, ObjectId, Refusal};
+use super::{
+    Comparison, DesiredObject, DesiredState, ObjectRef, Policy, Stage, cures,
+    shared_crds::{self, Left},
+};
+use crate::{
+    config::ReleaseName,
+    manifest::{GroupKind, Object, ObjectId, Refusal},
+};
 
 /// Why a step could not be checked beforehand. It is tried when its turn comes.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +25,10 @@ pub enum Unverified {
     Terminating,
     /// The change alters RBAC, quota or admission policy.
     Admission(String),
+    /// The refusal is about another object, which changes too.
+    OtherObject(String),
+    /// As `OtherObject`, where another release makes that change.
+    OtherRelease(ReleaseName, String),
     PrunesFirst(String),
     /// A release or an object that it depends on is not there yet.
     Dependency(String),
@@ -31,6 +45,8 @@ impl fmt::Display for Unverified {
             Self::Webhook(message) => write!(f, "a webhook is unreachable: {message}"),
             Self::Terminating => f.write_str("the old object is still terminating"),
             Self::Admission(message) => write!(f, "RBAC, quota or admission policy changes first: {message}"),
+            Self::OtherObject(message) => write!(f, "another object changes first: {message}"),
+            Self::OtherRelease(release, message) => write!(f, "release {release} changes first: {message}"),
             Self::PrunesFirst(message) => write!(f, "stale objects are pruned first: {message}"),
             Self::Dependency(message) => write!(f, "its dependencies come first: {message}"),
             Self::Leftovers => f.write_str("what other managers left on it is cleared first"),
@@ -46,14 +62,21 @@ pub fn crd_scope(crd: &Object) -> bool {
 /// What the change does that bears on other steps.
 pub(super) struct Prerequisites<'a> {
     policy: &'a Policy<'a>,
+    comparisons: &'a [(DesiredObject, Comparison)],
+    /// The objects of its chart's `crds/` that this release does not write.
+    pub left: BTreeMap<&'a ObjectRef, Left>,
     changing_definitions: BTreeSet<&'a str>,
     changes_admission: bool,
 }
 
 impl<'a> Prerequisites<'a> {
     pub fn new(policy: &'a Policy<'a>, comparisons: &'a [(DesiredObject, Comparison)]) -> Self {
-        let sound = |(_, comparison): &&(DesiredObject, Comparison)| {
-            !comparison.equal && comparison.refusal.is_none()
+        let left = |(desired, comparison): &'a (DesiredObject, Comparison)| {
+            Some((&desired.object_ref, shared_crds::left(policy, desired, comparison)?))
+        };
+        let left: BTreeMap<_, _> = comparisons.iter().filter_map(left).collect();
+        let sound = |(desired, comparison): &&(DesiredObject, Comparison)| {
+            !comparison.equal && comparison.refusal.is_none() && !left.contains_key(&desired.object_ref)
         };
         let changing = || comparisons.iter().filter(sound).map(|(desired, _)| &desired.object_ref.id);
         let admits = |kind: &GroupKind| {
@@ -66,6 +89,8 @@ impl<'a> Prerequisites<'a> {
             policy,
             changing_definitions: changing().filter(|id| id.kind.is_crd()).map(|id| &*id.name).collect(),
             changes_admission: changing().any(|id| admits(&id.kind)),
+            comparisons,
+            left,
         }
     }
 
@@ -78,6 +103,20 @@ impl<'a> Prerequisites<'a> {
     pub fn is_declared(&self, namespace: &str) -> bool {
         let object_ref = self.policy.desired_state.target.object_ref(ObjectId::of_namespace(namespace));
         self.desired_states().any(|desired_state| desired_state.wants(&object_ref))
+    }
+
+    /// Whether a missing namespace will be there in time.
+    pub fn provides(&self, namespace: &str) -> bool {
+        namespace == &*self.policy.desired_state.target.namespace || self.is_declared(namespace)
+    }
+
+    /// The release that takes over the shared CRD of this kind.
+    fn next_definer(&self, kind: &GroupKind) -> Option<&ReleaseName> {
+        let crd = self.policy.desired_state.definition(kind)?;
+        self.left.iter().find_map(|(object_ref, left)| match left {
+            Left::To(release) if object_ref.id.name == crd.name => Some(release),
+            _ => None,
+        })
     }
 
     pub fn for_unserved(&self, desired: &DesiredObject, why: &str) -> Option<Unverified> {
@@ -108,9 +147,7 @@ impl<'a> Prerequisites<'a> {
     ) -> Option<Unverified> {
         let (policy, message) = (self.policy, || refusal.to_string());
         let kind = &desired.object.kind;
-        let provided = |namespace: &&Arc<str>| {
-            ***namespace == *policy.desired_state.target.namespace || self.is_declared(namespace)
-        };
+        let provided = |namespace: &&Arc<str>| self.provides(namespace);
         let awaits_namespace = refusal.is_missing_namespace() || refusal.is_terminating_namespace();
         let definition_changes = || {
             !self.changing_definitions.is_empty()
@@ -127,6 +164,9 @@ impl<'a> Prerequisites<'a> {
             _ if refusal.is_unreachable_webhook() => Unverified::Webhook(message()),
             _ if comparison.preparation.migrate_versions => Unverified::Leftovers,
             _ if refusal.is_immutable() => return None,
+            _ if cures::by_own_write(policy, self.comparisons, desired, refusal) => {
+                Unverified::OtherObject(message())
+            }
             _ if refusal.code == 422 && comparison.preparation.fold.is_some() => Unverified::Leftovers,
             _ if !kind.is_built_in() && definition_changes() => Unverified::ChangingDefinition,
             _ if denied && self.changes_admission => Unverified::Admission(message()),
@@ -136,7 +176,11 @@ impl<'a> Prerequisites<'a> {
             _ if policy.awaits_dependencies && (denied || awaits_namespace || !kind.is_built_in()) => {
                 Unverified::Dependency(message())
             }
-            _ => return None,
+            _ => {
+                let definer = self.next_definer(kind).filter(|_| refusal.is_invalid_object());
+                let release = definer.or_else(|| cures::by_other_release(policy, desired, refusal))?;
+                Unverified::OtherRelease(release.clone(), message())
+            }
         })
     }
 }

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     Action, Approval, Cause, Comparison, DesiredObject, DesiredState, Entry, EntryState, FieldChange, Hold,
     HoldReason, Holds, Inventory, ObjectRef, Preparation, Siblings, Step, Unverified, comparison::Existing,
-    unverified::Prerequisites,
+    shared_crds::Left, unverified::Prerequisites,
 };
 use crate::config::ReleaseName;
 use crate::manifest::{Digest, Hasher, HookPhase, ObjectId, Origin, Owner, PruneMarker};
+use crate::release::Crds;
 
 pub struct Policy<'a> {
     pub owner: &'a Owner,
@@ -22,6 +23,10 @@ pub struct Policy<'a> {
     /// Objects with the labels of another repository's release, whose stored state does not list them.
     pub abandoned: &'a BTreeSet<ObjectRef>,
     pub has_chart: bool,
+    /// What it does with its chart's `crds/`. `None` if `desired_state` comes from no chart.
+    pub crds: Option<Crds>,
+    /// This release, and the others that are expected to write without waiting for it. All see the same order.
+    pub writers: &'a [ReleaseName],
     /// The repository has lost its last `moorline.yaml`, and nobody has agreed to that yet.
     pub undeclared: bool,
     pub prunes_first: bool,
@@ -48,6 +53,8 @@ pub struct Plan {
     pub matched: Vec<(ObjectRef, Entry)>,
     /// Objects that another release has taken over.
     pub taken_over: Vec<ObjectRef>,
+    /// Objects of its chart's `crds/` that it does not write. Each is also among the matched or the taken over.
+    pub left_alone: Vec<ObjectRef>,
     pub drift: Vec<Drift>,
     /// If there are any, the release writes nothing.
     pub rejections: Vec<Rejection>,
@@ -98,7 +105,9 @@ pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Pla
     let prerequisites = Prerequisites::new(policy, comparisons);
     let mut plan = Plan::default();
     for (desired, comparison) in comparisons {
-        if let Err(message) = plan.decide(policy, &prerequisites, desired, comparison) {
+        if let Some(left) = prerequisites.left.get(&desired.object_ref) {
+            plan.leave_alone(policy, desired, comparison, left);
+        } else if let Err(message) = plan.decide(policy, &prerequisites, desired, comparison) {
             let transient = comparison.refusal.as_ref().is_some_and(|refusal| refusal.is_transient());
             let (object_ref, origin) = (desired.object_ref.clone(), desired.object.origin.clone());
             plan.rejections.push(Rejection { object_ref, origin, message, transient });
@@ -106,8 +115,7 @@ pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Pla
     }
     let namespace = &*policy.desired_state.target.namespace;
     let missing = comparisons.iter().any(|(desired, comparison)| {
-        desired.object_ref.id.namespace.as_deref() == Some(namespace)
-            && comparison.refusal.as_ref().is_some_and(|refusal| refusal.is_missing_namespace())
+        desired.object_ref.id.namespace.as_deref() == Some(namespace) && comparison.lacks_namespace
     });
     if missing && !plan.writes.is_empty() && !prerequisites.is_declared(namespace) {
         plan.namespace = Some(Step::new(
@@ -136,6 +144,34 @@ impl Plan {
         self.waits_with.is_some() || self.writes.iter().any(is_behind_something)
     }
 
+    fn leave_alone(
+        &mut self,
+        policy: &Policy,
+        desired: &DesiredObject,
+        comparison: &Comparison,
+        left: &Left,
+    ) {
+        let DesiredObject { object, object_ref } = desired;
+        let owner = comparison.existing.as_ref().and_then(|live| live.owner.as_ref());
+        if *left == Left::Lacking && policy.crds != Some(Crds::Create) {
+            let holder =
+                owner.map(|owner| format!(" as release {} has it", owner.release)).unwrap_or_default();
+            self.warnings
+                .push(format!("{object_ref} stays{holder}, without some fields of this chart's version"));
+        }
+        if owner == Some(policy.owner) {
+            let entry_state = match comparison.existing.as_ref().filter(|_| comparison.equal) {
+                Some(live) => EntryState::Applied { digest: object.digest, fingerprint: live.fingerprint },
+                None => EntryState::Intended,
+            };
+            let entry = Entry { from_crds_folder: true, ..Entry::new(object, entry_state) };
+            self.matched.push((object_ref.clone(), entry));
+        } else {
+            self.taken_over.push(object_ref.clone());
+        }
+        self.left_alone.push(object_ref.clone());
+    }
+
     fn decide(
         &mut self,
         policy: &Policy,
@@ -156,11 +192,19 @@ impl Plan {
             }
             other => other?,
         };
+        let warnings = desired.warnings().into_iter().chain(comparison.warnings.iter().cloned());
         // The objects of a chart or a kustomization share one origin.
-        self.warnings.extend(comparison.warnings.iter().map(|warning| match object.origin.line {
+        self.warnings.extend(warnings.map(|warning| match object.origin.line {
             Some(_) => format!("{}: {warning}", object.origin),
             None => format!("{}: {object_ref}: {warning}", object.origin),
         }));
+        if let Some(namespace) = object_ref.id.namespace.as_deref().filter(|_| comparison.lacks_namespace)
+            && comparison.unserved.is_some()
+            && !prerequisites.provides(namespace)
+            && !policy.awaits_dependencies
+        {
+            return Err(format!("namespace {namespace} does not exist, and no release declares it"));
+        }
         let entry_state = policy.inventory.get(object_ref).map(|entry| entry.entry_state);
         let drifted = entry_state.and_then(|entry_state| entry_state.digest()) == Some(object.digest);
         let mut step = Step {
@@ -249,10 +293,13 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
     };
     let listed =
         policy.inventory.get(object_ref).is_some_and(|entry| entry.entry_state != EntryState::Leaving);
-    let holds_on = |holder: &&ReleaseName| {
-        *holder == ours || policy.siblings.wanting(object_ref).any(|other| other.name == **holder)
+    // One that only ships it in `crds/` gives way, unless it is frozen with it.
+    let rivals = || {
+        let wanting = policy.siblings.wanting(object_ref);
+        wanting.filter(|other| !other.shares(object_ref) || (other.frozen && holder == Some(&other.name)))
     };
-    let rival = policy.siblings.wanting(object_ref).find(|other| match holder.filter(holds_on) {
+    let holds_on = |holder: &&ReleaseName| *holder == ours || rivals().any(|other| other.name == **holder);
+    let rival = rivals().find(|other| match holder.filter(holds_on) {
         Some(holder) => *holder == other.name,
         // Whoever had it first keeps it; between newcomers the first by name does.
         None => !policy.is_from_git || (other.owns(object_ref), ours) > (listed, &other.name),

@@ -226,6 +226,27 @@ impl Members {
         self.all.binary_search_by(|member| member.name().cmp(name)).ok().map(|index| &self.all[index])
     }
 
+    /// The releases whose chain of `dependsOn` is no longer than that of `own`, so that none waits for it.
+    /// The shortest chains come first.
+    pub fn no_later_than(&self, own: &ReleaseName) -> Vec<&Member> {
+        let (mut ordered, mut placed) = (Vec::new(), BTreeSet::new());
+        while !placed.contains(own) {
+            let is_next = |member: &&Member| {
+                let mut dependencies = member.published.depends_on.iter();
+                !placed.contains(member.name())
+                    && dependencies.all(|name| placed.contains(name) || self.get(name).is_none())
+            };
+            let next: Vec<_> = self.all.iter().filter(is_next).collect();
+            if next.is_empty() {
+                ordered.extend(self.get(own));
+                break;
+            }
+            placed.extend(next.iter().map(|member| member.name()));
+            ordered.extend(next);
+        }
+        ordered
+    }
+
     /// The releases besides `own`, as they bear on its objects in `clusters`.
     ///
     /// `not_awaited` are releases that have never rendered, and that a person has said not to wait for.

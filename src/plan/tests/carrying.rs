@@ -35,3 +35,31 @@ fn a_named_item_is_found_behind_an_injected_one() {
     let expected = json!({"containers": [{"name": "main", "image": "live"}]});
     assert_eq!(carried(body, live, "/containers/0/image"), expected);
 }
+
+#[test]
+fn a_star_stands_for_every_item_and_for_any_part_of_a_key() {
+    let body =
+        json!({"containers": [{"name": "a", "cpu": 1}, {"name": "b"}], "notes": {"x.io/a": 1, "b": 1}});
+    let live = json!({
+        "containers": [{"name": "proxy", "cpu": 9}, {"name": "b", "cpu": 3}, {"name": "a", "cpu": 2}],
+        "notes": {"x.io/c": 2, "b": 2},
+    });
+    let field = |pointer, key: &str| carried(body.clone(), live.clone(), pointer)[key].take();
+
+    assert_eq!(
+        field("/containers/*/cpu", "containers"),
+        json!([{"name": "a", "cpu": 2}, {"name": "b", "cpu": 3}])
+    );
+    assert_eq!(field("/containers/*", "containers"), live["containers"]);
+    assert_eq!(field("/notes/x.io~1*", "notes"), json!({"x.io/c": 2, "b": 1}));
+    assert_eq!(field("/*/b", "notes"), json!({"x.io/a": 1, "b": 2}));
+}
+
+#[test]
+fn no_pointer_carries_the_labels_of_another_release_or_managed_fields() {
+    let metadata = |release| json!({"metadata": {"labels": {"moorline.dev/release": release}}});
+    let mut live = metadata("blog");
+    live["metadata"]["managedFields"] = json!([]);
+
+    assert_eq!(carried(metadata("shop"), live, "/metadata/*"), metadata("shop"));
+}

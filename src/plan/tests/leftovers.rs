@@ -1,6 +1,9 @@
 use serde_json::{Value, json};
 
-use crate::{manifest::Live, plan::Leftovers};
+use crate::{
+    manifest::{Live, labels},
+    plan::Leftovers,
+};
 
 fn entry(manager: &str, fields: Value) -> Value {
     let operation = if manager == "moorline" { "Apply" } else { "Update" };
@@ -15,20 +18,39 @@ fn live(entries: &[Value]) -> Live {
     Live(json!({"metadata": {"managedFields": entries}, "data": {"git": "1", "other": "2"}}))
 }
 
+fn labelled(mut live: Live) -> Live {
+    live.0["metadata"]["labels"] = labels::ALL.into_iter().map(|key| (key, "shop")).collect();
+    live
+}
+
+/// `live` also stands for the result of the dry run.
+fn strip(live: &Live) -> Option<Live> {
+    Leftovers::on(live, Some(live), &[]).strip(live)
+}
+
 #[test]
-fn only_kubectl_and_on_adoption_the_previous_tool_leave_fields_over() {
+fn only_peoples_clients_and_on_adoption_the_previous_tool_leave_fields_over() {
     for (manager, manual, inherited) in [
         ("kubectl-edit", true, true),
         ("kubectl-client-side-apply", true, true),
+        ("Mozilla", true, true),
+        ("kubernetes-dashboard", true, true),
+        ("python-requests", true, true),
+        ("Go-http-client", true, true),
+        ("grafana-dashboard-operator", false, false),
+        ("node-feature-discovery", false, false),
+        ("fabric8-kubernetes-client", false, false),
+        ("manager", false, false),
+        ("pilot-discovery", false, false),
         ("helm", false, true),
         ("kustomize-controller", false, true),
         ("kubectl-rollout", false, false),
         ("cert-manager-cainjector", false, false),
     ] {
         let live = live(&[owns_key("moorline", "git"), owns_key(manager, "other")]);
-        for (leftovers, goes) in [(Leftovers::Manual, manual), (Leftovers::Inherited, inherited)] {
-            let data = leftovers.strip(&live).map(|stripped| stripped.0["data"].clone());
-            assert_eq!(data, goes.then(|| json!({"git": "1"})), "{manager}, {leftovers:?}");
+        for (live, goes) in [(labelled(live.clone()), manual), (live, inherited)] {
+            let data = strip(&live).map(|stripped| stripped.0["data"].clone());
+            assert_eq!(data, goes.then(|| json!({"git": "1"})), "{manager}");
         }
     }
 }
@@ -36,10 +58,10 @@ fn only_kubectl_and_on_adoption_the_previous_tool_leave_fields_over() {
 #[test]
 fn a_field_stays_if_another_manager_shares_it_or_a_subresource_set_it() {
     let shared = live(&[owns_key("kubectl-edit", "other"), owns_key("operator", "other")]);
-    assert_eq!(Leftovers::Manual.strip(&shared), None);
+    assert_eq!(strip(&shared), None);
     let mut scaled = owns_key("kubectl", "other");
     scaled["subresource"] = "scale".into();
-    assert_eq!(Leftovers::Manual.strip(&live(&[scaled])), None);
+    assert_eq!(strip(&live(&[scaled])), None);
 }
 
 #[test]
@@ -56,7 +78,7 @@ fn folding_takes_what_was_added_and_leaves_finalizers_and_keep_markers_with_thei
         owns_key("operator", "theirs"),
         entry("moorline", json!({"f:data": {"f:git": {}, "f:other": {}}})),
     ];
-    assert_eq!(Leftovers::Manual.fold(&live, "v1"), expected);
+    assert_eq!(Leftovers::on(&live, None, &[]).fold(&live, &[], "v1"), expected);
 }
 
 #[test]
@@ -66,7 +88,7 @@ fn a_keep_marker_outlasts_the_annotations_that_came_with_it() {
     let mut live = live(&[entry("kubectl-annotate", fields)]);
     live.0["metadata"]["annotations"] = json!({"moorline.dev/prune": "never", "note": "x"});
 
-    let stripped = Leftovers::Manual.strip(&live).unwrap();
+    let stripped = strip(&live).unwrap();
 
     assert_eq!(stripped.metadata()["annotations"], json!({"moorline.dev/prune": "never"}));
 }
@@ -77,5 +99,33 @@ fn an_added_list_item_goes_by_its_key() {
     let mut live = live(&[entry("moorline", item("GIT")), entry("kubectl-set", item("DEBUG"))]);
     live.0["env"] = json!([{"name": "DEBUG"}, {"name": "GIT"}]);
 
-    assert_eq!(Leftovers::Manual.strip(&live).unwrap().0["env"], json!([{"name": "GIT"}]));
+    assert_eq!(strip(&live).unwrap().0["env"], json!([{"name": "GIT"}]));
+}
+
+#[test]
+fn a_library_that_acts_as_a_controller_keeps_its_fields() {
+    let mut status = entry("OpenAPI-Generator", json!({"f:status": {"f:phase": {}}}));
+    status["subresource"] = "status".into();
+    let mut applies = owns_key("OpenAPI-Generator", "other");
+    applies["operation"] = "Apply".into();
+    let mut secret = live(&[owns_key("OpenAPI-Generator", "other")]);
+    secret.0["kind"] = "Secret".into();
+
+    for live in [live(&[owns_key("OpenAPI-Generator", "other"), status]), live(&[applies]), secret] {
+        assert_eq!(strip(&labelled(live)), None);
+    }
+}
+
+#[test]
+fn whoever_wrote_what_git_says_is_the_previous_tool_unless_it_is_a_controller() {
+    let written_by = |manager| {
+        live(&[owns_key("moorline", "git"), entry(manager, json!({"f:data": {"f:git": {}, "f:other": {}}}))])
+    };
+    let mut controlled = written_by("shipit");
+    controlled.0["metadata"]["ownerReferences"] = json!([{"controller": true}]);
+
+    assert_eq!(strip(&written_by("shipit")).unwrap().0["data"], json!({"git": "1"}));
+    for live in [written_by("shop-operator"), labelled(written_by("shipit")), controlled] {
+        assert_eq!(strip(&live), None);
+    }
 }

@@ -1,4 +1,5 @@
 mod carrying;
+mod duplicates;
 mod leftovers;
 mod masking;
 mod mass_delete;

@@ -83,6 +83,7 @@ impl Setting {
             cause: PruneCause::Revision,
             has_git: true,
             renamed_to: None,
+            tenants: &[],
             blanket_hold: self.blanket_hold.clone(),
             preview: false,
         };

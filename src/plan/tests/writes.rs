@@ -67,6 +67,8 @@ impl Setting {
             approves_all: false,
             abandoned: &BTreeSet::new(),
             has_chart: false,
+            crds: None,
+            writers: &[name("shop")],
             undeclared: false,
             prunes_first: false,
             awaits_dependencies: false,

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::{Attempt, Await, Change, Decision, Facts, Stop, Unfinished, context::Unit, need, task::Task};
 use crate::{
-    config::Backoff,
+    config::{Backoff, ReleaseName},
     manifest::Fingerprint,
     plan::{
         self, Action, Cause, Entry, EntryState, Failure, Health, Part, Step, Timing, Unhealthy, Unverified,
@@ -192,13 +192,24 @@ impl Retries {
             Some(_) if error.lacks_container() || refusal.is_some_and(|refusal| refusal.code == 403) => {
                 since + SETTLING
             }
-            Some(Unverified::ChangingDefinition | Unverified::Admission(_) | Unverified::PrunesFirst(_)) => {
-                since + SETTLING
+            Some(Unverified::OtherRelease(release, _)) if is_still_applying(facts, release)? => {
+                self.deadline.max(since + SETTLING)
             }
+            Some(
+                Unverified::ChangingDefinition
+                | Unverified::Admission(_)
+                | Unverified::PrunesFirst(_)
+                | Unverified::OtherObject(_)
+                | Unverified::OtherRelease(..),
+            ) => since + SETTLING,
             _ if is_brief => since + BRIEF_FAULT,
             _ => since,
         })
     }
+}
+
+fn is_still_applying(facts: &Facts, release: &ReleaseName) -> Result<bool, Unfinished> {
+    Ok(facts.members()?.get(release).is_some_and(|member| !member.progress.applied && !member.progress.idle))
 }
 
 /// This release has just written a CRD, or another has yet to apply its objects.

@@ -9,13 +9,14 @@ use super::{
     task::Task,
 };
 use crate::{
+    config::ReleaseName,
     manifest::{HookPhase, Object, Owner},
     plan::{
-        Cause, Comparison, DesiredObject, EntryState, Failure, HoldReason, Members, Milestone, ObjectRef,
-        Part, Plan, Policy, ReleaseSelector, Siblings, Timing, Wait, plan, previous_release::unadopted,
-        shown::masked,
+        Cause, Comparison, DesiredObject, EntryState, Failure, HoldReason, Member, Members, Milestone,
+        ObjectRef, Part, Plan, Policy, ReleaseSelector, Siblings, Timing, Wait, plan,
+        previous_release::unadopted, shared_crds::is_shared, shown::masked,
     },
-    release::{DriftMode, Prune},
+    release::{Crds, DriftMode, Prune},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -175,24 +176,26 @@ fn applied_by(members: &Members, sibling: &Owner, object_ref: &ObjectRef) -> Opt
 /// Any rejection stops the release before its first write.
 pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Decision {
     let (goal, ours) = (job.goal.clone(), &unit.inputs.owner);
-    let is_ours = |comparison: &Comparison| {
-        comparison.existing.as_ref().is_some_and(|it| it.owner.as_ref() == Some(ours))
+    let is_own_affair = |(desired, comparison): &(DesiredObject, Comparison)| {
+        let is_ours = comparison.existing.as_ref().is_some_and(|it| it.owner.as_ref() == Some(ours));
+        let may_involve_others =
+            comparison.refusal.is_some() || is_shared(crds(unit, &goal), &desired.object);
+        is_ours && (comparison.equal || !may_involve_others)
     };
     // An update to objects that the release owns waits for no other release's render.
-    let mut siblings = Siblings::default();
-    if !job.compared.iter().all(|(_, comparison)| is_ours(comparison)) {
+    let (mut siblings, mut writers) = (Siblings::default(), vec![unit.name().clone()]);
+    if !job.compared.iter().all(is_own_affair) {
         let releases = ReleaseSelector::OnCluster(goal.cluster().clone());
-        siblings = unit.siblings_on(
-            facts.members_after(releases, Milestone::RenderEnded, unit.grace())?,
-            goal.cluster(),
-        );
+        let members = facts.members_after(releases, Milestone::RenderEnded, unit.grace())?;
+        siblings = unit.siblings_on(members, goal.cluster());
+        writers = expected_writers(unit, members);
     }
     let abandoned = abandoned(unit, facts, &job.compared)?;
     if !abandoned.is_empty() && observe::is_first_install(unit, &goal) {
         return Err(observe::replan_as_upgrade(unit).into());
     }
     let unadopted = unadopted_warnings(facts, job, &siblings)?;
-    let mut plan = plan_with(unit, job, &siblings, &abandoned);
+    let mut plan = plan_with(unit, job, &siblings, &writers, &abandoned);
     if !plan.writes.is_empty() || !plan.drift.is_empty() || !plan.rejections.is_empty() {
         check_cluster(unit, facts, goal.cluster())?;
     }
@@ -224,7 +227,29 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
     })
 }
 
-fn plan_with(unit: &Unit, job: &Job, siblings: &Siblings, abandoned: &BTreeSet<ObjectRef>) -> Plan {
+fn crds(unit: &Unit, goal: &Goal) -> Option<Crds> {
+    let is_chart =
+        if goal.is_from_git { unit.renders_chart() } else { unit.stored.record.has_chart == Some(true) };
+    is_chart.then(|| unit.run.spec.helm.as_ref().map(|helm| helm.crds).unwrap_or_default())
+}
+
+fn expected_writers(unit: &Unit, members: &Members) -> Vec<ReleaseName> {
+    let only = &unit.flags().only;
+    let will_write = |member: &Member| {
+        let has_failed = unit.writes() && member.progress.idle && !member.progress.applied;
+        !member.published.sibling.frozen && !has_failed && (only.is_empty() || only.contains(member.name()))
+    };
+    let no_later = members.no_later_than(unit.name()).into_iter();
+    no_later.filter(|it| it.name() == unit.name() || will_write(it)).map(|it| it.name().clone()).collect()
+}
+
+fn plan_with(
+    unit: &Unit,
+    job: &Job,
+    siblings: &Siblings,
+    writers: &[ReleaseName],
+    abandoned: &BTreeSet<ObjectRef>,
+) -> Plan {
     let (goal, record, inventory) = (&job.goal, &unit.stored.record, &unit.stored.inventory);
     let was_undeclared = record.holds.values().any(|hold| hold.reason == HoldReason::Undeclared);
     let has_stale =
@@ -238,6 +263,8 @@ fn plan_with(unit: &Unit, job: &Job, siblings: &Siblings, abandoned: &BTreeSet<O
         approves_all: unit.flags().approve,
         abandoned,
         has_chart: unit.has_chart(),
+        crds: crds(unit, goal),
+        writers,
         undeclared: if goal.is_from_git { unit.round().layout.undeclared } else { was_undeclared },
         prunes_first: unit.run.spec.prune == Prune::First && has_stale(),
         awaits_dependencies: goal.awaits_dependencies,
@@ -281,7 +308,7 @@ fn after_revision_plan(unit: &mut Unit, job: &mut Job, mut plan: Plan) -> Vec<Ta
 fn remember_comparisons(unit: &mut Unit, job: &mut Job, plan: &Plan) {
     let drifted = plan.drift.iter().map(|drift| &drift.object_ref);
     let left: BTreeSet<&ObjectRef> =
-        drifted.chain(plan.held.iter().map(|(step, _)| &step.object_ref)).collect();
+        drifted.chain(&plan.left_alone).chain(plan.held.iter().map(|(step, _)| &step.object_ref)).collect();
     let first_wave = job.goal.desired_state.first_wave();
     let is_queued = |object: &Object, comparison: &Comparison| {
         let is_accepted = !comparison.equal && comparison.refusal.is_none() && comparison.unserved.is_none();

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Decision, Facts, Read, Role, context::Unit, gates, need, render::Occasion, task::Task};
+use super::{
+    Decision, Facts, Read, Role, Trigger, context::Unit, departures, gates, need, render::Occasion,
+    task::Task,
+};
 use crate::{
     config::ServiceAccount,
     plan::{Declared, Failure, KeepsInventory, Part, Removal, RenderState, Target},
-    release::Release,
+    release::{Prune, Release, Spec},
 };
 
 pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
@@ -52,6 +55,11 @@ fn take_spec(unit: &mut Unit, release: &Release, target: &Target) -> Result<(), 
     let recorded = &unit.stored.record.spec;
     unit.run.spec =
         if **recorded == release.spec { recorded.clone() } else { Arc::new(release.spec.clone()) };
+    // A fingerprint says that an object matched under the rules of that time.
+    let has_lost_rule = recorded.drift.ignore.iter().any(|rule| !release.spec.drift.ignore.contains(rule));
+    if has_lost_rule && unit.run.trigger == Trigger::Round {
+        unit.run.trigger = Trigger::FullCheck;
+    }
     let pinned = &unit.round().policy.service_account;
     let named = release
         .spec
@@ -74,9 +82,14 @@ fn take_spec(unit: &mut Unit, release: &Release, target: &Target) -> Result<(), 
 
 /// For the passes that have no git.
 fn remember_spec(unit: &mut Unit) {
+    let mut spec = unit.run.spec.clone();
+    // It stays until `record_blanket_holds` has held what leaves with it, which this pass may not get to.
+    if departures::stops_confirming(unit) {
+        spec = Arc::new(Spec { prune: Prune::Confirm, ..(*spec).clone() });
+    }
     let record = &mut unit.stored.record;
     if unit.run.role == Role::Write {
-        (record.spec, record.account) = (unit.run.spec.clone(), unit.run.account.clone());
+        (record.spec, record.account) = (spec, unit.run.account.clone());
     }
     if unit.run.role != Role::NotSelected && record.removal == Some(Removal::LeftGit) {
         record.call_off_removal(unit.now);

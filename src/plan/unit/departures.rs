@@ -58,7 +58,15 @@ fn own_blanket_hold(unit: &Unit, goal: &Goal) -> Option<HoldReason> {
 
 /// A reason to hold every delete of this pass, once every release has rendered or failed to.
 pub(super) fn blanket_hold(unit: &Unit, goal: &Goal, members: &Members) -> Option<HoldReason> {
-    own_blanket_hold(unit, goal).or_else(|| mass_delete(unit, members))
+    let confirms = unit.run.spec.prune == Prune::Confirm || stops_confirming(unit);
+    own_blanket_hold(unit, goal)
+        .or_else(|| mass_delete(unit, members))
+        .or(confirms.then_some(HoldReason::ConfirmAll))
+}
+
+/// Git has taken `prune: confirm` out, and what left with it is not held yet.
+pub(super) fn stops_confirming(unit: &Unit) -> bool {
+    unit.stored.record.spec.prune == Prune::Confirm && unit.run.spec.prune != Prune::Confirm
 }
 
 fn mass_delete(unit: &Unit, members: &Members) -> Option<HoldReason> {
@@ -68,8 +76,12 @@ fn mass_delete(unit: &Unit, members: &Members) -> Option<HoldReason> {
 /// A reason to hold all that has left git is stored now, as only this pass may know of it.
 pub(super) fn record_blanket_holds(unit: &mut Unit, facts: &Facts, goal: &Goal) -> Decision {
     let inventory = unit.stored.inventory.clone();
+    let may_be_deleted = |object_ref: &ObjectRef, entry: &Entry| match entry.entry_state {
+        EntryState::Hook => stops_confirming(unit) && !object_ref.id.kind.runs_to_completion(),
+        entry_state => entry_state != EntryState::KeptHook,
+    };
     let stale: Vec<_> =
-        inventory.iter().filter(|(it, entry)| !goal.wants(it) && !entry.entry_state.is_hook()).collect();
+        inventory.iter().filter(|(it, entry)| !goal.wants(it) && may_be_deleted(it, entry)).collect();
     let mut reason = own_blanket_hold(unit, goal);
     if reason.is_none() && stale.len() > FEW_DELETES && is_by_commit(unit) {
         // Its writes do not wait long for other renders. The prune does, and counts again.
@@ -81,6 +93,7 @@ pub(super) fn record_blanket_holds(unit: &mut Unit, facts: &Facts, goal: &Goal) 
             reason = mass_delete(unit, members);
         }
     }
+    let reason = reason.or(stops_confirming(unit).then_some(HoldReason::ConfirmAll));
     if let Some(reason) = reason.filter(|_| !approves_all(unit) && !keeps_all(unit)) {
         let needs_hold = |(object_ref, entry): &&(&ObjectRef, &Entry)| {
             entry.prune != PruneMarker::Never && !unit.stored.record.is_held(object_ref)
@@ -91,6 +104,7 @@ pub(super) fn record_blanket_holds(unit: &mut Unit, facts: &Facts, goal: &Goal) 
     let (round, record) = (unit.round(), &mut unit.stored.record);
     if !round.layout.is_override && round.commit.is_some() && record.removal.is_none() {
         (record.declared, record.origin) = (round.layout.declared, round.layout.origin.clone());
+        record.spec = unit.run.spec.clone();
     }
     Ok(Vec::new())
 }

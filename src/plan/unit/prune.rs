@@ -13,13 +13,15 @@ use super::{
     task::Task,
 };
 use crate::{
-    manifest::Objects,
+    config::ReleaseName,
+    manifest::{Objects, PruneMarker},
     plan::{
         Action, ChartPart, Declared, Entry, EntryState, Failure, HoldReason, LookalikeRules, Member, Members,
         Milestone, ObjectRef, Part, PruneCause, PruneDecision, PrunePolicy, ReleaseSelector, Removal,
-        RenderState, ServedKinds, Sibling, Siblings, Stage, Stale, Wait, decide_prune, is_from_crds_folder,
-        is_from_templates_folder, release_dependencies, some_of,
+        RenderState, ServedKinds, Sibling, Siblings, Stage, Stale, StaleWait, Tenant, Wait, decide_prune,
+        holds_data, is_from_crds_folder, is_from_templates_folder, release_dependencies, some_of,
     },
+    release::{Crds, Prune},
 };
 
 pub(super) enum Selection {
@@ -34,6 +36,7 @@ pub(super) struct OnCluster {
     cluster: Cluster,
     /// Sorted.
     stale: Arc<[ObjectRef]>,
+    has_awaited_tenants: bool,
 }
 
 /// What the stale objects of one cluster are judged by.
@@ -44,6 +47,7 @@ pub(super) struct Context {
     pub siblings: Siblings,
     blanket_hold: Option<HoldReason>,
     renamed_to: Option<Arc<Sibling>>,
+    tenants: Vec<Tenant>,
 }
 
 impl Selection {
@@ -75,7 +79,8 @@ pub(super) fn begin(unit: &mut Unit, goal: &Arc<Goal>, selection: &Selection) ->
     });
     let (clusters, mut tasks) = (by_cluster.keys().cloned().collect(), Vec::new());
     for (cluster, stale) in by_cluster {
-        let on_cluster = OnCluster { goal: goal.clone(), cluster, stale: stale.into() };
+        let on_cluster =
+            OnCluster { goal: goal.clone(), cluster, stale: stale.into(), has_awaited_tenants: false };
         tasks.extend([Task::PruneCluster(on_cluster.clone()), Task::EndPruneCluster(on_cluster)]);
     }
     tasks.push(Task::RecordApprovableWaits(clusters));
@@ -188,7 +193,7 @@ fn all_stay_held(unit: &Unit, stale: &[ObjectRef]) -> bool {
 }
 
 pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) -> Decision {
-    let OnCluster { goal, cluster, stale } = on_cluster;
+    let OnCluster { goal, cluster, stale, has_awaited_tenants } = on_cluster;
     facts.members()?;
     compare::check_cluster(unit, facts, cluster)?;
     let kinds = need(facts.kinds.clone(), || Read::Kinds(cluster.clone()))?;
@@ -217,16 +222,66 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
         siblings,
         blanket_hold,
         renamed_to,
+        tenants: tenants(unit, members, cluster),
     });
     let mut judged = context.decide(unit, read);
     if is_preview {
         delete::record_decisions(unit, &context, judged);
         return Ok(Vec::new());
     }
+    let tenants = awaited_tenants(&judged);
+    // Before its own apply, a tenant that depends on this release could wait for ever.
+    if !tenants.is_empty() && !has_awaited_tenants && unit.run.progress.applied {
+        let until = Some(unit.now + if unit.is_daemon() { GRACE } else { unit.timeout() });
+        let wait =
+            Await::Members { releases: ReleaseSelector::Named(tenants), milestone: Milestone::Idle, until };
+        let again = OnCluster { has_awaited_tenants: true, ..on_cluster.clone() };
+        return Ok(vec![Task::of(wait), Task::JudgeStale(again)]);
+    }
     wake_for_next_owners(unit, members, &judged);
     let containers = judged.extract_if(.., |(stale, _)| is_namespace_or_crd(&stale.object_ref));
     let containers = containers.map(|(stale, _)| stale.object_ref).collect();
     Ok(delete::begin(unit, context, judged, containers))
+}
+
+/// The releases that run as another account than this one, and have objects left to remove on the cluster.
+fn tenants(unit: &Unit, members: &Members, cluster: &Cluster) -> Vec<Tenant> {
+    let tenant = |member: &Member| {
+        let (record, other) = (member.published.record.as_ref()?, &member.published.sibling);
+        let account = record.account.as_ref().filter(|it| Some(*it) != unit.run.account.as_ref())?;
+        let is_to_remove = |(object_ref, entry): &(&ObjectRef, &Entry)| {
+            let has_left = !other.wants(object_ref) && entry.entry_state != EntryState::KeptHook;
+            object_ref.cluster == *cluster && (has_left || member.declared.is_removed())
+        };
+        // A preview takes the tenant's deletes as done, unless it is plain that they will be held.
+        let will_be_held = |object_ref: &ObjectRef| {
+            let is_held = match record.holds.get(object_ref) {
+                Some(hold) => hold.approval.is_none(),
+                None => record.spec.prune == Prune::Confirm || holds_data(&object_ref.id.kind),
+            };
+            is_held && !other.keeps_all && !unit.flags().approve
+        };
+        let mut to_remove = other.inventory.iter().filter(is_to_remove);
+        let remains = to_remove.any(|(object_ref, _)| unit.writes() || will_be_held(object_ref));
+        remains.then(|| Tenant { release: other.name.clone(), account: account.clone() })
+    };
+    // One that this release depends on is waiting for this one to go.
+    let dependencies: Vec<_> =
+        release_dependencies(&unit.inputs.owner.release.repository, &unit.run.spec).collect();
+    let goes_later = |member: &Member| {
+        unit.outcome.removing
+            && member.declared.is_removed()
+            && dependencies.iter().any(|id| id.name == *member.name())
+    };
+    members.all.iter().filter(|it| it.name() != unit.name() && !goes_later(it)).filter_map(tenant).collect()
+}
+
+fn awaited_tenants(judged: &[(Stale, PruneDecision)]) -> Vec<ReleaseName> {
+    let tenant = |(_, decision): &(Stale, PruneDecision)| match decision {
+        PruneDecision::Wait(StaleWait::Tenant(release)) => Some(release.clone()),
+        _ => None,
+    };
+    judged.iter().filter_map(tenant).collect()
 }
 
 fn wake_for_next_owners(unit: &mut Unit, members: &Members, judged: &[(Stale, PruneDecision)]) {
@@ -330,6 +385,7 @@ impl Context {
             cause,
             has_git: unit.round().commit.is_some(),
             renamed_to: self.renamed_to.as_deref(),
+            tenants: &self.tenants,
             blanket_hold: self.blanket_hold.clone(),
             preview: unit.run.role == Role::Preview,
         };
@@ -359,7 +415,13 @@ fn read_stale(
     let mut listed = Vec::new();
     for object_ref in object_refs {
         if let Some(entry) = unit.stored.inventory.get(object_ref) {
-            listed.push((object_ref, entry.clone(), chart_part(unit, object_ref, entry)?));
+            let (mut entry, chart_part) = (entry.clone(), chart_part(unit, object_ref, entry)?);
+            // To skip `crds/` is to leave them to someone else, whatever they say of pruning.
+            let skips_crds = unit.run.spec.helm.as_ref().is_some_and(|helm| helm.crds == Crds::Skip);
+            if skips_crds && chart_part == Some(ChartPart::Crds) {
+                entry.prune = PruneMarker::Never;
+            }
+            listed.push((object_ref, entry, chart_part));
         }
     }
     let request = |object_ref: &ObjectRef| {
