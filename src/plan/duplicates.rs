@@ -4,6 +4,11 @@ use serde_json::Value;
 
 use crate::manifest::GroupKind;
 
+/// Items are compared in pairs, so a longer list is left for the server to judge.
+const LONGEST_LIST: usize = 2000;
+/// Variables that each repeat the one before would otherwise grow without bound.
+const LONGEST_FILLED_VALUE: usize = 32 * 1024;
+
 /// Gives every item a key of its own, and keeps what the object does. Returns a warning for each loss.
 pub(super) fn resolve(kind: &GroupKind, object: &mut Value) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -37,7 +42,7 @@ pub(super) fn pod_spec(kind: &GroupKind) -> Option<&'static str> {
 }
 
 fn list<'a>(parent: &'a mut Value, pointer: &str) -> Option<&'a mut Vec<Value>> {
-    parent.pointer_mut(pointer)?.as_array_mut()
+    parent.pointer_mut(pointer)?.as_array_mut().filter(|items| items.len() <= LONGEST_LIST)
 }
 
 fn name(item: &Value) -> Value {
@@ -94,7 +99,9 @@ fn refers_to(variable: &Value, reference: &str) -> bool {
 
 /// `$$` is an escaped `$`, and starts no reference.
 fn fill_in(variable: &mut Value, reference: &str, value: &str) {
-    if let Some(Value::String(text)) = variable.get_mut("value") {
+    if let Some(Value::String(text)) = variable.get_mut("value")
+        && text.len() + text.matches(reference).count() * value.len() <= LONGEST_FILLED_VALUE
+    {
         *text = text.split("$$").map(|part| part.replace(reference, value)).collect::<Vec<_>>().join("$$");
     }
 }

@@ -33,3 +33,10 @@ fn a_custom_resource_is_left_to_its_own_schema() {
 
     assert_eq!((resolve(&GroupKind::new("example.com", "Deployment"), &mut sent).len(), sent), (0, written));
 }
+
+#[test]
+fn variables_that_double_each_other_stay_small() {
+    let (env, _) = resolved("env", vec![json!({"name": "A", "value": "$(A)$(A)"}); 100].into());
+
+    assert!(env.to_string().len() < 40_000);
+}

@@ -1,5 +1,7 @@
 //! The prune: what counts as stale, whom it waits for, and reading it so that `decide_prune` can judge it.
 
+mod tenants;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -13,15 +15,14 @@ use super::{
     task::Task,
 };
 use crate::{
-    config::ReleaseName,
     manifest::{Objects, PruneMarker},
     plan::{
         Action, ChartPart, Declared, Entry, EntryState, Failure, HoldReason, LookalikeRules, Member, Members,
         Milestone, ObjectRef, Part, PruneCause, PruneDecision, PrunePolicy, ReleaseSelector, Removal,
-        RenderState, ServedKinds, Sibling, Siblings, Stage, Stale, StaleWait, Tenant, Wait, decide_prune,
-        holds_data, is_from_crds_folder, is_from_templates_folder, release_dependencies, some_of,
+        RenderState, ServedKinds, Sibling, Siblings, Stage, Stale, Tenant, Wait, decide_prune,
+        is_from_crds_folder, is_from_templates_folder, release_dependencies, some_of,
     },
-    release::{Crds, Prune},
+    release::Crds,
 };
 
 pub(super) enum Selection {
@@ -222,14 +223,14 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
         siblings,
         blanket_hold,
         renamed_to,
-        tenants: tenants(unit, members, cluster),
+        tenants: tenants::with_objects_to_remove(unit, members, cluster),
     });
     let mut judged = context.decide(unit, read);
     if is_preview {
         delete::record_decisions(unit, &context, judged);
         return Ok(Vec::new());
     }
-    let tenants = awaited_tenants(&judged);
+    let tenants = tenants::awaited(&judged);
     // Before its own apply, a tenant that depends on this release could wait for ever.
     if !tenants.is_empty() && !has_awaited_tenants && unit.run.progress.applied {
         let until = Some(unit.now + if unit.is_daemon() { GRACE } else { unit.timeout() });
@@ -242,46 +243,6 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
     let containers = judged.extract_if(.., |(stale, _)| is_namespace_or_crd(&stale.object_ref));
     let containers = containers.map(|(stale, _)| stale.object_ref).collect();
     Ok(delete::begin(unit, context, judged, containers))
-}
-
-/// The releases that run as another account than this one, and have objects left to remove on the cluster.
-fn tenants(unit: &Unit, members: &Members, cluster: &Cluster) -> Vec<Tenant> {
-    let tenant = |member: &Member| {
-        let (record, other) = (member.published.record.as_ref()?, &member.published.sibling);
-        let account = record.account.as_ref().filter(|it| Some(*it) != unit.run.account.as_ref())?;
-        let is_to_remove = |(object_ref, entry): &(&ObjectRef, &Entry)| {
-            let has_left = !other.wants(object_ref) && entry.entry_state != EntryState::KeptHook;
-            object_ref.cluster == *cluster && (has_left || member.declared.is_removed())
-        };
-        // A preview takes the tenant's deletes as done, unless it is plain that they will be held.
-        let will_be_held = |object_ref: &ObjectRef| {
-            let is_held = match record.holds.get(object_ref) {
-                Some(hold) => hold.approval.is_none(),
-                None => record.spec.prune == Prune::Confirm || holds_data(&object_ref.id.kind),
-            };
-            is_held && !other.keeps_all && !unit.flags().approve
-        };
-        let mut to_remove = other.inventory.iter().filter(is_to_remove);
-        let remains = to_remove.any(|(object_ref, _)| unit.writes() || will_be_held(object_ref));
-        remains.then(|| Tenant { release: other.name.clone(), account: account.clone() })
-    };
-    // One that this release depends on is waiting for this one to go.
-    let dependencies: Vec<_> =
-        release_dependencies(&unit.inputs.owner.release.repository, &unit.run.spec).collect();
-    let goes_later = |member: &Member| {
-        unit.outcome.removing
-            && member.declared.is_removed()
-            && dependencies.iter().any(|id| id.name == *member.name())
-    };
-    members.all.iter().filter(|it| it.name() != unit.name() && !goes_later(it)).filter_map(tenant).collect()
-}
-
-fn awaited_tenants(judged: &[(Stale, PruneDecision)]) -> Vec<ReleaseName> {
-    let tenant = |(_, decision): &(Stale, PruneDecision)| match decision {
-        PruneDecision::Wait(StaleWait::Tenant(release)) => Some(release.clone()),
-        _ => None,
-    };
-    judged.iter().filter_map(tenant).collect()
 }
 
 fn wake_for_next_owners(unit: &mut Unit, members: &Members, judged: &[(Stale, PruneDecision)]) {

@@ -35,6 +35,28 @@ fn what_a_persons_client_adds_is_drift_and_what_may_be_a_controllers_stays() {
 }
 
 #[test]
+fn an_object_that_helm_created_with_duplicates_is_adopted() {
+    let world = World::new();
+    let container = |field: &str| format!("/spec/template/spec/containers/0/{field}");
+    let web = idle("web")
+        .with(&container("env"), json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]))
+        .with(
+            &container("ports"),
+            json!([{"name": "a", "containerPort": 80}, {"name": "b", "containerPort": 80}]),
+        );
+    let created = world.api.create("helm", &world.namespace, &web);
+    declare(&world, "shop", json!({}), &[web]);
+
+    deploys(&world, &["adopt Deployment/web"]);
+
+    assert_eq!(world.field("Deployment", "web", &container("env")), json!([{"name": "A", "value": "2"}]));
+    assert_eq!(
+        Some(&world.field("Deployment", "web", &container("ports"))),
+        created.pointer(&container("ports"))
+    );
+}
+
+#[test]
 fn an_object_is_adopted_whole_from_any_tool_that_wrote_its_manifest() {
     let world = World::new();
     let (env, old) = ("/spec/template/spec/containers/0/env", json!([{"name": "OLD", "value": "1"}]));
