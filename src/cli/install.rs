@@ -59,6 +59,12 @@ impl Args {
                 entry.url
             ));
         }
+        for helper in config.credentials.iter().filter_map(|entry| entry.helper.as_ref()) {
+            output::warning(&format!(
+                "the image needs {} on its PATH, which the Containerfile does not add",
+                helper.program()
+            ));
+        }
         if self.image.is_none() {
             output::warning(&format!(
                 "no image of moorline is published, so the Deployment names {LOCAL_IMAGE}. Build it from the \

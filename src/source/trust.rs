@@ -70,9 +70,12 @@ impl Trust {
 
     /// Refuses a source that must be signed, but is of a kind that has no cosign signature.
     pub fn refuse_if_covered(&self, address: &Address) -> Result<(), Error> {
-        match self.keys(address)? {
-            Some(_) => Err(Error::Unverifiable(address.to_string())),
-            None => Ok(()),
+        match address {
+            // An oci:// URL in the wrong place fails for its scheme, which is the better advice.
+            Address::Remote(remote) if remote.is_http() && self.keys(address)?.is_some() => {
+                Err(Error::Unverifiable(address.to_string()))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -36,12 +36,7 @@ impl Signer {
         Signer::with(&["generate-key-pair"])
     }
 
-    fn importing(algorithm: &'static rcgen::SignatureAlgorithm) -> Signer {
-        let folder = scratch("key");
-        let key = write_file(
-            folder.path().join("key.pem"),
-            rcgen::KeyPair::generate_for(algorithm).unwrap().serialize_pem(),
-        );
+    fn importing(key: &Path) -> Signer {
         Signer::with(&["import-key-pair", "--output-key-prefix", "cosign", "--key", key.to_str().unwrap()])
     }
 
@@ -154,8 +149,18 @@ fn only_a_digest_that_a_trusted_key_signed_is_rendered() {
 fn imported_keys_sign_in_either_form() {
     let (desk, registry) = (Desk::new(), Registry::start());
     let url = registry.url("team/app");
-    for (at, algorithm) in [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ED25519].into_iter().enumerate() {
-        let signer = Signer::importing(algorithm);
+    let generate = |name, algorithm| {
+        write_file(desk.path(name), rcgen::KeyPair::generate_for(algorithm).unwrap().serialize_pem())
+    };
+    let rsa = desk.path("rsa");
+    run(tools::SSH_KEYGEN
+        .command()
+        .args(["-q", "-N", "", "-t", "rsa", "-b", "2048", "-m", "PEM", "-f"])
+        .arg(&rsa));
+    let keys =
+        [generate("p384", &rcgen::PKCS_ECDSA_P384_SHA384), generate("ed25519", &rcgen::PKCS_ED25519), rsa];
+    for (at, key) in keys.iter().enumerate() {
+        let signer = Signer::importing(key);
         for (form, tag) in [(Form::Tag, format!("tag-{at}")), (Form::Bundle, format!("bundle-{at}"))] {
             signer.sign(form, &format!("{url}@{}", push_artifact(&registry, "team/app", &tag, &tag)));
             render(&desk, &registry, artifact(&url, &tag), &[rule("oci://", &signer.public_key())])

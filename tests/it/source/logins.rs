@@ -86,6 +86,15 @@ fn a_docker_config_gives_each_registry_its_own_login() {
 }
 
 #[test]
+fn install_says_that_the_image_needs_the_helper() {
+    let desk = Desk::new();
+    let config = json!({"credentials": [{"prefix": "oci://", "helper": "ecr-login"}]});
+    let install = desk.moorline.clone().args(&["install", "https://git.example.com/deploy.git", "--config"]);
+    let output = install.arg(write_file(desk.path("config.yaml"), config.to_string())).run();
+    output.exits(0).mentions(&["helper: ecr-login", "needs docker-credential-ecr-login"]);
+}
+
+#[test]
 fn an_identity_token_is_traded_and_a_registry_token_is_sent_as_it_is() {
     let (desk, registry) = (Desk::new(), Registry::start());
     push_artifact(&registry, "app", "latest", "one");
