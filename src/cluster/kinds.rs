@@ -40,6 +40,10 @@ pub fn secrets() -> Arc<Resource> {
     Resource::namespaced("v1", "Secret", "secrets")
 }
 
+pub fn storage_classes() -> Arc<Resource> {
+    Resource::cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses")
+}
+
 pub fn volume_claims() -> Arc<Resource> {
     Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 }

@@ -37,6 +37,10 @@ impl Query {
         Self { labels: selector.into(), ..self }
     }
 
+    pub fn with_fields(self, selector: impl Into<String>) -> Self {
+        Self { fields: selector.into(), ..self }
+    }
+
     pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
     }

@@ -15,6 +15,8 @@ pub enum NotificationEvent {
     RolledBack,
     Drifted,
     Held,
+    Degraded,
+    Recovered,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

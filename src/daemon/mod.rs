@@ -172,7 +172,8 @@ impl Daemon {
         }
         let affects_all = config.clusters != before.clusters
             || config.credentials != before.credentials
-            || config.signatures != before.signatures;
+            || config.signatures != before.signatures
+            || config.health_checks != before.health_checks;
         let mut running = self.repositories.lock();
         for (name, repository) in running.extract_if(.., |name, _| !wanted.contains_key(name)) {
             tracing::info!(repository = %name, "it has left the config; its releases stay as they are");

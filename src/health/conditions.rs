@@ -11,8 +11,20 @@ pub const UNOBSERVED: &str = "waiting for its controller to see the latest chang
 pub struct Condition<'a>(&'a Value);
 
 impl<'a> Condition<'a> {
+    pub fn all(live: &'a Live) -> impl Iterator<Item = Self> {
+        Self::within(&live.0["status"])
+    }
+
+    pub fn within(status: &'a Value) -> impl Iterator<Item = Self> {
+        items(&status["conditions"]).iter().map(Self)
+    }
+
     pub fn find(live: &'a Live, name: &str) -> Option<Self> {
-        items(&live.0["status"]["conditions"]).iter().find(|condition| condition["type"] == name).map(Self)
+        Self::all(live).find(|condition| condition.name() == name)
+    }
+
+    pub fn name(self) -> &'a str {
+        text(&self.0["type"])
     }
 
     pub fn find_true(live: &'a Live, name: &str) -> Option<Self> {
@@ -25,6 +37,20 @@ impl<'a> Condition<'a> {
 
     pub fn is_false(self) -> bool {
         self.0["status"] == "False" || self.0["status"] == false
+    }
+
+    /// It speaks for the whole object, and is neither true nor false yet.
+    pub fn is_unknown_summary(self) -> bool {
+        matches!(self.name(), "Available" | "Healthy" | "Succeeded") && !self.is_true() && !self.is_false()
+    }
+
+    /// Knative's and Cluster API's way to say that a false condition is no fault.
+    pub fn is_informational(self) -> bool {
+        self.0["severity"] == "Info"
+    }
+
+    pub fn changed(self) -> &'a str {
+        text(&self.0["lastTransitionTime"])
     }
 
     pub fn reason(self) -> &'a str {

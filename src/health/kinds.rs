@@ -3,14 +3,22 @@
 use super::{
     Verdict,
     conditions::{Condition, UNOBSERVED, text, unobserved},
+    conventions, operators,
 };
-use crate::manifest::Live;
+use crate::{config::HealthCheck, manifest::Live};
+
+pub const UNBOUND: &str = "waiting to be bound to a volume";
 
 pub fn volume_claim(live: &Live) -> Verdict {
+    let (spec, class) = (&live.0["spec"], text(&live.0["spec"]["storageClassName"]));
+    // The scheduler names a node once a Pod needs the claim.
+    let is_wanted = live.annotation("volume.kubernetes.io/selected-node").is_some()
+        || !text(&spec["volumeName"]).is_empty();
     match text(&live.0["status"]["phase"]) {
         "Bound" => Verdict::Ready,
         "Lost" => Verdict::failed("its volume is lost"),
-        _ => Verdict::progressing("waiting to be bound to a volume"),
+        _ if is_wanted || class.is_empty() => Verdict::progressing(UNBOUND),
+        _ => Verdict::Unbound { class: class.to_owned() },
     }
 }
 
@@ -40,7 +48,8 @@ pub fn api_service(live: &Live) -> Verdict {
     }
 }
 
-pub fn custom(live: &Live) -> Verdict {
+/// `check` is the built-in one for its kind.
+pub fn custom(check: Option<&HealthCheck>, live: &Live) -> Verdict {
     let status = &live.0["status"];
     if status.is_null() || status.as_object().is_some_and(|fields| fields.is_empty()) {
         return Verdict::Unreported;
@@ -54,9 +63,5 @@ pub fn custom(live: &Live) -> Verdict {
     if [stalled, reconciling, ready].into_iter().flatten().any(|condition| condition.is_stale(live)) {
         return Verdict::progressing(UNOBSERVED);
     }
-    if let Some(stalled) = stalled {
-        return Verdict::failed(stalled.explain());
-    }
-    let waiting = ready.filter(|ready| !ready.is_true()).or(reconciling);
-    waiting.map_or(Verdict::Ready, |condition| Verdict::progressing(condition.explain()))
+    check.and_then(|check| operators::judge(check, live)).unwrap_or_else(|| conventions::judge(live))
 }

@@ -1,16 +1,23 @@
 //! One object to a verdict. There is no I/O and no clock here: the same object gives the same verdict.
 
+mod check;
 mod conditions;
+mod conventions;
 mod kinds;
+mod operators;
 mod pods;
+mod vocabulary;
 mod workloads;
 
 use serde::{Deserialize, Serialize};
 
-use self::conditions::unobserved;
-pub use self::pods::{failed_container, pod_problem, pod_selector};
+pub use self::{
+    check::Checks,
+    operators::is_run,
+    pods::{failed_container, pod_problem, pod_selector},
+};
 use crate::{
-    config::{Expression, HealthCheck},
+    config::HealthCheck,
     manifest::{GroupKind, Live},
 };
 
@@ -24,9 +31,31 @@ pub enum Verdict {
     Failed(String),
     /// A custom resource with no status at all. Its controller may be about to write one, or never will.
     Unreported,
+    /// Part of the way through an update, such as a canary at a step. It is not ready, and does not time out.
+    Paused(String, Resume),
+    /// A volume claim that nothing has begun to provision. It is ready if its class waits for a first Pod.
+    Unbound {
+        class: String,
+    },
+}
+
+/// How a pause ends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Resume {
+    ByHand,
+    ByItself,
 }
 
 impl Verdict {
+    /// Why the object is not ready. `None` if it is.
+    pub fn why(&self) -> Option<&str> {
+        match self {
+            Self::Ready => None,
+            Self::Progressing(why) | Self::Failed(why) | Self::Paused(why, _) => Some(why),
+            Self::Unreported => Some("no controller has written its status yet"),
+            Self::Unbound { .. } => Some(kinds::UNBOUND),
+        }
+    }
     fn progressing(message: impl AsRef<str>) -> Self {
         Self::Progressing(one_line(message.as_ref()))
     }
@@ -45,7 +74,7 @@ fn one_line(text: &str) -> String {
     line
 }
 
-/// The health rule for a kind. `None` if an object of this kind is healthy as soon as it exists.
+/// The rule for one of Kubernetes' own kinds. `None` if such an object is healthy as soon as it exists.
 fn rule(kind: &GroupKind) -> Option<fn(&Live) -> Verdict> {
     Some(match kind.pair() {
         ("apps", "Deployment") => workloads::deployment,
@@ -59,61 +88,28 @@ fn rule(kind: &GroupKind) -> Option<fn(&Live) -> Verdict> {
         ("apiextensions.k8s.io", "CustomResourceDefinition") => kinds::definition,
         ("apiregistration.k8s.io", "APIService") => kinds::api_service,
         // This includes Services: kstatus only requires a cluster IP, which is assigned at creation.
-        _ if kind.is_built_in() => return None,
-        _ => kinds::custom,
+        _ => return None,
     })
 }
 
 /// Whether `assess` needs the whole object, rather than only its metadata.
 pub fn needs_status(kind: &GroupKind) -> bool {
-    rule(kind).is_some()
+    rule(kind).is_some() || !kind.is_built_in()
 }
 
 /// Judges an object by the built-in rules.
 pub fn assess(kind: &GroupKind, live: &Live) -> Verdict {
-    match rule(kind).map(|rule| rule(live)) {
+    let custom = || (!kind.is_built_in()).then(|| kinds::custom(operators::check_for(kind), live));
+    match rule(kind).map(|rule| rule(live)).or_else(custom) {
         // A failed Job that its TTL is deleting still counts as failed.
         Some(failed @ Verdict::Failed(_)) if kind.is_job() => failed,
         own => terminating(live).or(own).unwrap_or(Verdict::Ready),
     }
 }
 
-/// Judges a whole object by a Release's own expressions.
-pub fn check(check: &HealthCheck, live: &Live) -> Verdict {
-    if let Some(verdict) = terminating(live).or_else(|| unobserved(live)) {
-        return verdict;
-    }
-    let explain = |otherwise: String| {
-        // On a Secret, the expression could put its values into status and notifications.
-        let expression =
-            check.message.as_ref().filter(|_| !GroupKind::new(&check.group, &check.kind).is_secret());
-        match expression.map(|expression| expression.text(&live.0)) {
-            Some(Ok(message)) if !message.trim().is_empty() => message,
-            Some(Err(error)) if !error.is_absent_field() => {
-                format!("{otherwise}; `message` is broken: {error}")
-            }
-            _ => otherwise,
-        }
-    };
-    let broken = |field: &str, expression: &Expression, error| {
-        Verdict::failed(format!("the health check's `{field}` is broken: {error}; correct `{expression}`"))
-    };
-    if let Some(failed) = &check.failed {
-        match failed.test(&live.0) {
-            Ok(true) => return Verdict::failed(explain(format!("`{failed}` is true"))),
-            Err(error) if !error.is_absent_field() => return broken("failed", failed, error),
-            _ => {}
-        }
-    }
-    let ready = &check.ready;
-    match ready.test(&live.0) {
-        Ok(true) => Verdict::Ready,
-        Ok(false) => Verdict::progressing(explain(format!("waiting for `{ready}`"))),
-        Err(error) if error.is_absent_field() => {
-            Verdict::progressing(explain(format!("waiting for `{ready}`: {error}")))
-        }
-        Err(error) => broken("ready", ready, error),
-    }
+/// Judges a whole object by a user's check for its kind, or else by the built-in rules.
+pub fn assess_with(check: Option<&HealthCheck>, kind: &GroupKind, live: &Live) -> Verdict {
+    check.map_or_else(|| assess(kind, live), |check| check::judge(check, kind, live))
 }
 
 fn terminating(live: &Live) -> Option<Verdict> {

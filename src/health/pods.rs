@@ -55,12 +55,47 @@ pub fn pod_selector(kind: &GroupKind, live: &Live) -> Option<String> {
     (!terms.is_empty()).then(|| terms.join(","))
 }
 
-/// Why these Pods do not start: the most informative cause, from the newest Pod that has it.
-pub fn pod_problem(pods: &[Live]) -> Option<String> {
+/// Why a workload's Pods do not start: the most informative cause, from the newest Pod that has it.
+pub fn pod_problem(kind: &GroupKind, workload: &Live, pods: &[Live]) -> Option<String> {
     let with_problems =
         pods.iter().filter(|pod| !pod.is_terminating()).filter_map(|pod| Some((pod, problem(pod)?)));
-    let (pod, problem) = with_problems.max_by_key(|(pod, problem)| (problem.cause, recency(pod)))?;
-    Some(one_line(&format!("Pod {}: {}", pod.name(), problem.message)))
+    let (pod, problem) = with_problems
+        .max_by_key(|(pod, problem)| (!must_be_deleted(kind, workload, pod), problem.cause, recency(pod)))?;
+    let name = pod.name();
+    if must_be_deleted(kind, workload, pod) {
+        let namespace = text(&pod.metadata()["namespace"]);
+        return Some(format!(
+            "Pod {name} is of an earlier revision and not ready, and the {} will not replace it, so it must be \
+             deleted: `kubectl delete pod -n {namespace} {name}`",
+            kind.kind
+        ));
+    }
+    Some(one_line(&format!("Pod {name}: {}", problem.message)))
+}
+
+/// Whether a Pod that is not ready has an earlier template, and gets the new one only if someone deletes it.
+fn must_be_deleted(kind: &GroupKind, workload: &Live, pod: &Live) -> bool {
+    let differs = |label: &str, newest: Option<&str>| {
+        pod.metadata()["labels"][label].as_str().zip(newest).is_some_and(|(own, newest)| own != newest)
+    };
+    let (spec, strategy) = (&workload.0["spec"], &workload.0["spec"]["updateStrategy"]);
+    match kind.pair() {
+        // A rolling update goes on only once every Pod is ready. Below the partition, a Pod comes back as it was.
+        ("apps", "StatefulSet") => {
+            let ordinal = pod.name().rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok());
+            let first_updated = strategy["rollingUpdate"]["partition"]
+                .as_i64()
+                .unwrap_or(0)
+                .saturating_add(spec["ordinals"]["start"].as_i64().unwrap_or(0));
+            ordinal.is_some_and(|ordinal| ordinal >= first_updated)
+                && differs("controller-revision-hash", workload.0["status"]["updateRevision"].as_str())
+        }
+        ("apps", "DaemonSet") if strategy["type"] == "OnDelete" => differs(
+            "pod-template-generation",
+            workload.annotation("deprecated.daemonset.template.generation"),
+        ),
+        _ => false,
+    }
 }
 
 /// The Pod and container whose log best explains a failure: the newest that exited with an error, or

@@ -1,3 +1,5 @@
+mod custom_kinds;
+
 use serde_json::{Value, json};
 
 use super::{conditions::UNOBSERVED, *};
@@ -9,6 +11,8 @@ fn live(yaml: &str) -> Live {
 fn show(verdict: Verdict) -> String {
     match verdict {
         Verdict::Progressing(message) => format!("wait: {message}"),
+        Verdict::Paused(message, Resume::ByHand) => format!("paused: {message}"),
+        Verdict::Paused(message, Resume::ByItself) => format!("timed: {message}"),
         Verdict::Failed(message) => format!("fail: {message}"),
         other => format!("{other:?}"),
     }
@@ -61,6 +65,8 @@ fn a_deployment_is_ready_once_only_new_pods_are_left() {
         ],
     );
     judge("apps", "Deployment", "paused: true", &[("replicas: 0", "Ready"), (TIMED_OUT, "Ready")]);
+    let cases = [("replicas: 2", "wait: 0 of 2 Pods ready"), ("replicas: 2, readyReplicas: 1", "Ready")];
+    judge("apps", "Deployment", "paused: true, replicas: 2", &cases);
 }
 
 #[test]
@@ -103,7 +109,9 @@ fn stateful_sets_and_daemon_sets_follow_their_update_strategy() {
         &partition(1),
         &[(half, "Ready"), ("replicas: 2", "wait: 0 of 2 Pods ready")],
     );
-    judge("apps", "StatefulSet", "updateStrategy: {type: OnDelete}", &[("replicas: 0", "Ready")]);
+    let on_delete = "replicas: 2, updateStrategy: {type: OnDelete}";
+    judge("apps", "StatefulSet", on_delete, &[(half, "Ready"), ("replicas: 2", "wait: 0 of 2 Pods ready")]);
+    judge("apps", "StatefulSet", "replicas: 2, minReadySeconds: 9", &[(half, "wait: 0 of 2 Pods available")]);
 
     let old = "desiredNumberScheduled: 2, currentNumberScheduled: 2, numberAvailable: 2, numberReady: 2";
     judge(
@@ -249,13 +257,19 @@ fn a_check_tells_waiting_from_failed_from_broken() {
     let rule = "{kind: Db, ready: self.status.up > 1, failed: self.status.dead, message: self.status.note}";
     let verdict = |rule: &str, status: &str| {
         let object = live(&format!("{{metadata: {{generation: 2}}, status: {{{status}}}}}"));
-        show(check(&serde_yaml::from_str(rule).unwrap(), &object))
+        let check: HealthCheck = serde_yaml::from_str(rule).unwrap();
+        show(assess_with(Some(&check), &GroupKind::new(&check.group, &check.kind), &object))
     };
     assert_eq!(verdict(rule, ""), "wait: waiting for `self.status.up > 1`: the field `up` is absent");
     assert_eq!(verdict(rule, "up: 1, note: one of two"), "wait: one of two");
     assert_eq!(verdict(rule, "up: 2"), "Ready");
     assert_eq!(verdict(rule, "up: 2, observedGeneration: 1"), format!("wait: {UNOBSERVED}"));
     assert_eq!(verdict(rule, "up: 2, dead: true, note: no disk"), "fail: no disk");
+    let pausing = "{kind: Db, ready: 'true', paused: self.status.held, resumes: self.status.timed}";
+    assert_eq!(verdict(pausing, "up: 1"), "Ready");
+    assert_eq!(verdict(pausing, "held: true"), "paused: `self.status.held` is true");
+    assert_eq!(verdict(pausing, "held: true, timed: true"), "timed: `self.status.held` is true");
+    assert!(verdict(pausing, "held: 7").starts_with("fail: the health check's `paused` is broken"));
     assert!(verdict(rule, "up: two").starts_with("fail: the health check's `ready` is broken"));
     assert!(!verdict(&rule.replace("Db", "Secret"), "up: 1, note: hunter2").contains("hunter2"));
 }
@@ -289,7 +303,8 @@ fn pods(statuses: &[&str]) -> Vec<Live> {
 
 #[test]
 fn the_most_telling_trouble_names_its_pod_and_container() {
-    let trouble = |statuses: &[&str]| pod_problem(&pods(statuses)).unwrap_or_default();
+    let (kind, workload) = (GroupKind::new("apps", "Deployment"), live("{}"));
+    let trouble = |statuses: &[&str]| pod_problem(&kind, &workload, &pods(statuses)).unwrap_or_default();
     let waiting = |reason: &str| {
         format!(
             "initContainerStatuses: [{{name: init, image: 'db:9', state: {{waiting: {{reason: {reason}, message: not found}}}}}}]"

@@ -10,11 +10,12 @@ pub fn deployment(live: &Live) -> Verdict {
     if let Some(verdict) = outdated_status(live) {
         return verdict;
     }
-    // No rollout will happen, so there is none to wait for.
-    if live.0["spec"]["paused"] == true {
-        return Verdict::Ready;
-    }
     let desired = desired_replicas(live);
+    // No rollout will happen, so there is none to wait for. If it was created paused, it has no Pods by choice.
+    if live.0["spec"]["paused"] == true {
+        let is_down = count(live, "replicas") > 0 && count(live, "readyReplicas") == 0;
+        return verdict(too_few(live, "readyReplicas", desired, "ready").filter(|_| is_down));
+    }
     let progressing = Condition::find(live, "Progressing");
     let waiting = replica_failure(live)
         .or_else(|| too_few(live, "updatedReplicas", desired, "updated"))
@@ -49,17 +50,22 @@ fn predates_spec(condition: Condition, live: &Live) -> bool {
 
 pub fn stateful_set(live: &Live) -> Verdict {
     let (strategy, status) = (&live.0["spec"]["updateStrategy"], &live.0["status"]);
-    // With `OnDelete` the controller replaces no Pods, so there is no rollout to wait for.
-    if strategy["type"] == "OnDelete" {
-        return unobserved(live).unwrap_or(Verdict::Ready);
-    }
     let desired = desired_replicas(live);
+    let unready = || {
+        let has_minimum = live.0["spec"]["minReadySeconds"].as_i64().is_some_and(|seconds| seconds > 0);
+        too_few(live, "readyReplicas", desired, "ready")
+            .or_else(|| too_few(live, "availableReplicas", desired, "available").filter(|_| has_minimum))
+    };
+    // With `OnDelete` the controller replaces no Pods, so those of any revision count.
+    if strategy["type"] == "OnDelete" {
+        return outdated_status(live).unwrap_or_else(|| verdict(unready()));
+    }
     let partition = strategy["rollingUpdate"]["partition"].as_i64();
     let settled =
         partition.is_some() || desired == 0 || status["currentRevision"] == status["updateRevision"];
     outdated_status(live).unwrap_or_else(|| {
         verdict(
-            too_few(live, "readyReplicas", desired, "ready")
+            unready()
                 .or_else(|| {
                     too_few(
                         live,

@@ -40,6 +40,7 @@ pub struct Hook {
     /// Empty for hooks that never run: Helm's tests and rollback hooks, and Argo CD's `Skip`.
     pub phases: Vec<(HookPhase, HelmOperation)>,
     pub cleanup: HookCleanup,
+    pub earlier_run: EarlierRun,
     /// Whether it has Helm's hook annotation, possibly beside another tool's.
     pub is_helm: bool,
 }
@@ -73,6 +74,15 @@ pub enum HookCleanup {
         on_success: bool,
         on_failure: bool,
     },
+}
+
+/// What a hook's annotations say of the object that its last run has left.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EarlierRun {
+    Kept,
+    /// It has no delete policy, which Helm and Argo CD take to mean deletion before the next run.
+    DeletedByDefault,
+    Deleted,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -119,17 +129,13 @@ impl Markers {
             Some("true") => true,
             Some(other) => return Err(invalid(REPLACE, other, "\"true\" or \"false\"")),
         };
-        let wave = annotations
-            .number(WAVE)?
-            .or(annotations.number("argocd.argoproj.io/sync-wave")?)
-            // Helm treats a weight that is not a number as zero.
-            .or(annotations.number("helm.sh/hook-weight").unwrap_or_default());
-        Ok(Self {
-            wave: wave.unwrap_or(0),
-            hook: Hook::read(&annotations)?.map(Box::new),
-            prune: PruneMarker::read(metadata),
-            replace,
-        })
+        let hook = Hook::read(&annotations)?.map(Box::new);
+        // Argo CD and Helm pass over what is not a number, and to Helm a weight means nothing outside a hook.
+        let lenient = |key| annotations.number(key).unwrap_or_default();
+        let wave = (annotations.number(WAVE)?)
+            .or(lenient("argocd.argoproj.io/sync-wave"))
+            .or(lenient("helm.sh/hook-weight").filter(|_| hook.is_some()));
+        Ok(Self { wave: wave.unwrap_or(0), hook, prune: PruneMarker::read(metadata), replace })
     }
 }
 
@@ -173,14 +179,49 @@ impl Hook {
     }
 
     fn read(annotations: &Annotations) -> Result<Option<Self>, InvalidMarker> {
-        let Some(key) =
-            [HOOK, ARGO_HOOK, HELM_HOOK].into_iter().find(|key| annotations.list(key).count() > 0)
-        else {
-            return Ok(None);
+        let mut keys =
+            [HOOK, ARGO_HOOK, HELM_HOOK].into_iter().filter(|key| annotations.list(key).count() > 0);
+        let Some(mut key) = keys.next() else { return Ok(None) };
+        let mut phases = Self::phases(annotations, key);
+        // Argo CD turns to Helm's annotation if it does not understand its own.
+        if key == ARGO_HOOK && phases.is_err() && keys.next().is_some() {
+            key = HELM_HOOK;
+            phases = Self::phases(annotations, key);
+        }
+        let policies: Vec<_> = (annotations.list("helm.sh/hook-delete-policy").map(str::to_ascii_lowercase))
+            .chain(annotations.list("argocd.argoproj.io/hook-delete-policy").map(str::to_owned))
+            .collect();
+        let has_policy = |names: [&str; 2]| policies.iter().any(|policy| names.contains(&policy.as_str()));
+        let on_success = has_policy(["hook-succeeded", "HookSucceeded"]);
+        let cleanup = if policies.is_empty() {
+            HookCleanup::Unset
+        } else {
+            HookCleanup::Policy { on_success, on_failure: has_policy(["hook-failed", "HookFailed"]) }
         };
+        let earlier_run = if on_success || has_policy(["before-hook-creation", "BeforeHookCreation"]) {
+            EarlierRun::Deleted
+        } else if policies.is_empty() && key != HOOK {
+            EarlierRun::DeletedByDefault
+        } else {
+            EarlierRun::Kept
+        };
+        Ok(Some(Self {
+            phases: phases?,
+            cleanup,
+            earlier_run,
+            is_helm: annotations.get(HELM_HOOK).is_some(),
+        }))
+    }
+
+    fn phases(
+        annotations: &Annotations,
+        key: &'static str,
+    ) -> Result<Vec<(HookPhase, HelmOperation)>, InvalidMarker> {
         let mut phases = Vec::new();
         for name in annotations.list(key) {
-            phases.push(match (key, name) {
+            // Only Helm reads its names in any case.
+            let name = &if key == HELM_HOOK { name.to_ascii_lowercase() } else { name.to_owned() };
+            phases.push(match (key, name.as_str()) {
                 (HOOK, "pre-sync") | (ARGO_HOOK, "PreSync") => (HookPhase::PreSync, HelmOperation::Any),
                 (HOOK, "post-sync") | (ARGO_HOOK, "PostSync") => (HookPhase::PostSync, HelmOperation::Any),
                 (HOOK, "sync-failed") | (ARGO_HOOK, "SyncFail") => {
@@ -197,8 +238,10 @@ impl Hook {
                 (HELM_HOOK, "pre-upgrade") => (HookPhase::PreSync, HelmOperation::Upgrade),
                 (HELM_HOOK, "post-install") => (HookPhase::PostSync, HelmOperation::Install),
                 (HELM_HOOK, "post-upgrade") => (HookPhase::PostSync, HelmOperation::Upgrade),
-                // Helm also drops an object whose hook it does not know.
-                (HELM_HOOK, _) | (ARGO_HOOK, "Skip") => continue,
+                (HELM_HOOK, "test" | "test-success" | "pre-rollback" | "post-rollback")
+                | (ARGO_HOOK, "Skip") => continue,
+                // Helm drops the whole object if it does not know one of the names.
+                (HELM_HOOK, _) => return Ok(Vec::new()),
                 (ARGO_HOOK, _) => {
                     let known = "PreSync, Sync, PostSync, SyncFail, PreDelete, PostDelete or Skip";
                     return Err(invalid(key, name, known));
@@ -209,19 +252,7 @@ impl Hook {
                 }
             });
         }
-        let policies: Vec<_> = annotations
-            .list("helm.sh/hook-delete-policy")
-            .chain(annotations.list("argocd.argoproj.io/hook-delete-policy"))
-            .collect();
-        let cleanup = if policies.is_empty() {
-            HookCleanup::Unset
-        } else {
-            HookCleanup::Policy {
-                on_success: policies.iter().any(|name| matches!(*name, "hook-succeeded" | "HookSucceeded")),
-                on_failure: policies.iter().any(|name| matches!(*name, "hook-failed" | "HookFailed")),
-            }
-        };
-        Ok(Some(Self { phases, cleanup, is_helm: annotations.get(HELM_HOOK).is_some() }))
+        Ok(phases)
     }
 }
 

@@ -18,7 +18,7 @@ pub use digest::{Digest, Hasher};
 pub use emit::to_yaml;
 pub use identity::{GroupKind, ObjectId};
 pub use live::{FIELD_MANAGER, Fingerprint, KEPT_BY, Live, Owner, labels};
-pub use markers::{HelmOperation, HookCleanup, HookPhase, Markers, PruneMarker};
+pub use markers::{EarlierRun, HelmOperation, HookCleanup, HookPhase, Markers, PruneMarker};
 pub use memory::MemoryFiles;
 pub use object::{Invalid, Object, Objects, Origin};
 pub use refusal::Refusal;

@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     cluster::{self, Access, Clusters, Discovery, Resource, Unserved},
+    config::HealthCheck,
     manifest::{GroupKind, Live, ObjectId},
     plan::{Target, unready_object},
     release::ObjectDependency,
@@ -19,6 +20,7 @@ pub struct ObjectWait {
     pub access: Access,
     pub target: Target,
     pub dependency: Box<ObjectDependency>,
+    pub check: Option<HealthCheck>,
 }
 
 impl ObjectWait {
@@ -30,9 +32,11 @@ impl ObjectWait {
             discovery = client.discovery_since(Some(Instant::now())).await?;
         }
         match self.locate(&discovery) {
-            Ok((resource, id)) => {
-                Ok(unready_object(&self.dependency, client.get(&resource, &id).await?.as_ref()))
-            }
+            Ok((resource, id)) => Ok(unready_object(
+                &self.dependency,
+                self.check.as_ref(),
+                client.get(&resource, &id).await?.as_ref(),
+            )),
             Err(unserved) => Ok(Some(unserved.to_string())),
         }
     }
@@ -45,8 +49,9 @@ impl ObjectWait {
                     self.clusters.apis_change(&self.access, discovery.asked).await;
                     continue;
                 };
-                let is_ready =
-                    |live: Option<&Live>| unready_object(&self.dependency, live).is_none().then_some(());
+                let is_ready = |live: Option<&Live>| {
+                    unready_object(&self.dependency, self.check.as_ref(), live).is_none().then_some(())
+                };
                 if client.wait_for(&resource, &id, is_ready).await.is_ok() {
                     return;
                 }

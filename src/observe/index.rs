@@ -16,10 +16,9 @@ use super::{
 use crate::{
     cluster::{self, Access, Address, Client, Discovery, Query, Resource},
     config::{Namespace, ReleaseId, RepositoryName, ServiceAccount},
-    health,
+    health::{self, Checks},
     manifest::{GroupKind, Live, ObjectId, labels},
     plan::{DesiredObject, Mode, ObjectCache, ObservedObject},
-    release::Health,
 };
 
 pub struct Informers {
@@ -98,7 +97,7 @@ impl Informers {
         access: &Access,
         repository: &RepositoryName,
         kinds: &Kinds,
-        health: &Health,
+        checks: Checks<'_>,
     ) -> Result<Observed, cluster::Error> {
         let mut selector = format!("{}={}", labels::INSTANCE, self.instance);
         if !self.follows {
@@ -113,7 +112,7 @@ impl Informers {
                 api_version: resource.api_version.clone(),
                 kind: kind.clone(),
                 namespace: None,
-                keeps_bodies: health.check_for(kind).is_some(),
+                keeps_bodies: checks.find(kind).is_some(),
             };
             covers.push(self.cover(access, resource, namespaces, key));
         }

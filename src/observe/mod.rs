@@ -1,6 +1,8 @@
 //! The observed state: from lists, watches and dry runs, or from the render of a base commit.
 
 mod base;
+#[cfg(test)]
+mod corpus;
 mod dependency;
 mod dry_run;
 mod immutable;
@@ -9,6 +11,7 @@ mod other_tools;
 mod pods;
 mod scopes;
 mod stale;
+mod storage_class;
 mod table;
 mod uids;
 mod users;
@@ -25,8 +28,10 @@ pub use index::{Informers, Observed, kinds_of};
 pub use other_tools::OtherToolsCache;
 pub use pods::{failed_hook_log, pod_problem, pod_problems};
 pub use stale::StaleReader;
+pub use storage_class::awaits_first_consumer;
 pub use uids::{cluster_uid, uids};
 pub use users::users;
+pub use volume_claims::may_own_claims;
 
 use crate::{
     cluster::{self, Discovery},

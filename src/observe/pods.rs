@@ -22,7 +22,7 @@ pub async fn pod_problems(client: &Client, workloads: &[DesiredObject]) -> Vec<(
 }
 
 pub async fn pod_problem(client: &Client, resource: &Resource, workload: &Live) -> Option<String> {
-    health::pod_problem(&pods_of(client, resource, workload).await)
+    health::pod_problem(&resource.kind, workload, &pods_of(client, resource, workload).await)
 }
 
 /// A sentence to append to a message, or nothing.

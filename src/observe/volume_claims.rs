@@ -48,6 +48,13 @@ impl VolumeClaims {
     }
 }
 
+/// Whether deleting the object may delete volume claims. It may, if they cannot be listed.
+pub async fn may_own_claims(client: &Client, id: &ObjectId, live: &Live) -> Result<bool, Error> {
+    let discovery = client.discovery().await?;
+    let claims = VolumeClaims::default().owned_by(client, &discovery, id, live).await?;
+    Ok(claims.is_none_or(|claims| !claims.is_empty()))
+}
+
 async fn list_claims(
     client: &Client,
     discovery: &Discovery,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Stored;
 use crate::{
-    config::{ReleaseId, RepositoryName},
+    config::{HealthCheck, ReleaseId, RepositoryName},
     health::{self, Verdict},
     manifest::{GroupKind, Live, Owner},
     release::{Dependency, ObjectDependency, Spec, UsedBy},
@@ -26,13 +26,18 @@ pub fn release_dependencies<'a>(
     })
 }
 
-/// Why an object in `dependsOn` is not ready, if it is not.
-pub fn unready_object(dependency: &ObjectDependency, live: Option<&Live>) -> Option<String> {
+/// Why an object in `dependsOn` is not ready, if it is not. `check` is the user's for its kind.
+pub fn unready_object(
+    dependency: &ObjectDependency,
+    check: Option<&HealthCheck>,
+    live: Option<&Live>,
+) -> Option<String> {
     let Some(live) = live else { return Some("it does not exist".to_owned()) };
     let Some(expression) = &dependency.ready else {
-        return match health::assess(&GroupKind::of(&dependency.api_version, &dependency.kind), live) {
-            Verdict::Ready | Verdict::Unreported => None,
-            Verdict::Progressing(why) | Verdict::Failed(why) => Some(why),
+        let kind = GroupKind::of(&dependency.api_version, &dependency.kind);
+        return match health::assess_with(check, &kind, live) {
+            Verdict::Unreported => None,
+            verdict => verdict.why().map(str::to_owned),
         };
     };
     match expression.test(&live.0) {

@@ -63,7 +63,7 @@ pub use inventory::{Entry, EntryState, Inventory, ObjectRef};
 pub use observed::{ObjectCache, ObservedObject, ServedKind, ServedKinds};
 pub use outcome::{Health, Outcome, Phase, Severity};
 pub use ownership::Leftovers;
-pub use preconditions::{Found, HOOK_RUN, HookRemoval, Timing, hook_removal, hook_result};
+pub use preconditions::{Found, HOOK_RUN, HookRemoval, Timing, hook_removal};
 pub use previous_release::PreviousRelease;
 pub use reasons::{Activity, Failure, Gate, Part, Unhealthy, Wait};
 pub use record::{

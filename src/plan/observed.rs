@@ -4,9 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     config::ReleaseId,
-    health::{self, Verdict},
+    health::{self, Checks, Verdict},
     manifest::{Fingerprint, GroupKind, Live, ObjectId},
-    release::Health,
 };
 
 /// The last that a list, a watch or a write has shown of a release's objects.
@@ -31,11 +30,11 @@ pub struct ObservedObject {
 }
 
 impl ObservedObject {
-    /// By the release's own check for the kind, if it has one.
-    pub fn health(self, kind: &GroupKind, health: &Health) -> Verdict {
+    /// By a user's check for the kind, if there is one.
+    pub fn health(self, kind: &GroupKind, checks: Checks) -> Verdict {
         let body = self.body.and_then(|body| serde_json::from_str(&body).ok());
-        match health.check_for(kind).zip(body) {
-            Some((check, body)) => health::check(check, &Live(body)),
+        match checks.find(kind).zip(body) {
+            Some((check, body)) => health::assess_with(Some(check), kind, &Live(body)),
             None => self.verdict,
         }
     }

@@ -39,14 +39,28 @@ pub enum Health {
     NotChecked,
     Ready,
     Waiting(Vec<Unhealthy>),
+    /// All that is not ready is paused, and may stay so for any time.
+    Paused(Vec<Unhealthy>),
     /// An object or a hook has failed, or the time ran out.
     Failed(Vec<Unhealthy>),
+}
+
+impl Health {
+    /// The objects that are not ready.
+    pub fn unhealthy(&self) -> &[Unhealthy] {
+        match self {
+            Self::Waiting(objects) | Self::Paused(objects) | Self::Failed(objects) => objects,
+            Self::NotChecked | Self::Ready => &[],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     Installing,
     Upgrading,
+    /// An object, such as a canary, waits to be promoted.
+    Paused,
     Ready,
     /// It was deployed, and something has stopped being healthy since.
     Degraded,
@@ -134,6 +148,7 @@ impl Outcome {
             (Some(_), _) => Phase::Waiting,
             (None, Health::Failed(_)) if self.rolling => Phase::Failed,
             _ if holds_write => Phase::Held,
+            (None, Health::Paused(_)) => Phase::Paused,
             _ if self.rolling && self.revision.is_none_or(|number| number == 1) => Phase::Installing,
             _ if self.rolling => Phase::Upgrading,
             (None, Health::Failed(_) | Health::Waiting(_)) => Phase::Degraded,
@@ -171,8 +186,8 @@ impl Outcome {
                 format!("{gate}: {}", Self { gate: None, ..self.clone() }.message())
             }
             (Some(gate), ..) => gate.to_string(),
-            (_, Health::Waiting(unhealthy_objects) | Health::Failed(unhealthy_objects), ..) => {
-                some_of(unhealthy_objects)
+            (_, Health::Waiting(objects) | Health::Paused(objects) | Health::Failed(objects), ..) => {
+                some_of(objects)
             }
             (_, _, Some(wait), _) => wait.to_string(),
             (.., Some(first)) => {

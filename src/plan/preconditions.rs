@@ -1,10 +1,7 @@
 //! What a write does about the object that it finds, which may have changed since the plan.
 
 use super::{Action, Unverified, Write};
-use crate::{
-    health::{self, Verdict},
-    manifest::{Digest, GroupKind, Live, Owner, PruneMarker},
-};
+use crate::manifest::{Digest, Live, Owner, PruneMarker};
 
 /// Names the run that made a hook object, so that the same run finds it again after a crash.
 pub const HOOK_RUN: &str = "moorline.dev/run";
@@ -93,18 +90,4 @@ pub fn hook_removal(live: Option<&Live>, ours: &Owner) -> HookRemoval {
         Some(_) => HookRemoval::Delete,
         None => HookRemoval::Forget,
     }
-}
-
-/// How the Job or Pod with this UID has ended, or `None` while it runs. The error says why it failed.
-pub fn hook_result(kind: &GroupKind, uid: &str, live: Option<&Live>) -> Option<Result<(), String>> {
-    let Some(live) = live.filter(|live| live.uid() == uid) else {
-        return Some(Err("it was deleted before it finished".to_owned()));
-    };
-    if let Verdict::Failed(why) = health::assess(kind, live) {
-        return Some(Err(why));
-    }
-    let mut conditions = live.0["status"]["conditions"].as_array().into_iter().flatten();
-    let has_succeeded = live.0["status"]["phase"] == "Succeeded"
-        || conditions.any(|condition| condition["type"] == "Complete" && condition["status"] == "True");
-    has_succeeded.then_some(Ok(()))
 }

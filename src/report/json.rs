@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Kind, Report, Unknown, unified};
-use crate::plan::{Action, Failure, Health, ObjectRef, Outcome, Pin, Step};
+use crate::plan::{Action, Failure, ObjectRef, Outcome, Pin, Step};
 
 impl Report<'_> {
     pub fn json(&self) -> Value {
@@ -12,10 +12,6 @@ impl Report<'_> {
     }
 
     fn release(&self, outcome: &Outcome) -> Value {
-        let unhealthy = match &outcome.health {
-            Health::Waiting(unhealthy) | Health::Failed(unhealthy) => &unhealthy[..],
-            Health::NotChecked | Health::Ready => &[],
-        };
         let mut release = json!({
             "name": outcome.release,
             "commit": outcome.commit,
@@ -25,7 +21,7 @@ impl Report<'_> {
             "gate": outcome.gate.as_ref().map(ToString::to_string),
             "waits": outcome.waits.iter().map(ToString::to_string).collect::<Value>(),
             "drift": outcome.drift,
-            "unhealthy": unhealthy,
+            "unhealthy": outcome.health.unhealthy(),
             "warnings": outcome.warnings,
             "errors": outcome.errors.iter().map(failure).collect::<Value>(),
         });

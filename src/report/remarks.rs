@@ -50,13 +50,11 @@ impl RemarkKind {
 
 /// What there is to say about a release besides its steps and warnings.
 fn on_release(outcome: &Outcome) -> Vec<(RemarkKind, String)> {
-    let unhealthy = match &outcome.health {
-        Health::Waiting(unhealthy) | Health::Failed(unhealthy) => &unhealthy[..],
-        Health::NotChecked | Health::Ready => &[],
-    };
+    let is_paused = matches!(outcome.health, Health::Paused(_));
+    let unready = if is_paused { RemarkKind::Waiting } else { RemarkKind::Unhealthy };
     let errors = outcome.errors.iter().map(|failure| (RemarkKind::Error, failure.to_string()));
     errors
-        .chain(unhealthy.iter().map(|object| (RemarkKind::Unhealthy, object.to_string())))
+        .chain(outcome.health.unhealthy().iter().map(|object| (unready, object.to_string())))
         .chain(outcome.gate.iter().map(|gate| (RemarkKind::Waiting, gate.to_string())))
         .chain(outcome.waits.iter().map(|wait| (RemarkKind::Waiting, wait.to_string())))
         .chain(outcome.drift.iter().map(|drift| (RemarkKind::Drift, format!("{drift}; it is left as it is"))))

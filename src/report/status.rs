@@ -48,8 +48,9 @@ pub fn is_settled(status: &ReleaseStatus) -> bool {
 
 impl Overview {
     pub fn severity(&self) -> Severity {
-        let is_unhealthy =
-            |object: &ObjectHealth| !object.hook && !object.stale && health(object).0 == style::BAD;
+        let is_unhealthy = |object: &ObjectHealth| {
+            !object.hook && !object.stale && [style::BAD, style::WARNING].contains(&health(object).0)
+        };
         let fine = self.releases.iter().all(|release| is_settled(&release.status))
             && self.repositories.iter().all(|repository| repository.problem().is_none())
             && !self.objects.iter().flatten().any(is_unhealthy);
@@ -136,7 +137,10 @@ impl Overview {
 fn health(object: &ObjectHealth) -> (anstyle::Style, &'static str, &str) {
     match &object.verdict {
         Some(Verdict::Ready) => (style::GOOD, "Ready", ""),
-        Some(Verdict::Progressing(why)) => (style::BAD, "Progressing", why),
+        Some(verdict @ (Verdict::Progressing(_) | Verdict::Unbound { .. })) => {
+            (style::BAD, "Progressing", verdict.why().unwrap_or_default())
+        }
+        Some(Verdict::Paused(why, _)) => (style::WARNING, "Paused", why),
         Some(Verdict::Failed(why)) => (style::BAD, "Failed", why),
         Some(Verdict::Unreported) => (style::FAINT, "Unreported", "no controller has written its status"),
         // Hooks are cleaned up, and a finished Job may remove itself.

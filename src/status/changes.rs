@@ -1,6 +1,8 @@
 //! Changes of a release's state. Each causes one Event and one notification.
 
-use super::ReleaseStatus;
+use chrono::Utc;
+
+use super::{ReleaseStatus, degradation};
 use crate::{
     config::NotificationEvent::{self, Deployed, Drifted, Failed, Held, RolledBack},
     plan::{Action, Cause, Outcome, Part, Phase, Record, some_of},
@@ -32,7 +34,7 @@ impl StateChange {
     }
 }
 
-/// The changes from `earlier` to `status`. Also updates the `pending_commits` of `status`.
+/// The changes from `earlier` to `status`. Also notes in `status` what has been announced.
 pub(super) fn since(
     earlier: &ReleaseStatus,
     status: &mut ReleaseStatus,
@@ -55,7 +57,9 @@ pub(super) fn since(
         }
     }
     status.pending_commits = pending;
-    [result, held, drifted(earlier, status, outcome)].into_iter().flatten().collect()
+    status.degradation_announced = earlier.degradation_announced;
+    let health = degradation::announce(status, Utc::now());
+    [result, held, drifted(earlier, status, outcome), health].into_iter().flatten().collect()
 }
 
 /// The last change of a release that has left git, and whose status object is deleted.
@@ -76,8 +80,9 @@ fn rollout_result(
     let (head, of_revision) = (outcome.commit.as_ref(), status.commit.as_ref());
     let earlier_phase = earlier.phase_before.unwrap_or(earlier.phase);
     let has_changed = earlier_phase != status.phase || earlier.revision != status.revision;
-    let is_recovery =
-        matches!(earlier_phase, Phase::Degraded | Phase::Suspended) && earlier.revision == status.revision;
+    let was_deployed = matches!(earlier_phase, Phase::Degraded | Phase::Suspended)
+        || (earlier_phase == Phase::Paused && !earlier.rolling);
+    let is_recovery = was_deployed && earlier.revision == status.revision;
     let holds_ended = status.held == 0 && (earlier.held > 0 || !earlier.pending_commits.is_empty());
     // The text of a transient error, such as a port number, may differ from one attempt to the next.
     let has_new_error =

@@ -3,6 +3,7 @@
 mod answer;
 mod changes;
 mod definitions;
+mod degradation;
 mod kinds;
 mod object_health;
 mod objects;

@@ -56,6 +56,9 @@ pub struct ReleaseStatus {
     /// The revision in force has not finished rolling out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolling: bool,
+    /// People were told that it has stopped being healthy, and not yet that it has recovered.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub degradation_announced: bool,
     /// The previous phase, while `phase` is `Waiting` because new inputs are being rendered or compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase_before: Option<Phase>,
@@ -157,11 +160,13 @@ impl ReleaseStatus {
             None if outcome.rolling && outcome.health == Health::NotChecked => state(Unknown, "Applying", ""),
             None => state(True, "Applied", ""),
         };
-        let (healthy, unhealthy) = match &outcome.health {
-            Health::NotChecked => (state(Unknown, "NotChecked", ""), &[][..]),
-            Health::Ready => (state(True, "Healthy", ""), &[][..]),
-            Health::Waiting(unhealthy) => (state(False, "Progressing", &some_of(unhealthy)), &unhealthy[..]),
-            Health::Failed(unhealthy) => (state(False, "Unhealthy", &some_of(unhealthy)), &unhealthy[..]),
+        let unhealthy = outcome.health.unhealthy();
+        let healthy = match &outcome.health {
+            Health::NotChecked => state(Unknown, "NotChecked", ""),
+            Health::Ready => state(True, "Healthy", ""),
+            Health::Waiting(_) => state(False, "Progressing", &some_of(unhealthy)),
+            Health::Paused(_) => state(Unknown, "Paused", &some_of(unhealthy)),
+            Health::Failed(_) => state(False, "Unhealthy", &some_of(unhealthy)),
         };
         let ready = state(if phase == Phase::Ready { True } else { False }, &phase.to_string(), &message);
         let holds = outcome.steps.iter().filter_map(|step| match &step.action {
@@ -179,6 +184,7 @@ impl ReleaseStatus {
             phase,
             message: truncate(&message),
             pending_commits: Vec::new(),
+            degradation_announced: false,
             phase_before: None,
             rolling: revision.is_some() && record.rollout.state != RolloutState::Done,
             revision: revision.map(|revision| revision.number),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{
     Error, ReleaseObject, ReleaseStatus, ReleaseSummary, RepositoryObject, RepositoryStatus,
-    RepositorySummary, StateChange, StatusObject, changes,
+    RepositorySummary, StateChange, StatusObject, changes, degradation,
     kinds::{release_object_name, uid_and_generation},
     list_releases, prepare_cluster,
     read::read_repository,
@@ -97,6 +97,11 @@ impl StatusWriter {
         }
         self.releases.lock().insert(name.clone(), object);
         (state_changes, written)
+    }
+
+    /// When the release's status is to be published again, as a change of its health will have lasted by then.
+    pub fn notice_due(&self, release: &ReleaseName) -> Option<DateTime<Utc>> {
+        degradation::due(&self.releases.lock().get(release)?.status)
     }
 
     /// Changes only the phase and the message, and records no Event.
@@ -226,7 +231,7 @@ impl StatusWriter {
             "involvedObject": {
                 "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object_name, "uid": uid,
             },
-            "type": if change.kind == NotificationEvent::Deployed { "Normal" } else { "Warning" },
+            "type": if matches!(change.kind, NotificationEvent::Deployed | NotificationEvent::Recovered) { "Normal" } else { "Warning" },
             "reason": format!("{:?}", change.kind),
             "message": change.message[..change.message.floor_char_boundary(1024)],
             "source": {"component": "moorline"},

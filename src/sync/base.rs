@@ -239,6 +239,7 @@ impl InMemoryExecutor for Renders<'_> {
             | Read::Inventories(_)
             | Read::OtherTools(_)
             | Read::Uids(_)
+            | Read::ClaimsAwaitingPods(..)
             | Read::PodProblems(..) => {
                 return Err(needs_cluster());
             }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Error, Services};
 use crate::{
     config::ReleaseId,
-    health::Verdict,
-    observe::{concurrently, kinds_of},
+    health::{Checks, Verdict},
+    observe::{awaits_first_consumer, concurrently, kinds_of},
     plan::{EntryState, ObjectCache, Record},
     state::Store,
     status::ObjectHealth,
@@ -53,14 +53,21 @@ async fn judge(
     let discovery = access.client.discovery().await?;
     let kinds =
         kinds_of(&discovery, objects.iter().map(|object| (&object.object_ref.id, &object.api_version)));
-    let observed = services.informers.list(&access, &release.repository, &kinds, &record.spec.health).await?;
+    let config = services.health_checks();
+    let checks = Checks { release: &record.spec.health.checks, config: &config };
+    let observed = services.informers.list(&access, &release.repository, &kinds, checks).await?;
     let (observed, kinds, client) = (&observed, &kinds, &access.client);
     let verdict = |index: usize| async move {
         let id = &objects[index].object_ref.id;
         if let Some((resource, _)) = kinds.get(&id.kind).filter(|_| observed.get(id).is_none()) {
             observed.note(id, client.get(resource, id).await?.as_ref());
         }
-        Ok(observed.get(id).map(|seen| seen.health(&id.kind, &record.spec.health)))
+        Ok(match observed.get(id).map(|seen| seen.health(&id.kind, checks)) {
+            Some(Verdict::Unbound { class }) if awaits_first_consumer(client, id, &class).await => {
+                Some(Verdict::Ready)
+            }
+            verdict => verdict,
+        })
     };
     concurrently(objects.len(), client.release_concurrency(), verdict).await.into_iter().collect()
 }

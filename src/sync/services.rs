@@ -3,10 +3,11 @@
 use std::{path::PathBuf, sync::Arc};
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
 use crate::{
     cluster::{Address, Client, Clusters},
-    config::{Config, Namespace, ReleaseId, RepositoryName},
+    config::{Config, HealthCheck, Namespace, ReleaseId, RepositoryName},
     observe::Informers,
     plan::{Failure, Mode, Outcome, Step},
     source::Sources,
@@ -52,6 +53,7 @@ pub struct Services {
     pub(super) progress: Observer,
     pub(super) ask_to_fetch: AskToFetch,
     pub(super) informers: Informers,
+    health_checks: Mutex<Arc<[HealthCheck]>>,
 }
 
 /// A request mostly waits on the server, so many can be under way for each CPU.
@@ -70,6 +72,7 @@ impl Services {
             sources: Sources::new(cache_dir, config),
             clusters: Arc::new(if mode == Mode::Daemon { clusters.with_probes() } else { clusters }),
             informers: Informers::new(instance.clone(), mode),
+            health_checks: Mutex::default(),
             instance,
             mode,
             progress,
@@ -79,9 +82,14 @@ impl Services {
         Arc::new(services)
     }
 
-    /// Takes up new credentials and clusters. Passes see them from their next round.
+    /// Takes up new credentials, clusters and health checks. Passes see them from their next round.
     pub fn reconfigure(&self, config: &Config) {
         self.sources.reconfigure(config);
         self.clusters.reconfigure(config);
+        *self.health_checks.lock() = config.health_checks.as_slice().into();
+    }
+
+    pub(super) fn health_checks(&self) -> Arc<[HealthCheck]> {
+        self.health_checks.lock().clone()
     }
 }

@@ -125,6 +125,7 @@ impl Session {
             layout,
             policy: policy.clone(),
             flags: options.flags.clone(),
+            health_checks: self.services.health_checks(),
             removed: removed.collect(),
         };
         Ok(Arc::new(Round {

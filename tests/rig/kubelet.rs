@@ -31,7 +31,7 @@ pub mod image {
     pub const GATED: &str = "registry.invalid/gated:1";
 }
 
-/// A claim of this storage class stays Pending. Every other is Bound at once.
+/// A claim of a storage class with this in its name stays Pending. Every other is Bound at once.
 pub const UNAVAILABLE_STORAGE: &str = "unavailable";
 
 const NODE: &str = "stand-in";
@@ -125,7 +125,8 @@ impl Node {
 
     fn tend_claim(&self, claim: &Value) -> reqwest::Result<()> {
         let spec = &claim["spec"];
-        if claim["status"]["phase"] == "Bound" || spec["storageClassName"] == UNAVAILABLE_STORAGE {
+        let class = spec["storageClassName"].as_str().unwrap_or_default();
+        if claim["status"]["phase"] == "Bound" || class.contains(UNAVAILABLE_STORAGE) {
             return Ok(());
         }
         let capacity = &spec["resources"]["requests"];

@@ -39,7 +39,7 @@ fn is_blocked(StatusObject { summary, status, .. }: &ReleaseObject) -> bool {
     let is_outage =
         || status.conditions.iter().any(|it| matches!(&*it.reason, "ClusterFailed" | "StateFailed"));
     match status.phase {
-        Phase::Held | Phase::Suspended | Phase::RolledBack => true,
+        Phase::Held | Phase::Paused | Phase::Suspended | Phase::RolledBack => true,
         Phase::Failed => !is_outage(),
         Phase::Waiting => Window::closed(&summary.windows, summary.time_zone, Utc::now()).is_some(),
         _ => false,

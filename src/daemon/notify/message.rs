@@ -96,6 +96,8 @@ pub fn title(notice: &Notice) -> String {
         NotificationEvent::RolledBack => "Rolled back",
         NotificationEvent::Drifted => "Drifted",
         NotificationEvent::Held => "Held for approval",
+        NotificationEvent::Degraded => "Degraded",
+        NotificationEvent::Recovered => "Recovered",
     };
     notice.revision.map_or(event.into(), |revision| format!("{event} (revision {revision})"))
 }

@@ -21,6 +21,8 @@ pub struct RoundInputs {
     pub layout: Layout,
     pub policy: config::Repository,
     pub flags: Flags,
+    /// The config's, for all releases.
+    pub health_checks: Arc<[config::HealthCheck]>,
     /// The releases that have left git. A new one may be one of these under another name.
     pub removed: Vec<(ReleaseName, Arc<Record>)>,
 }

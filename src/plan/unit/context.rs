@@ -11,6 +11,7 @@ use chrono::{DateTime, Utc};
 use super::{Await, Cluster, Event, Facts, Memory, Read, Trigger, Unfinished, Wakes, need};
 use crate::{
     config::{ReleaseName, ServiceAccount},
+    health::Checks,
     manifest::{Object, Objects, Owner},
     plan::{
         Activity, Assumption, Candidate, Declared, DesiredState, Failure, Flags, Inventory, KeepsInventory,
@@ -144,6 +145,10 @@ impl Run {
             is_reported: false,
         }
     }
+
+    pub fn checks<'a>(&'a self, inputs: &'a Inputs) -> Checks<'a> {
+        Checks { release: &self.spec.health.checks, config: &inputs.round.health_checks }
+    }
 }
 
 impl Goal {
@@ -185,6 +190,10 @@ impl<'a> Unit<'a> {
         self.run.spec.drift.mode.unwrap_or(self.flags().drift)
     }
 
+    pub fn checks(&self) -> Checks<'_> {
+        self.run.checks(self.inputs)
+    }
+
     pub fn timeout(&self) -> Duration {
         self.flags().timeout.unwrap_or(self.run.spec.health.timeout).min(LONGEST_DURATION)
     }
@@ -195,9 +204,10 @@ impl<'a> Unit<'a> {
         match rollout.state {
             _ if !self.is_daemon() => self.now + timeout,
             RolloutState::Running => {
-                // Time that the daemon was down, or applying, is not held against what it has just written.
+                // Time that the daemon was down, applying or paused is not held against what it has just written.
                 let began = rollout.since.min(self.now);
-                self.memory.last_write.map_or(began, |written| written.max(began)) + timeout
+                let restarted = self.memory.last_write.max(self.memory.pauses.resumed);
+                restarted.map_or(began, |restarted| restarted.max(began)) + timeout
             }
             RolloutState::Failed | RolloutState::Done => self.now,
         }

@@ -4,10 +4,15 @@ use std::{collections::BTreeSet, time::Duration};
 
 use chrono::{DateTime, Utc};
 
-use super::{Await, Cluster, Decision, Facts, Read, Stop, Trigger, context::Unit, need, task::Task};
+use super::{
+    Await, Cluster, Decision, Event, Facts, Read, Stop, Trigger, Unfinished, context::Unit, need, task::Task,
+};
 use crate::{
-    health::Verdict,
-    plan::{Action, DesiredObject, Entry, EntryState, Health, ObjectRef, ServedKinds, Unhealthy, scrub},
+    health::{Resume, Verdict},
+    plan::{
+        Action, DesiredObject, Entry, EntryState, Health, ObjectRef, RolloutState, ServedKinds, Unhealthy,
+        scrub,
+    },
     release::DriftMode,
 };
 
@@ -17,6 +22,8 @@ const FIRST_POD_CHECK: Duration = Duration::from_secs(8);
 const LATER_POD_CHECKS: Duration = Duration::from_secs(15);
 /// For objects that cannot be watched.
 const POLL: Duration = Duration::from_secs(2);
+/// For those, while they are paused.
+const PAUSED_POLL: Duration = Duration::from_secs(30);
 /// For the end of `FIRST_STATUS`, which is no event.
 const FAST_POLL: Duration = Duration::from_millis(250);
 const MOST_POD_CHECKS: usize = 5;
@@ -33,7 +40,7 @@ pub(super) struct Waiting {
 }
 
 /// The verdict is `None` if the object should be there and is not.
-type Judged<'a> = (&'a DesiredObject, Option<Verdict>);
+type Judged = (DesiredObject, Option<Verdict>);
 
 pub(super) fn begin(unit: &mut Unit, objects: &mut Vec<DesiredObject>) -> Decision {
     let pending = std::mem::take(objects);
@@ -59,22 +66,31 @@ fn just_created(unit: &Unit, pending: &[DesiredObject]) -> BTreeSet<ObjectRef> {
     pending.iter().filter(is_new).map(|desired| desired.object_ref.clone()).collect()
 }
 
-/// Stops if something has failed or the time has run out. The outcome's health then says what.
+/// Stops if something has failed, the time has run out, or all that is left is paused. The outcome's health then
+/// says what.
 pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, waiting: &mut Waiting) -> Decision {
-    let kinds = need(facts.kinds.clone(), || Read::Kinds(waiting.cluster.clone()))?;
-    let judged =
-        waiting.pending.iter().map(|desired| (desired, verdict(unit, &*kinds, desired, &waiting.created)));
-    let unready: Vec<Judged> = judged.filter(|(_, verdict)| *verdict != Some(Verdict::Ready)).collect();
+    let unready = find_unready(unit, facts, waiting)?;
+    let (paused, others): (Vec<Judged>, Vec<Judged>) =
+        unready.iter().cloned().partition(|(_, verdict)| matches!(verdict, Some(Verdict::Paused(..))));
+    // This changes nothing when the task is decided a second time.
+    let paused_refs = paused.iter().map(|(desired, _)| desired.object_ref.clone()).collect();
+    if unit.memory.pauses.note(&waiting.pending, paused_refs, others.len(), unit.now) {
+        waiting.deadline = unit.deadline();
+    }
     if unready.is_empty() {
         return Ok(all_ready(unit));
     }
     if unready.iter().any(|(_, verdict)| verdict.is_none()) && unit.run.replans < MOST_REPLANS {
         return Err(Stop::Replan.into());
     }
+    if others.is_empty() {
+        stand_still(unit, &paused, waiting.deadline)?;
+        return Ok(await_change(unit, waiting, &unready, waiting.deadline));
+    }
     let failed: Vec<Judged> =
         unready.iter().filter(|(_, it)| matches!(it, Some(Verdict::Failed(_)))).cloned().collect();
     let is_over = !failed.is_empty() || unit.now >= waiting.deadline;
-    let to_report = if failed.is_empty() { &unready } else { &failed };
+    let to_report = if failed.is_empty() { &others } else { &failed };
 
     if (is_over && needs_explaining(unit)) || unit.now >= waiting.next_pod_check {
         let troubles = need(facts.pod_problems.take(), || {
@@ -92,12 +108,58 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, waiting: &mut Waiting) -
         return Err(Stop::AlreadyReported.into());
     }
 
-    let poll = poll_interval(unit, &unready).map(|interval| unit.now + interval);
-    let until = waiting.deadline.min(waiting.next_pod_check).min(poll.unwrap_or(waiting.deadline));
-    waiting.pending = unready.into_iter().map(|(desired, _)| desired.clone()).collect();
+    Ok(await_change(unit, waiting, &unready, waiting.deadline.min(waiting.next_pod_check)))
+}
+
+fn find_unready(unit: &mut Unit, facts: &Facts, waiting: &Waiting) -> Result<Vec<Judged>, Unfinished> {
+    let kinds = need(facts.kinds.as_ref(), || Read::Kinds(waiting.cluster.clone()))?;
+    let mut unready: Vec<Judged> = (waiting.pending.iter())
+        .map(|desired| (desired, verdict(unit, &**kinds, desired, &waiting.created)))
+        .filter(|(_, verdict)| *verdict != Some(Verdict::Ready))
+        .map(|(desired, verdict)| (desired.clone(), verdict))
+        .collect();
+    let class_of = |(desired, verdict): &Judged| match verdict {
+        Some(Verdict::Unbound { class }) => Some((desired.object_ref.clone(), class.clone())),
+        _ => None,
+    };
+    let known = &mut unit.memory.claims_awaiting_pods;
+    let unknown: Vec<_> =
+        unready.iter().filter_map(class_of).filter(|claim| !known.contains(claim)).collect();
+    if !unknown.is_empty() {
+        let read = || Read::ClaimsAwaitingPods(waiting.cluster.clone(), unknown);
+        known.extend(need(facts.claims_awaiting_pods.clone(), read)?);
+    }
+    unready.retain(|judged| class_of(judged).is_none_or(|claim| !known.contains(&claim)));
+    Ok(unready)
+}
+
+/// Ends the pass with nothing failed, so that the next one carries on. Only a command waits, and only for pauses
+/// that end by themselves.
+fn stand_still(unit: &mut Unit, paused: &[Judged], deadline: DateTime<Utc>) -> Result<(), Stop> {
+    let is_timed = |(_, verdict): &Judged| matches!(verdict, Some(Verdict::Paused(_, Resume::ByItself)));
+    let goes_on = unit.outcome.rolling && paused.iter().all(is_timed);
+    let objects = paused.iter().map(|judged| explain(unit, judged, None)).collect();
+    unit.outcome.health = if goes_on { Health::Waiting(objects) } else { Health::Paused(objects) };
+    // It had timed out, and has got this far after all.
+    let rollout = &mut unit.stored.record.rollout;
+    if rollout.state == RolloutState::Failed {
+        rollout.state = RolloutState::Running;
+    }
+    if goes_on && !unit.is_daemon() && unit.now < deadline {
+        return Ok(());
+    }
+    if poll_interval(unit, paused).is_some() {
+        unit.wake_on(Event::Time(unit.now + PAUSED_POLL));
+    }
+    Err(Stop::AlreadyReported)
+}
+
+fn await_change(unit: &Unit, waiting: &mut Waiting, unready: &[Judged], latest: DateTime<Utc>) -> Vec<Task> {
+    let until = poll_interval(unit, unready).map_or(latest, |interval| latest.min(unit.now + interval));
+    waiting.pending = unready.iter().map(|(desired, _)| desired.clone()).collect();
     let change =
         Await::ObjectChange { cluster: waiting.cluster.clone(), objects: waiting.pending.clone(), until };
-    Ok(vec![Task::of(change), Task::JudgeHealth(Box::new(std::mem::take(waiting)))])
+    vec![Task::of(change), Task::JudgeHealth(Box::new(std::mem::take(waiting)))]
 }
 
 fn all_ready(unit: &mut Unit) -> Vec<Task> {
@@ -114,7 +176,7 @@ fn verdict(
 ) -> Option<Verdict> {
     let DesiredObject { object, object_ref } = desired;
     let Some(observed) = unit.observed.get(&object_ref.id) else { return verdict_of_missing(unit, desired) };
-    Some(match observed.health(&object.kind, &unit.run.spec.health) {
+    Some(match observed.health(&object.kind, unit.checks()) {
         Verdict::Unreported => {
             let expects_status = kinds.describe(&object.kind).is_some_and(|kind| kind.has_status);
             let is_recent =
@@ -148,13 +210,16 @@ fn needs_explaining(unit: &Unit) -> bool {
 fn workloads(judged: &[Judged]) -> Vec<DesiredObject> {
     let workloads =
         judged.iter().filter(|(desired, _)| matches!(&*desired.object.kind.group, "apps" | "batch"));
-    workloads.take(MOST_POD_CHECKS).map(|(desired, _)| (*desired).clone()).collect()
+    workloads.take(MOST_POD_CHECKS).map(|(desired, _)| desired.clone()).collect()
 }
 
 fn explain(unit: &Unit, (desired, verdict): &Judged, timed_out: Option<Duration>) -> Unhealthy {
     let mut message = match verdict {
-        Some(Verdict::Progressing(why) | Verdict::Failed(why)) => why.clone(),
-        Some(_) => "no controller has written its status yet".to_owned(),
+        Some(Verdict::Paused(why, Resume::ByHand)) => {
+            format!("paused until it is promoted or resumed: {why}")
+        }
+        Some(Verdict::Paused(why, Resume::ByItself)) => format!("at a step that ends by itself: {why}"),
+        Some(verdict) => verdict.why().unwrap_or_default().to_owned(),
         None => "it is missing".to_owned(),
     };
     if let Some(timeout) = timed_out {

@@ -1,6 +1,6 @@
 //! Hooks: which are due, their order, what follows from their result, and their clean-up.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::{DateTime, Utc};
 
@@ -9,7 +9,7 @@ use super::{
     apply::{self, Retries},
     compare::Purpose,
     context::{Goal, Unit},
-    intent, need,
+    hook_run, intent, need,
     task::Task,
 };
 use crate::{
@@ -115,6 +115,7 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts, slot: &mut Option<Box<Starti
     if *is_new || !unit.is_daemon() {
         unit.outcome.steps.push(hook.step.clone());
     }
+    unit.memory.pauses.resume_hook(&hook.desired, unit.now);
     let until =
         if ROLLOUT_PHASES.contains(phase) && !is_new { unit.deadline() } else { unit.now + unit.timeout() };
     let running = Running {
@@ -131,7 +132,7 @@ pub(super) fn await_end(unit: &mut Unit, facts: &Facts, running: &Running) -> De
     let Running { phase, hook, earlier_health, live, until } = running;
     let DesiredObject { object, object_ref } = &hook.desired;
     let mut end = &HookEnd::Succeeded;
-    if object.kind.runs_to_completion() {
+    if hook_run::is_awaited(object, unit.checks().find(&object.kind)) {
         end = need(facts.hook_end.as_ref(), || Await::Hook {
             hook: hook.desired.clone(),
             started: live.clone(),
@@ -156,9 +157,15 @@ pub(super) fn await_end(unit: &mut Unit, facts: &Facts, running: &Running) -> De
             let delete = deletes.then(|| Task::DeleteHook(object_ref.clone()));
             Ok([Task::Save].into_iter().chain(delete).chain([Task::StopAlreadyReported]).collect())
         }
+        HookEnd::Paused(why) => {
+            unit.memory.pauses.note(&[], BTreeSet::from([object_ref.clone()]), 0, unit.now);
+            let message = scrub(&format!("the {phase} hook is paused until it is resumed: {why}"), object);
+            unit.outcome.health = Health::Paused(unhealthy(hook, message));
+            Err(Stop::AlreadyReported.into())
+        }
         // It is left running, and counts if it still succeeds.
-        HookEnd::Running { pod_problem } => {
-            let trouble = pod_problem.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
+        HookEnd::Running { problem } => {
+            let trouble = problem.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
             let timeout = humantime::format_duration(unit.timeout());
             let message =
                 scrub(&format!("the {phase} hook has not finished after {timeout}{trouble}"), object);

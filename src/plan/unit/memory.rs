@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 
-use super::schedule::Timers;
+use super::{pauses::Pauses, schedule::Timers};
 use crate::{
     manifest::{Digest, Objects},
     plan::{
@@ -29,6 +29,9 @@ pub struct Memory {
     pub(super) taken_over: BTreeSet<ObjectRef>,
     /// What the Pods of an unhealthy workload last said.
     pub(super) pod_problems: HashMap<ObjectRef, String>,
+    /// Pending volume claims, each with its class, that are bound only once a Pod needs them.
+    pub(super) claims_awaiting_pods: BTreeSet<(ObjectRef, String)>,
+    pub(super) pauses: Pauses,
     pub(super) repairs: RepairBackoff,
     pub(super) last_write: Option<DateTime<Utc>>,
     /// The pin and the rollout to go back to, until the server has accepted the dry runs of a rollback.

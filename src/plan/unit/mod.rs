@@ -16,11 +16,13 @@ mod failure;
 mod gates;
 mod goal;
 mod health;
+mod hook_run;
 mod hooks;
 mod intent;
 mod memory;
 mod observe;
 mod operation;
+mod pauses;
 mod prune;
 mod render;
 mod rollout;
@@ -33,6 +35,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 pub use context::{Inputs, Role};
+pub use hook_run::{EarlierObject, HookProgress, earlier_hook_object, hook_progress};
 pub use hooks::stays_after_success;
 pub use memory::Memory;
 pub use operation::*;
@@ -45,6 +48,7 @@ use self::{
 use super::{Failure, Gate, MemberProgress, ObjectCache, Outcome, Published, Stored};
 use crate::{
     config::{Schedule, ServiceAccount},
+    health::Checks,
     release::Spec,
 };
 
@@ -138,6 +142,10 @@ impl Planner {
 
     pub fn spec(&self) -> &Arc<Spec> {
         &self.run.spec
+    }
+
+    pub fn checks(&self) -> Checks<'_> {
+        self.run.checks(&self.inputs)
     }
 
     /// The account that all reads and writes of its objects impersonate.

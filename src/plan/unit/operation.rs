@@ -59,6 +59,8 @@ pub enum Read {
     Stale(Cluster, Vec<StaleRequest>),
     /// `pod_problems`.
     PodProblems(Cluster, Vec<DesiredObject>),
+    /// `claims_awaiting_pods`: those of these volume claims, each with its class, that bind only for a Pod.
+    ClaimsAwaitingPods(Cluster, Vec<(ObjectRef, String)>),
     /// `dependants`.
     Dependants,
     /// `users`. If there are any, the daemon watches them.
@@ -261,9 +263,11 @@ pub enum HookEnd {
         why: String,
         log: String,
     },
+    /// With what its Pods or its status say.
     Running {
-        pod_problem: Option<String>,
+        problem: Option<String>,
     },
+    Paused(String),
 }
 
 /// What other tools have deployed on a cluster.
@@ -286,6 +290,7 @@ pub struct Facts {
     pub uids: Option<BTreeMap<ObjectRef, Digest>>,
     pub stale: Option<Vec<Result<ObservedStale, StaleError>>>,
     pub pod_problems: Option<Vec<(ObjectRef, String)>>,
+    pub claims_awaiting_pods: Option<Vec<(ObjectRef, String)>>,
     pub dependants: Option<Vec<Dependant>>,
     pub users: Option<Vec<String>>,
     /// Why the dependency is not ready, if it is not.

@@ -13,9 +13,9 @@ use crate::{
     manifest::HookPhase,
     plan::{
         Action, Cause, DesiredObject, Gate, Health, HoldReason, ObjectRef, Phase, Plan, RolloutState, Timing,
-        Wait, Write,
+        Wait, Write, some_of,
     },
-    release::Prune,
+    release::{PostHooks, Prune},
 };
 
 /// From this many writes on, the status says "applying" before they start.
@@ -34,6 +34,8 @@ pub(super) struct Ending {
     pub earlier_errors: usize,
     /// A hold, a hook or an earlier wave may keep some of the writes from being tried.
     pub may_stop_short: bool,
+    /// Helm's post-install and post-upgrade hooks that start only once all is healthy.
+    late_helm_hooks: Vec<ObjectRef>,
 }
 
 pub(super) fn roll_out(
@@ -57,7 +59,12 @@ pub(super) fn roll_out(
     if !plan.writes.is_empty() {
         tasks.push(Task::of(Change::AnnouncePlan { steps: plan.writes.len() }));
     }
-    let ending = Ending { goal: goal.clone(), earlier_errors: unit.outcome.errors.len(), may_stop_short };
+    let late_helm_hooks = (plan.writes.iter())
+        .filter(|write| is_helm_post_hook(write) && post_hooks(unit) == PostHooks::AfterHealthy)
+        .map(|write| write.desired.object_ref.clone())
+        .collect();
+    let earlier_errors = unit.outcome.errors.len();
+    let ending = Ending { goal: goal.clone(), earlier_errors, may_stop_short, late_helm_hooks };
     match plan.waits_with.clone() {
         Some(held) => {
             unit.outcome.waits.push(Wait::HeldAdoption(held));
@@ -74,7 +81,7 @@ pub(super) fn roll_out(
 fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: Plan) -> Vec<Task> {
     let Ending { goal, may_stop_short, .. } = ending;
     let judged = to_judge(objects, &plan);
-    let (hooks, mut writes): (Vec<_>, Vec<_>) =
+    let (mut hooks, mut writes): (Vec<_>, Vec<_>) =
         plan.writes.into_iter().partition(|write| matches!(write.step.action, Action::Hook(_)));
     let has_pre_sync = hooks.iter().any(|hook| hook.step.action == Action::Hook(HookPhase::PreSync));
     let (rolling, awaits_health) = (unit.outcome.rolling, unit.run.spec.health.wait && !unit.flags().no_wait);
@@ -127,6 +134,12 @@ fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: 
     } else {
         Completeness::SomeHeld
     }));
+    if post_hooks(unit) == PostHooks::AfterApply {
+        let early: Vec<_> = hooks.extract_if(.., |hook| is_helm_post_hook(hook)).collect();
+        tasks.extend(hooks::in_order(&early, HookPhase::PostSync, None));
+        // The wait for health may be long, and a TTL may remove the Job that shows that the hook has run.
+        tasks.extend((!early.is_empty()).then_some(Task::Save));
+    }
     if awaits_health {
         tasks.extend([Task::AwaitHealth(judged), Task::AllHealthy]);
     }
@@ -134,6 +147,28 @@ fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: 
     tasks.extend(hooks::in_order(&hooks, HookPhase::PostSync, None));
     tasks.push(Task::FinishPhase(HookPhase::PostSync, objects.clone()));
     tasks
+}
+
+fn post_hooks(unit: &Unit) -> PostHooks {
+    unit.run.spec.helm.as_ref().map_or(PostHooks::default(), |helm| helm.post_hooks)
+}
+
+fn is_helm_post_hook(write: &Write) -> bool {
+    write.step.action == Action::Hook(HookPhase::PostSync)
+        && write.desired.object.markers.hook.as_ref().is_some_and(|hook| hook.is_helm)
+}
+
+/// Plain `helm install` does not wait, so a chart's workloads may need what such a hook does.
+fn name_late_helm_hooks(unit: &mut Unit, hooks: &[ObjectRef]) {
+    let Health::Failed(unhealthy) = &mut unit.outcome.health else { return };
+    let Some(first) = unhealthy.first_mut().filter(|_| !hooks.is_empty()) else { return };
+    if unit.stored.inventory.get(&first.object_ref).is_some_and(|entry| !entry.entry_state.is_hook()) {
+        first.message += &format!(
+            "; the chart's post-install or post-upgrade hooks ({}) start only once it is healthy, so if it needs \
+             them, set `helm.postHooks: afterApply`",
+            some_of(hooks)
+        );
+    }
 }
 
 /// The objects whose health counts.
@@ -183,6 +218,7 @@ pub(super) fn end(unit: &mut Unit, facts: &mut Facts, ending: &Ending) -> Decisi
         unit.outcome.fail(failure);
     }
     unit.run.progress.ready = false;
+    name_late_helm_hooks(unit, &ending.late_helm_hooks);
     let is_final = matches!(unit.outcome.health, Health::Failed(_))
         || unit.outcome.errors[ending.earlier_errors..].iter().any(|error| !error.transient);
     // After a failed save, neither a `sync-failed` hook nor a rollback could be recorded.

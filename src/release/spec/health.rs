@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{config::HealthCheck, manifest::GroupKind};
+use crate::config::HealthCheck;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -21,11 +21,5 @@ pub struct Health {
 impl Default for Health {
     fn default() -> Self {
         Self { wait: true, timeout: Duration::from_secs(300), checks: Vec::new() }
-    }
-}
-
-impl Health {
-    pub fn check_for(&self, kind: &GroupKind) -> Option<&HealthCheck> {
-        self.checks.iter().find(|check| (check.group.as_str(), check.kind.as_str()) == kind.pair())
     }
 }

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 use super::UnitExecutor;
 use crate::{
     config::ReleaseId,
+    manifest::GroupKind,
     observe::ObjectWait,
     plan::{ExternalDependency, Failure, Fetched, NOT_READY, Phase, Stored, unready_release},
     state::{self, Store},
@@ -33,7 +34,9 @@ impl Awaited {
             },
             ExternalDependency::Object(target, dependency) => {
                 let (clusters, access) = (session.services.clusters.clone(), unit.access(&target.cluster)?);
-                Self::Object(Box::new(ObjectWait { clusters, access, target, dependency }))
+                let kind = GroupKind::of(&dependency.api_version, &dependency.kind);
+                let check = unit.planner.checks().find(&kind).cloned();
+                Self::Object(Box::new(ObjectWait { clusters, access, target, dependency, check }))
             }
         })
     }

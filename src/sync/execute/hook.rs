@@ -1,6 +1,10 @@
 //! Starting a hook, waiting for its end, and deleting it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    mem::{Discriminant, discriminant},
+    sync::Arc,
+    time::Duration,
+};
 
 use chrono::{DateTime, Utc};
 use tokio::time::sleep;
@@ -12,11 +16,13 @@ use super::{
 };
 use crate::{
     cluster::{Client, Resource},
+    config::HealthCheck,
     manifest::{Live, ObjectId},
     observe,
     plan::{
-        Attempt, DesiredObject, Failure, Found, HOOK_RUN, HookEnd, HookRemoval, ObjectRef, Part, StartedHook,
-        Stop, Write, WriteError, hook_removal, hook_result,
+        Attempt, DesiredObject, EarlierObject, Failure, Found, HOOK_RUN, HookEnd, HookProgress, HookRemoval,
+        ObjectRef, Part, StartedHook, Stop, Write, WriteError, earlier_hook_object, hook_progress,
+        hook_removal,
     },
 };
 
@@ -49,10 +55,21 @@ async fn try_start(
     let mut body = hook.desired.body(owner);
     body["metadata"]["annotations"][HOOK_RUN] = run.into();
     if let Some(live) = client.get(&resource, id).await? {
-        match hook.on_finding_hook(&live, owner, run) {
+        let check = unit.planner.checks().find(&id.kind);
+        let found = match hook.on_finding_hook(&live, owner, run) {
             Found::AlreadyStarted => return Ok(StartedHook { live: Arc::new(live), is_new: false }),
-            found => clear_way(client, &resource, hook, found, live, owner, &mut body).await?,
-        }
+            Found::Update => match earlier_hook_object(&hook.desired.object, check, &live) {
+                EarlierObject::Replaced => Found::Delete,
+                EarlierObject::ReplacedUnlessItOwnsClaims
+                    if !observe::may_own_claims(client, id, &live).await? =>
+                {
+                    Found::Delete
+                }
+                _ => Found::Update,
+            },
+            found => found,
+        };
+        clear_way(client, &resource, hook, found, live, owner, &mut body).await?;
     }
     Ok(StartedHook { live: Arc::new(client.apply(&resource, id, &body).await?.live), is_new: true })
 }
@@ -68,35 +85,62 @@ pub(super) async fn await_end(
     let resource = discovery
         .resource(&id.kind, &hook.object.api_version)
         .map_err(|why| Failure::transient(Part::Apply, why))?;
-    let end = |live: Option<&Live>| {
-        Some((hook_result(&id.kind, started.uid(), live)?, live.unwrap_or(started).clone()))
+    let check = waiter.unit.planner.checks().find(&id.kind);
+    let progress = |live: Option<&Live>| hook_progress(&id.kind, check, started.uid(), live);
+    let (mut latest, mut last_seen) = (progress(Some(started)), started.clone());
+    if matches!(latest, HookProgress::Running(_)) {
+        let has_stopped = |live: Option<&Live>| {
+            (latest, last_seen) = (progress(live), live.unwrap_or(started).clone());
+            (!matches!(latest, HookProgress::Running(_))).then_some(())
+        };
+        waiter
+            .wait(Some(until), client.wait_from(resource, id, Some(started), has_stopped))
+            .await?
+            .transpose()?;
+    }
+    let watched = Watched {
+        client: client.clone(),
+        resource: resource.clone(),
+        id: id.clone(),
+        uid: started.uid().to_owned(),
+        check: check.cloned(),
+        stage: discriminant(&latest),
     };
-    let ended = match end(Some(started)) {
-        Some(ended) => Some(ended),
-        None => {
-            waiter.wait(Some(until), client.wait_from(resource, id, Some(started), end)).await?.transpose()?
+    Ok(match latest {
+        HookProgress::Succeeded => HookEnd::Succeeded,
+        HookProgress::Failed(why) => {
+            HookEnd::Failed { why, log: observe::failed_hook_log(&client, resource, &last_seen).await }
         }
-    };
-    Ok(match ended {
-        Some((Ok(()), _)) => HookEnd::Succeeded,
-        Some((Err(why), last)) => {
-            HookEnd::Failed { why, log: observe::failed_hook_log(&client, resource, &last).await }
+        HookProgress::Paused(why) => {
+            waiter.wakes.after_pass(Box::pin(watched.moves_on()));
+            HookEnd::Paused(why)
         }
-        None => {
-            waiter.wakes.after_pass(Box::pin(end_of(
-                client.clone(),
-                resource.clone(),
-                id.clone(),
-                started.uid().to_owned(),
-            )));
-            HookEnd::Running { pod_problem: observe::pod_problem(&client, resource, started).await }
+        HookProgress::Running(why) => {
+            waiter.wakes.after_pass(Box::pin(watched.moves_on()));
+            HookEnd::Running { problem: observe::pod_problem(&client, resource, &last_seen).await.or(why) }
         }
     })
 }
 
-async fn end_of(client: Client, resource: Arc<Resource>, id: ObjectId, uid: String) {
-    if client.wait_for(&resource, &id, |live| hook_result(&id.kind, &uid, live)).await.is_err() {
-        sleep(RECHECK).await;
+/// A hook that a pass has left running or paused.
+struct Watched {
+    client: Client,
+    resource: Arc<Resource>,
+    id: ObjectId,
+    uid: String,
+    check: Option<HealthCheck>,
+    stage: Discriminant<HookProgress>,
+}
+
+impl Watched {
+    async fn moves_on(self) {
+        let has_moved = |live: Option<&Live>| {
+            let progress = hook_progress(&self.id.kind, self.check.as_ref(), &self.uid, live);
+            (discriminant(&progress) != self.stage).then_some(())
+        };
+        if self.client.wait_for(&self.resource, &self.id, has_moved).await.is_err() {
+            sleep(RECHECK).await;
+        }
     }
 }
 

@@ -10,7 +10,7 @@ mod status;
 mod wait;
 mod wakes;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use wakes::WakeWatcher;
@@ -128,11 +128,17 @@ impl UnitExecutor<'_> {
         match operation {
             Operation::Read(read) => Box::pin(read::perform(self, read, worker, wakes, facts)).await,
             Operation::Await(wait) => Box::pin(wait::perform(self, wait, worker, wakes, facts)).await,
-            Operation::Change(change) => Box::pin(self.change(change, worker, facts)).await,
+            Operation::Change(change) => Box::pin(self.change(change, worker, wakes, facts)).await,
         }
     }
 
-    async fn change(self, change: Change, worker: &mut Worker, facts: &mut Facts) -> Result<(), Stop> {
+    async fn change(
+        self,
+        change: Change,
+        worker: &mut Worker,
+        wakes: &mut WakeWatcher,
+        facts: &mut Facts,
+    ) -> Result<(), Stop> {
         match change {
             Change::Save => state::save(self, worker).await?,
             Change::Sweep => self.executor.session.store.sweep(&mut worker.state).await,
@@ -158,6 +164,9 @@ impl UnitExecutor<'_> {
             Change::PublishStatus => {
                 facts.status_error =
                     Some(status::publish(self, self.planner.outcome(), &worker.state.stored).await.err());
+                if let Some(due) = self.executor.session.status_writer.notice_due(self.executor.name()) {
+                    wakes.after_pass(Box::pin(sleep_until(wakes::instant_of(due))));
+                }
             }
             Change::WithdrawStatus => facts.status_error = Some(status::withdraw(self).await.err()),
             Change::AnnouncePlan { steps } => self.executor.announce(Progress::Planned { steps }),

@@ -74,6 +74,9 @@ async fn dispatch(
             facts.pod_problems =
                 Some(observe::pod_problems(&unit.access(&cluster)?.client, &workloads).await);
         }
+        Read::ClaimsAwaitingPods(cluster, claims) => {
+            facts.claims_awaiting_pods = Some(claims_awaiting_pods(unit, &cluster, claims).await?)
+        }
         Read::Dependants => {
             facts.dependants = Some(executor.session.store.dependants(executor.name()).await?)
         }
@@ -131,7 +134,7 @@ async fn list(
         &discovery,
         objects.iter().map(|desired| (&desired.object_ref.id, &desired.object.api_version)),
     );
-    Ok(session.services.informers.list(&access, &session.name, &kinds, &unit.planner.spec().health).await?)
+    Ok(session.services.informers.list(&access, &session.name, &kinds, unit.planner.checks()).await?)
 }
 
 async fn list_more(
@@ -171,6 +174,19 @@ async fn dry_runs(
         .await
         .into_iter()
         .collect::<Result<_, _>>()?)
+}
+
+async fn claims_awaiting_pods(
+    unit: UnitExecutor<'_>,
+    cluster: &Cluster,
+    claims: Vec<(ObjectRef, String)>,
+) -> Result<Vec<(ObjectRef, String)>, Stop> {
+    let (client, claims) = (&unit.access(cluster)?.client, &claims);
+    let read = |index: usize| async move {
+        let (claim, class) = &claims[index];
+        observe::awaits_first_consumer(client, &claim.id, class).await.then(|| claims[index].clone())
+    };
+    Ok(concurrently(claims.len(), client.release_concurrency(), read).await.into_iter().flatten().collect())
 }
 
 async fn inventories(

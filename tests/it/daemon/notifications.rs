@@ -75,6 +75,35 @@ fn each_change_of_state_is_told_once() {
 }
 
 #[test]
+fn a_lasting_loss_of_health_is_told_once_and_so_is_the_recovery_across_a_restart() {
+    let pod =
+        object("v1", "Pod", "web").with("/spec/containers", json!([{"name": "main", "image": image::GOOD}]));
+    let notified = Notified::start(json!({"drift": {"mode": "ignore"}}), &[pod]);
+    let Notified { world, daemon, .. } = &notified;
+    let commit = deploy(world, daemon);
+    let run = |daemon: &Daemon, image: &str, phase: &str| {
+        world
+            .kubectl(&["set", "image", "pod/web", &format!("main={image}"), "-n", &world.namespace])
+            .exits(0);
+        wait_for_phase(world, daemon, "shop", phase);
+    };
+
+    run(daemon, image::MISSING, "Degraded");
+    run(daemon, image::GOOD, "Ready");
+    run(daemon, image::CRASH_LOOP, "Degraded");
+    let notice = notified.expect(&["deployed", "degraded"]);
+    assert!(
+        notice["message"].to_string().contains("keeps crashing") && notice["commit"] == commit,
+        "{notice}"
+    );
+
+    run(daemon, image::GOOD, "Ready");
+    daemon.terminate().exits(0);
+    let _restarted = run_config(world, world.path("config/config.yaml").to_str().unwrap()).daemon();
+    notified.expect(&["deployed", "degraded", "recovered"]);
+}
+
+#[test]
 fn no_notice_holds_a_secrets_value() {
     let notified = Notified::start(json!({}), &[secret("login", "old-quince")]);
     let Notified { world, daemon, .. } = &notified;

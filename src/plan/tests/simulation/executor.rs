@@ -222,7 +222,10 @@ impl<'a> Round<'a> {
             Read::PodProblems(..) => facts.pod_problems = Some(Vec::new()),
             Read::Dependants => facts.dependants = Some(Vec::new()),
             Read::Users(..) => facts.users = Some(Vec::new()),
-            Read::Inventories(_) | Read::OtherTools(_) | Read::Dependency(_) => {
+            Read::ClaimsAwaitingPods(..)
+            | Read::Inventories(_)
+            | Read::OtherTools(_)
+            | Read::Dependency(_) => {
                 panic!("the model lacks this read")
             }
         }

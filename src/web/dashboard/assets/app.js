@@ -10,7 +10,7 @@ const SECOND = 1000;
 const PERIODS = { releaseList: SECOND, detail: 5 * SECOND, diff: 60 * SECOND };
 const DEADLINES = { releaseList: 15 * SECOND, detail: 40 * SECOND, diff: 130 * SECOND };
 const BLANK_DETAIL = { inventory: [], revisions: [], holds: [], drift: [], repairs: [] };
-const NOTHING_PENDING = ["Ready", "Unknown", "Degraded", "Installing", "Upgrading", "Skipped", "Uninstalled"];
+const NOTHING_PENDING = ["Ready", "Unknown", "Degraded", "Installing", "Upgrading", "Paused", "Skipped", "Uninstalled"];
 
 let releaseList = null;
 let releaseListTag = null;

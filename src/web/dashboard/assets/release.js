@@ -4,7 +4,7 @@ import { age, badge, byId, card, count, el, faint, notice, prose, sha, show, tab
 import { drawGraph, neighbourhood } from "./graph.js";
 import { TONES, badges, toneOf, words } from "./state.js";
 
-const HEALTH = { Ready: "good", Progressing: "busy", Failed: "bad", Missing: "wary" };
+const HEALTH = { Ready: "good", Progressing: "busy", Paused: "wary", Failed: "bad", Missing: "wary" };
 const OUTCOMES = { deployed: "good", pending: "busy", failed: "bad", rolledBack: "wary" };
 const ACTIONS = { create: "good", delete: "bad", replace: "bad", hold: "wary", keep: "idle" };
 // More than this start folded.

@@ -9,6 +9,7 @@ const PHASES = {
   Failed: "bad",
   Degraded: "bad",
   Held: "wary",
+  Paused: "wary",
   RolledBack: "wary",
   Suspended: "wary",
   Unknown: "wary",

@@ -1,0 +1,7 @@
+- group: core.cnrm.cloud.google.com
+  kind: "*"
+  ready: self.status.healthy
+  message: self.status.errors.join('; ')
+- group: "*.cnrm.cloud.google.com"
+  kind: "*"
+  ready: self.status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
