@@ -1,8 +1,9 @@
-//! A tour of moorline on a real control plane that it starts on loopback.
+//! A tour of moorline on real control planes that it starts on loopback.
 //!
 //! `cargo run --example demo`, or with `-- --keep` to leave it all running afterwards.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod fleet;
 #[path = "../../tests/rig/mod.rs"]
 pub mod rig;
 mod stage;
@@ -10,6 +11,7 @@ mod stage;
 use std::time::Instant;
 
 use clap::Parser;
+use fleet::Fleet;
 use rig::api::condition;
 use rig::daemon::Daemon;
 use serde_json::Value;
@@ -17,7 +19,7 @@ use stage::{Stage, heading};
 
 const NAMESPACE: &str = "shop-staging";
 const PATH: &str = "clusters/staging";
-const OVERLAY: &str = "apps/shop/staging/kustomization.yaml";
+const RELEASES: &str = "clusters/staging/moorline.yaml";
 
 /// A tour of moorline on a throwaway Kubernetes control plane.
 #[derive(Parser)]
@@ -41,6 +43,9 @@ fn main() {
     push(&stage, &daemon);
     undo_manual_edit(&stage, &daemon);
     prune(&stage, &daemon);
+    let fleet = Fleet::start(&stage);
+    fleet.install();
+    fleet.fail_at_the_canary();
 
     if options.keep {
         keep(&stage, &daemon);
@@ -56,7 +61,7 @@ fn install(stage: &Stage) {
 
 fn preview(stage: &Stage) {
     heading("Change the shop's image, and see what that would do before committing it");
-    stage.repo.edit(OVERLAY, "1.27.4", "1.27.5");
+    stage.repo.edit(RELEASES, "1.27.4", "1.27.5");
     stage.moorline(&["diff", ".", "--path", PATH], 1);
 }
 
@@ -82,10 +87,7 @@ fn undo_manual_edit(stage: &Stage, daemon: &Daemon) {
 fn prune(stage: &Stage, daemon: &Daemon) {
     heading("Remove a Service from git, and the daemon prunes it");
     stage.kubectl(&["-n", NAMESPACE, "get", "service", "shop-preview"]);
-    stage
-        .repo
-        .edit(OVERLAY, "  - preview-service.yaml\n", "")
-        .remove("apps/shop/staging/preview-service.yaml");
+    stage.repo.edit(RELEASES, "  components: [../../apps/shop/components/preview]\n", "");
     let commit = stage.push("Drop the preview Service");
     watch(daemon, "The Service is gone", || {
         stage.plane.api.get("Service", NAMESPACE, "shop-preview").is_none()
@@ -99,7 +101,7 @@ fn keep(stage: &Stage, daemon: &Daemon) -> ! {
     println!("{}", stage.shell_setup());
     println!("moorline status");
     println!("kubectl -n {NAMESPACE} get all");
-    println!("$EDITOR {OVERLAY}");
+    println!("$EDITOR {RELEASES}");
     println!("moorline diff . --path {PATH}");
     println!("git commit -am 'Try something' && git push origin main");
     println!("\nThe daemon listens on {}. Ctrl-C stops it and removes everything.", daemon.url());

@@ -94,8 +94,13 @@ impl Global {
         Ok(Sources::new(self.cache_folder()?, config))
     }
 
-    fn address(&self) -> Address {
-        Address { name: None, kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    pub fn address(&self) -> Address {
+        Address {
+            name: None,
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            ..Address::default()
+        }
     }
 
     fn cache_folder(&self) -> Result<PathBuf, Error> {

@@ -13,11 +13,11 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
-        let (release, state) =
-            names::stored(&global.client(), &global.state_namespace, &self.release).await?;
+        let units = names::stored(&global.client(), &global.state_namespace, &self.release).await?.units;
+        let records: Vec<_> = units.iter().map(|(unit, state)| (unit, &state.stored.record)).collect();
         match global.output {
-            Format::Json => output::json(&history::json(&release, &state.stored.record))?,
-            _ => output::page(&history::text(&state.stored.record))?,
+            Format::Json => output::json(&history::json(&records))?,
+            _ => output::page(&history::text(&records))?,
         }
         Ok(Severity::Done)
     }

@@ -5,14 +5,19 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Error, names, request::Requester};
+use super::{
+    Error,
+    names::{self, Selection},
+    output,
+    request::Requester,
+};
 use crate::{
     config::{ReleaseId, RepositoryName},
     control::{
         self, Description,
         mailbox::{self, Internal, Reply},
     },
-    plan::{Flags, Request, Severity, holds_digest},
+    plan::{Flags, Outcome, Part, Request, Severity},
     report::{Kind, Page, Report, style},
     state::{Store, read_catalog},
     status::{Answer, list_releases, list_repositories},
@@ -28,6 +33,12 @@ pub struct StepList {
     pub json: serde_json::Value,
 }
 
+enum Planned {
+    Here(Vec<Outcome>),
+    /// It lists the steps, and has no diffs.
+    ByDaemon(Answer),
+}
+
 impl From<Report<'_>> for StepList {
     fn from(report: Report) -> Self {
         Self { page: report.step_list(), json: report.json() }
@@ -35,18 +46,15 @@ impl From<Report<'_>> for StepList {
 }
 
 impl Requester<'_> {
-    /// Finds the release, with its description if the user may read the stored state.
-    pub async fn release(&self, typed: &str) -> Result<(ReleaseId, Option<Description>), Error> {
+    /// Finds the release's units, each with its description if the user may read the stored state.
+    pub async fn release(&self, typed: &str) -> Result<Selection<Option<Description>>, Error> {
         let Services { home, instance, .. } = &*self.services;
         match names::stored(home, instance, typed).await {
-            Ok((release, state)) => Ok((
-                release,
-                Some(Description::new(&state.stored.record, holds_digest(&state.stored.record.holds))),
-            )),
+            Ok(selection) => Ok(selection.map(|state| Some(Description::new(&state.stored.record)))),
             Err(Error::State(error)) if error.is_forbidden() => {
                 self.may_read_state.set(false);
                 let known = list_releases(home, instance, None).await?.into_keys().collect();
-                Ok((names::pick(&known, typed, instance)?, None))
+                Ok(names::pick(&known, typed, instance)?.map(|()| None))
             }
             Err(error) => Err(error),
         }
@@ -105,18 +113,56 @@ impl Requester<'_> {
     }
 
     pub async fn preview(&self, repository: &RepositoryName, request: &Request) -> Result<StepList, Error> {
-        if !self.may_read_state.get() {
-            let Answer { text, json, .. } =
-                self.query_daemon(repository, &Internal::Preview(request)).await?;
-            let mut page = Page::default();
-            text.lines().for_each(|line| page.line(style::PLAIN, line));
-            return Ok(StepList { page, json });
+        Ok(match self.plan(repository, request).await? {
+            Planned::Here(outcomes) => {
+                Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into()
+            }
+            Planned::ByDaemon(Answer { text, json, .. }) => {
+                let mut page = Page::default();
+                text.lines().for_each(|line| page.line(style::PLAIN, line));
+                StepList { page, json }
+            }
+        })
+    }
+
+    /// With the exit code of `diff`.
+    pub async fn print_preview(
+        &self,
+        repository: &RepositoryName,
+        request: &Request,
+    ) -> Result<Severity, Error> {
+        match self.plan(repository, request).await? {
+            Planned::Here(outcomes) => output::report(
+                self.global.output,
+                Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] },
+            ),
+            Planned::ByDaemon(answer) => {
+                let releases = || answer.json["releases"].as_array().into_iter().flatten();
+                let any = |list: &str| releases().any(|release| release[list].get(0).is_some());
+                let severity = match (any("errors"), any("steps")) {
+                    (true, _) => Severity::Error,
+                    (false, true) => Severity::Unfinished,
+                    (false, false) => Severity::Done,
+                };
+                self.print(&[Answer { severity, ..answer }])
+            }
         }
-        let quiet = Services::new(self.global.settings()?, &self.config);
-        let options = Options::from(Flags { preview: true, ..Flags::default() });
-        let outcomes =
-            control::carry_out(&quiet, repository, self.policy(repository), request, options).await?;
-        Ok(Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into())
+    }
+
+    /// The daemon answers for a user who may not read the state, or who does not have its clusters.
+    async fn plan(&self, repository: &RepositoryName, request: &Request) -> Result<Planned, Error> {
+        if self.may_read_state.get() {
+            let quiet = Services::new(self.global.settings()?, &self.config);
+            let options = Options::from(Flags { preview: true, ..Flags::default() });
+            let outcomes =
+                control::carry_out(&quiet, repository, self.policy(repository), request, options).await?;
+            let lacks_cluster =
+                outcomes.iter().flat_map(|it| &it.errors).any(|error| error.part == Part::Cluster);
+            if !lacks_cluster || !self.mailbox(repository).0.has_daemon().await? {
+                return Ok(Planned::Here(outcomes));
+            }
+        }
+        Ok(Planned::ByDaemon(self.query_daemon(repository, &Internal::Preview(request)).await?))
     }
 
     async fn query_daemon(

@@ -13,6 +13,7 @@ mod offline;
 mod output;
 mod parse;
 mod progress;
+mod refresh;
 mod render;
 mod request;
 mod rollback;
@@ -66,6 +67,7 @@ enum Command {
     Approve(approve::Args),
     Suspend(suspend::Suspend),
     Resume(suspend::Resume),
+    Refresh(refresh::Args),
     History(history::Args),
     Rollback(rollback::Args),
     Uninstall(uninstall::Args),
@@ -125,6 +127,7 @@ impl Command {
             Self::Approve(args) => args.run(global).await,
             Self::Suspend(args) => args.run(global).await,
             Self::Resume(args) => args.run(global).await,
+            Self::Refresh(args) => args.run(global).await,
             Self::History(args) => args.run(global).await,
             Self::Rollback(args) => args.run(global).await,
             Self::Uninstall(args) => args.run(global).await,

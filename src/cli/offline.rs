@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 
 use super::Error;
-use crate::desired::{Assumed, Downloads, Surroundings};
+use crate::{
+    config::Config,
+    desired::{Assumed, Downloads, Surroundings},
+};
 
 #[derive(clap::Args)]
 pub struct OfflineArgs {
@@ -23,11 +26,9 @@ impl OfflineArgs {
     }
 
     /// With no cluster.
-    pub fn surroundings(&self) -> Result<Surroundings, Error> {
-        Ok(Surroundings {
-            downloads: if self.offline { Downloads::Refused } else { Downloads::Allowed },
-            assumed: Assumed::read(&self.assume).map_err(|error| Error::usage(error.to_string()))?,
-            clusters: None,
-        })
+    pub fn surroundings(&self, config: &Config) -> Result<Surroundings, Error> {
+        let downloads = if self.offline { Downloads::Refused } else { Downloads::Allowed };
+        let assumed = Assumed::read(&self.assume).map_err(|error| Error::usage(error.to_string()))?;
+        Ok(Surroundings::new(config, downloads, assumed))
     }
 }

@@ -39,7 +39,7 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let config = global.load_config()?;
         let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
-        let surroundings = self.offline.surroundings()?;
+        let surroundings = self.offline.surroundings(&config)?;
         let work = async {
             let mut releases = Vec::new();
             for repository in &repositories {

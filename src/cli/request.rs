@@ -114,6 +114,11 @@ impl<'a> Requester<'a> {
             match mailbox.ask(request, &lease, give_up).await? {
                 Reply::Answered(answer) => return Ok(answer),
                 Reply::GaveUp => return Err(Error::Unanswered),
+                Reply::NoDaemon if matches!(request, Request::Refresh { .. }) => {
+                    return Err(Error::usage(
+                        "no daemon runs it; without one, use `moorline sync --refresh`",
+                    ));
+                }
                 Reply::NoDaemon if self.may_read_state.get() => {}
                 Reply::NoDaemon => return Err(Error::NeedsDaemon(repository.clone())),
             }

@@ -1,37 +1,60 @@
 //! `moorline rollback`
 
 use super::{Error, Global, request::Requester};
-use crate::plan::{Request, Severity};
+use crate::plan::{Request, RollbackChoice, Severity, rollback_targets};
+
+const EXAMPLES: &str = "\
+Examples:
+  moorline rollback shop
+  moorline rollback shop 7 --dry-run    Show the steps
+  moorline rollback shop@canary         One cluster of a fleet";
 
 /// Restore a stored revision, and pin the release there until `resume`. Runs no hooks, and needs no git
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  moorline rollback shop\n  moorline rollback shop 7")]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// NAME, or REPOSITORY/NAME
     release: String,
     /// A number from `history` [default: the last good one before that in force]
     revision: Option<u32>,
+    /// Show what would be done, as `diff` does, and write nothing
+    #[arg(long, env = "MOORLINE_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
 }
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let requester = Requester::open(global)?;
-        let (release, described) = requester.release(&self.release).await?;
+        let selection = requester.release(&self.release).await?;
+        let named = &selection.named;
         // The request names the revision, so that carrying it out twice goes back only once.
-        let revision = match (self.revision, described) {
-            (Some(revision), _) => Some(revision),
-            (None, Some(described)) => described.last_good,
-            (None, None) => requester.describe(&release, 0).await?.last_good,
+        let targets = match self.revision {
+            Some(revision) => selection.units.keys().map(|unit| (unit.name.clone(), revision)).collect(),
+            None => {
+                let mut choices = Vec::new();
+                for (unit, described) in &selection.units {
+                    let described = match described {
+                        Some(described) => described.clone(),
+                        None => requester.describe(unit, 0).await?,
+                    };
+                    let (last_good, in_force, is_behind) =
+                        (described.last_good, described.in_force, described.is_behind);
+                    choices.push((unit.name.clone(), RollbackChoice { last_good, in_force, is_behind }));
+                }
+                rollback_targets(&choices)
+            }
         };
-        let Some(revision) = revision else {
-            let hint = format!("name one from `moorline history {release}`");
-            return Err(Error::usage(format!("{release} has no earlier revision that was deployed; {hint}")));
-        };
-        requester
-            .submit(
-                &[release.repository],
-                &Request::Rollback { release: release.name, revision: Some(revision) },
-            )
-            .await
+        if targets.is_empty() {
+            let hint = format!("name one from `moorline history {named}`");
+            return Err(Error::usage(format!("{named} has no earlier revision that was deployed; {hint}")));
+        }
+        let requests = targets
+            .into_iter()
+            .map(|(release, revision)| Request::Rollback { release, revision: Some(revision) });
+        let request = Request::each(&named.name, requests.collect());
+        if self.dry_run {
+            return requester.print_preview(&named.repository, &request).await;
+        }
+        requester.submit(std::slice::from_ref(&named.repository), &request).await
     }
 }

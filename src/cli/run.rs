@@ -9,8 +9,8 @@ use super::{
     source::{SourceArgs, WaitArgs},
 };
 use crate::{
-    config::{Config, Schedule, Secret},
-    daemon::{self, Daemon, Loader, Selector, Setup},
+    config::{Config, Schedule, Secret, Selector},
+    daemon::{self, Daemon, Loader, Setup},
     plan::{Flags, Severity},
     release::DriftMode,
     sync::Options,

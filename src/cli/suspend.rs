@@ -61,7 +61,7 @@ impl Scope {
         let requester = Requester::open(global)?;
         match &self.release {
             Some(typed) => {
-                let (release, _) = requester.release(typed).await?;
+                let release = requester.release(typed).await?.named;
                 requester.submit(&[release.repository], &request(Some(release.name))).await
             }
             None => requester.submit(&requester.repositories().await?, &request(None)).await,

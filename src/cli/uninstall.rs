@@ -53,7 +53,7 @@ impl Args {
                 (format!("the repository {name}"), name, None)
             }
             None => {
-                let (release, _) = requester.release(&self.release.unwrap_or_default()).await?;
+                let release = requester.release(&self.release.unwrap_or_default()).await?.named;
                 (release.to_string(), release.repository, Some(release.name))
             }
         };

@@ -1,4 +1,4 @@
-//! The clusters of the config, each with one client for the whole process.
+//! The clusters of the config and of `clustersFrom`, each with one client for the whole process.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -16,17 +16,36 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Address, Change, Client, Query, Resource, kinds};
-use crate::config::{self, ClusterName, Config, ServiceAccount};
+use super::{Address, Change, Client, Query, Resource, kinds, secret_clusters::SecretClusters};
+use crate::config::{self, ClusterFacts, ClusterName, ClustersFrom, Config, KnownClusters, ServiceAccount};
 
 pub struct Clusters {
-    home: Client,
+    pub(super) home: Client,
+    home_address: Address,
     concurrency: usize,
     probes_clusters: bool,
-    configured: Mutex<BTreeMap<ClusterName, (config::Cluster, Client)>>,
+    pub(super) clusters_from: watch::Sender<Vec<ClustersFrom>>,
+    pub(super) reading_secrets: tokio::sync::Mutex<()>,
+    registry: Mutex<Registry>,
+    secrets_changed: watch::Sender<()>,
     api_watches: Mutex<HashMap<Option<Address>, ApiWatch>>,
     probes: Mutex<HashMap<Address, AbortOnDropHandle<()>>>,
     outage_changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Registry {
+    configured: Vec<config::Cluster>,
+    from_secrets: SecretClusters,
+    /// Both together. Where they share a name, the config counts.
+    entries: BTreeMap<ClusterName, Entry>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    address: Address,
+    facts: ClusterFacts,
+    client: Client,
 }
 
 /// When discovery was last asked for after a change, and the task that keeps asking.
@@ -44,12 +63,16 @@ pub struct Access {
 
 impl Clusters {
     /// `home` holds the state.
-    pub fn new(home: Client, concurrency: usize) -> Self {
+    pub fn new(home: Client, home_address: Address, concurrency: usize) -> Self {
         Self {
             home,
+            home_address,
             concurrency,
             probes_clusters: false,
-            configured: Mutex::default(),
+            clusters_from: watch::Sender::default(),
+            reading_secrets: Default::default(),
+            registry: Mutex::default(),
+            secrets_changed: watch::Sender::default(),
             api_watches: Mutex::default(),
             probes: Mutex::default(),
             outage_changed: watch::Sender::default(),
@@ -62,19 +85,62 @@ impl Clusters {
     }
 
     pub fn reconfigure(&self, config: &Config) {
-        let mut clusters = self.configured.lock();
-        let connect = |cluster: &config::Cluster| {
-            let known = clusters.get(&cluster.name).filter(|(known, _)| address(known) == address(cluster));
-            let client = known.map_or_else(
-                || Client::new(address(cluster), self.concurrency),
-                |(_, client)| client.clone(),
-            );
-            (cluster.name.clone(), (cluster.clone(), client))
+        let mut registry = self.registry.lock();
+        registry.configured.clone_from(&config.clusters);
+        self.connect(&mut registry);
+        let replace = |known: &mut Vec<_>| std::mem::replace(known, config.clusters_from.clone()) != *known;
+        self.clusters_from.send_if_modified(replace);
+    }
+
+    pub(super) fn set_secret_clusters(&self, found: SecretClusters) {
+        let mut registry = self.registry.lock();
+        if registry.from_secrets != found {
+            registry.from_secrets = found;
+            self.connect(&mut registry);
+            self.secrets_changed.send_replace(());
+        }
+    }
+
+    /// A cluster whose address stays keeps its client, and with it its connections and its discovery.
+    fn connect(&self, registry: &mut Registry) {
+        let from_secrets = registry.from_secrets.clusters.iter().map(|cluster| {
+            let address = match &cluster.kubeconfig {
+                Some(text) => Address { from_secret: Some(text.clone()), ..Address::default() },
+                None => self.home_address.clone(),
+            };
+            (&cluster.name, address, cluster.facts.clone())
+        });
+        let configured = registry.configured.iter().map(|cluster| {
+            let (kubeconfig, context) = (Some(cluster.kubeconfig.clone()), cluster.context.clone());
+            (&cluster.name, Address { kubeconfig, context, ..Address::default() }, cluster.facts())
+        });
+        let entry = |(name, address, facts): (&ClusterName, Address, ClusterFacts)| {
+            let address = Address { name: Some(name.clone()), ..address };
+            let client = match registry.entries.get(name).filter(|known| known.address == address) {
+                Some(known) => known.client.clone(),
+                None => Client::new(address.clone(), self.concurrency),
+            };
+            (name.clone(), Entry { address, facts, client })
         };
-        *clusters = config.clusters.iter().map(connect).collect();
-        let configured = |own: &Address| config.clusters.iter().any(|cluster| address(cluster) == *own);
-        self.api_watches.lock().retain(|address, _| address.as_ref().is_none_or(configured));
-        self.probes.lock().retain(|address, _| configured(address));
+        registry.entries = from_secrets.chain(configured).map(entry).collect();
+        let is_in_use = |address: &Address| registry.entries.values().any(|entry| entry.address == *address);
+        self.api_watches.lock().retain(|address, _| address.as_ref().is_none_or(is_in_use));
+        self.probes.lock().retain(|address, _| is_in_use(address));
+    }
+
+    /// With a warning for each cluster Secret that is not used.
+    pub fn known(&self) -> (KnownClusters, Vec<String>) {
+        let registry = self.registry.lock();
+        let known = registry.entries.iter().map(|(name, entry)| (name.clone(), entry.facts.clone()));
+        let is_configured = |name: &&ClusterName| registry.configured.iter().any(|it| it.name == **name);
+        let hidden = registry.from_secrets.clusters.iter().map(|cluster| &cluster.name).filter(is_configured);
+        let hidden = hidden.map(|name| format!("cluster {name} is in the config, so its Secret is not used"));
+        (known.collect(), registry.from_secrets.warnings.iter().cloned().chain(hidden).collect())
+    }
+
+    /// Ticks when a cluster of `clustersFrom` comes, goes or changes.
+    pub fn secret_changes(&self) -> watch::Receiver<()> {
+        self.secrets_changed.subscribe()
     }
 
     /// Ticks when another cluster stops answering, and when it answers again.
@@ -84,15 +150,16 @@ impl Clusters {
 
     /// The other clusters that do not answer, and since when.
     pub fn outages(&self) -> Vec<(ClusterName, DateTime<Utc>)> {
-        let clusters = self.configured.lock();
-        clusters
+        let registry = self.registry.lock();
+        registry
+            .entries
             .iter()
-            .filter_map(|(name, (_, client))| Some((name.clone(), client.unreachable_since()?)))
+            .filter_map(|(name, entry)| Some((name.clone(), entry.client.unreachable_since()?)))
             .collect()
     }
 
-    fn start_probe(&self, cluster: &config::Cluster, client: &Client) {
-        self.probes.lock().entry(address(cluster)).or_insert_with(|| {
+    fn start_probe(&self, address: &Address, client: &Client) {
+        self.probes.lock().entry(address.clone()).or_insert_with(|| {
             let (client, changed) = (client.clone(), self.outage_changed.clone());
             AbortOnDropHandle::new(tokio::spawn(
                 async move { client.probe(|| changed.send_replace(())).await },
@@ -105,12 +172,12 @@ impl Clusters {
         let (client, address, labels) = match cluster {
             None => (self.home.clone(), None, BTreeMap::new()),
             Some(name) => {
-                let clusters = self.configured.lock();
-                let (cluster, client) = clusters.get(name).cloned()?;
+                let registry = self.registry.lock();
+                let Entry { address, facts, client } = registry.entries.get(name).cloned()?;
                 if self.probes_clusters {
-                    self.start_probe(&cluster, &client);
+                    self.start_probe(&address, &client);
                 }
-                (client, Some(address(&cluster)), cluster.labels)
+                (client, Some(address), facts.labels)
             }
         };
         Some(Access { client: client.impersonating(account), address, account: account.cloned(), labels })
@@ -128,14 +195,6 @@ impl Clusters {
         });
         let mut latest = latest.clone();
         Box::pin(async move { drop(latest.wait_for(|asked| *asked > known).await) })
-    }
-}
-
-fn address(cluster: &config::Cluster) -> Address {
-    Address {
-        name: Some(cluster.name.clone()),
-        kubeconfig: Some(cluster.kubeconfig.clone()),
-        context: cluster.context.clone(),
     }
 }
 

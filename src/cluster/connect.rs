@@ -1,6 +1,6 @@
 //! From a kubeconfig to a connection.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
@@ -19,6 +19,24 @@ pub struct Address {
     /// Default: `KUBECONFIG`, `~/.kube/config`, or in a Pod its own account.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    /// In place of a file.
+    pub from_secret: Option<SecretKubeconfig>,
+}
+
+/// The text of a kubeconfig, which holds credentials and so is never printed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct SecretKubeconfig(Arc<str>);
+
+impl SecretKubeconfig {
+    pub(super) fn new(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Debug for SecretKubeconfig {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("SecretKubeconfig")
+    }
 }
 
 pub(super) struct Connection {
@@ -48,6 +66,7 @@ impl Address {
             || dirs::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let file = match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),
+            None if let Some(SecretKubeconfig(text)) = &self.from_secret => Kubeconfig::from_yaml(text),
             None if has_default => Kubeconfig::read(),
             None if in_pod && self.context.is_none() => {
                 return Config::incluster().map_err(|error| self.unusable(error.to_string()));
@@ -66,6 +85,9 @@ impl Address {
     pub(super) fn unusable(&self, cause: String) -> Error {
         let place = match &self.kubeconfig {
             Some(path) => format!("the kubeconfig {}", path.display()),
+            None if self.from_secret.is_some() => {
+                format!("the Secret of cluster {}", self.name.as_deref().unwrap_or_default())
+            }
             None => "a kubeconfig".to_owned(),
         };
         Error::Kubeconfig { place, cause }

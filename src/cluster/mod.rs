@@ -1,6 +1,7 @@
 //! Every call to an API server.
 
 mod client;
+mod cluster_secret;
 mod clusters;
 mod connect;
 mod discovery;
@@ -9,6 +10,7 @@ mod fence;
 pub mod kinds;
 mod liveness;
 mod read;
+mod secret_clusters;
 mod watch;
 mod write;
 
@@ -19,5 +21,6 @@ pub use discovery::{Discovery, Resource, Unserved};
 pub use error::{Error, OrAbsent};
 pub use fence::Fence;
 pub use read::Query;
+pub use secret_clusters::clusters_of_secrets;
 pub use watch::Change;
 pub use write::Applied;

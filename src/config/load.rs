@@ -49,7 +49,11 @@ impl Config {
     fn check(&self) -> Result<(), String> {
         unique("repository name", self.repositories.iter().filter_map(|entry| entry.name.as_deref()))?;
         unique("cluster name", self.clusters.iter().map(|cluster| &*cluster.name))?;
-        let clusters: Vec<_> = self.clusters.iter().map(|cluster| &cluster.name).collect();
+        let mut clusters: Vec<_> = self.clusters.iter().map(|cluster| &cluster.name).collect();
+        // Any name may turn out to be that of a cluster Secret.
+        if !self.clusters_from.is_empty() {
+            clusters.extend(self.repositories.iter().flat_map(Repository::named_clusters));
+        }
         for (at, repository) in self.repositories.iter().enumerate() {
             repository.check(&clusters).map_err(|message| format!("repositories[{at}]: {message}"))?;
         }
@@ -97,6 +101,10 @@ pub(super) fn resolve_path(path: &mut PathBuf, folder: &Path) {
 }
 
 impl Repository {
+    fn named_clusters(&self) -> impl Iterator<Item = &ClusterName> {
+        self.cluster.iter().chain(self.allowed_clusters.iter().flatten())
+    }
+
     fn check(&self, clusters: &[&ClusterName]) -> Result<(), String> {
         if self.url.trim().is_empty() {
             return Err("`url` is missing: give a git URL or a folder".to_owned());
@@ -107,8 +115,7 @@ impl Repository {
         if self.allowed_urls.iter().flatten().any(|url| url.trim().is_empty()) {
             return Err("`allowedUrls` has an empty entry: remove it".to_owned());
         }
-        let mut named = self.cluster.iter().chain(self.allowed_clusters.iter().flatten());
-        if let Some(unknown) = named.find(|name| !clusters.contains(name)) {
+        if let Some(unknown) = self.named_clusters().find(|name| !clusters.contains(name)) {
             let hint = did_you_mean(unknown, clusters.iter().map(|name| &***name));
             let hint = hint.unwrap_or_else(|| "add it under `clusters`".to_owned());
             return Err(format!("there is no cluster named {unknown}: {hint}"));

@@ -19,6 +19,7 @@ macro_rules! written_as_string {
 }
 
 mod backoff;
+mod clusters_from;
 mod credential;
 mod expression;
 mod github_app;
@@ -31,24 +32,29 @@ mod range;
 mod reference;
 mod schedule;
 mod secret;
+mod selector;
 mod settings;
 mod signature;
 mod text;
 mod window;
 
 pub use backoff::{Backoff, jittered};
+pub use clusters_from::ClustersFrom;
 pub use credential::{ANY_REGISTRY, Credential, DockerHelper};
 pub use expression::Expression;
 pub use github_app::GitHubApp;
 pub use health_check::HealthCheck;
 pub use key_service::KeyService;
 pub use load::Error;
-pub use name::{ClusterName, Namespace, ReleaseId, ReleaseName, RepositoryName};
+pub use name::{
+    ClusterName, InvalidName, Namespace, ReleaseId, ReleaseName, RepositoryName, StageName, UnitName,
+};
 pub use notification::{CommitStatus, Destination, Forge, Notification, NotificationEvent};
 pub use range::VersionRange;
 pub use reference::Reference;
 pub use schedule::{Schedule, TimeZone};
 pub use secret::{Secret, SecretError};
+pub use selector::Selector;
 pub use settings::*;
 pub use signature::SignatureRule;
 pub use text::{MalformedText, decode_text};

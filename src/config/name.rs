@@ -41,7 +41,7 @@ macro_rules! dns_label {
         impl FromStr for $name {
             type Err = InvalidName;
             fn from_str(text: &str) -> Result<Self, InvalidName> {
-                if is_dns_label(text) {
+                if is_dns_label(text) || ($what == "release name" && text.splitn(2, '@').all(is_dns_label)) {
                     Ok(Self(text.into()))
                 } else {
                     Err(InvalidName { what: $what, text: text.to_owned() })
@@ -68,6 +68,62 @@ dns_label!(RepositoryName, "repository name");
 dns_label!(ReleaseName, "release name");
 dns_label!(ClusterName, "cluster name");
 dns_label!(Namespace, "namespace");
+dns_label!(StageName, "stage name");
+
+/// The name of the one stage of `clusters: SELECTOR`.
+impl Default for StageName {
+    fn default() -> Self {
+        Self("all".into())
+    }
+}
+
+pub type UnitName = ReleaseName;
+
+impl UnitName {
+    pub fn new(release: &ReleaseName, cluster: Option<&ClusterName>) -> Self {
+        match cluster {
+            Some(cluster) => Self(format!("{release}@{cluster}").into()),
+            None => Self(release.0.clone()),
+        }
+    }
+
+    /// The name of its release, and of its cluster if that release has `clusters`.
+    pub fn parts(&self) -> (&str, Option<&str>) {
+        self.split_once('@').map_or((self, None), |(release, cluster)| (release, Some(cluster)))
+    }
+
+    pub fn release(&self) -> ReleaseName {
+        ReleaseName(self.parts().0.into())
+    }
+
+    pub fn cluster(&self) -> Option<ClusterName> {
+        self.parts().1.map(|cluster| ClusterName(cluster.into()))
+    }
+
+    pub fn is_of(&self, release: &ReleaseName) -> bool {
+        self.parts().0 == &**release
+    }
+
+    pub fn shares_release_with(&self, other: &Self) -> bool {
+        self.parts().0 == other.parts().0
+    }
+
+    /// As typed in a command, a release's bare name stands for all its units.
+    pub fn covers(&self, unit: &Self) -> bool {
+        self == unit || unit.parts().0 == &**self
+    }
+
+    /// From the values of two labels, as a label cannot hold an `@`.
+    pub fn from_labels(release: &str, cluster: Option<&str>) -> Option<Self> {
+        let cluster = cluster.map(str::parse).transpose().ok()?;
+        Some(Self::new(&release.parse().ok()?, cluster.as_ref()))
+    }
+
+    /// As a part of an object's name, which cannot hold an `@` either.
+    pub fn dotted(&self) -> String {
+        self.replace('@', ".")
+    }
+}
 
 impl Default for Namespace {
     fn default() -> Self {

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, time::Duratio
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ClusterName, Credential, HealthCheck, KeyService, Namespace, Notification, Reference, RepositoryName,
-    Secret, SignatureRule,
+    ClusterName, ClustersFrom, Credential, HealthCheck, KeyService, Namespace, Notification, Reference,
+    RepositoryName, Secret, SignatureRule,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -16,6 +16,7 @@ pub struct Config {
     pub credentials: Vec<Credential>,
     pub signatures: Vec<SignatureRule>,
     pub clusters: Vec<Cluster>,
+    pub clusters_from: Vec<ClustersFrom>,
     pub notifications: Vec<Notification>,
     /// For every release. A Release's own check for a kind comes first.
     pub health_checks: Vec<HealthCheck>,
@@ -93,4 +94,21 @@ pub struct Cluster {
     pub context: Option<String>,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub vars: BTreeMap<String, serde_json::Value>,
+}
+
+/// What a release may go by when it chooses a cluster and is rendered for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterFacts {
+    pub labels: BTreeMap<String, String>,
+    pub vars: BTreeMap<String, serde_json::Value>,
+}
+
+pub type KnownClusters = BTreeMap<ClusterName, ClusterFacts>;
+
+impl Cluster {
+    pub fn facts(&self) -> ClusterFacts {
+        ClusterFacts { labels: self.labels.clone(), vars: self.vars.clone() }
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     manifest::Digest,
-    plan::{HoldReason, ObjectRef, Record},
+    plan::{HoldReason, ObjectRef, Record, approval_digest},
 };
 
 /// Leaves room for the other fields within an answer's JSON.
@@ -23,6 +23,14 @@ pub struct Description {
     /// How many holds there are. A page lists fewer.
     pub held: usize,
     pub holds: Vec<DescribedHold>,
+    /// A whole revision waits for approval.
+    #[serde(default)]
+    pub holds_revision: bool,
+    #[serde(default)]
+    pub in_force: Option<u32>,
+    /// Its fleet's rollout has not reached it.
+    #[serde(default)]
+    pub is_behind: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,14 +44,22 @@ pub struct DescribedHold {
 }
 
 impl Description {
-    pub fn new(record: &Record, seen: Digest) -> Self {
+    pub fn new(record: &Record) -> Self {
         let holds = record.holds.iter().map(|(object_ref, hold)| DescribedHold {
             object_ref: object_ref.clone(),
             api_version: hold.api_version.clone(),
             reason: hold.reason.clone(),
         });
         let last_good = record.last_good().map(|revision| revision.number);
-        Self { last_good, seen, held: record.holds.len(), holds: holds.collect() }
+        Self {
+            last_good,
+            seen: approval_digest(record),
+            held: record.holds.len(),
+            holds: holds.collect(),
+            holds_revision: record.awaits_approval().is_some(),
+            in_force: record.in_force().map(|revision| revision.number),
+            is_behind: record.is_behind,
+        }
     }
 
     /// Keeps as many holds as fit in one answer, after the first `skip`.

@@ -27,8 +27,8 @@ pub async fn store_request(session: &Session, request: &Request) -> Result<Vec<R
     }
     let blanket = after.as_ref().or(before.as_ref());
     let names = all.iter().map(|release| &release.sibling.name);
-    let concerned = names.filter(|name| request.release().is_none_or(|named| named == *name));
-    let edits: Vec<_> = concerned.map(|name| edit(session, name, request, blanket)).collect();
+    let edits: Vec<_> =
+        names.filter_map(|name| Some(edit(session, name, request.for_unit(name)?, blanket))).collect();
     let edited: Vec<_> =
         join_all(edits).await.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
     if after.is_none() && before.is_some() {
@@ -46,6 +46,10 @@ async fn edit(
     request: &Request,
     blanket: Option<&Suspension>,
 ) -> Result<Option<ReleaseName>, Error> {
+    if matches!(request, Request::Refresh { .. }) {
+        session.forget_sources(name).await;
+        return Ok(Some(name.clone()));
+    }
     let change = |stored: &mut Stored, memory: &mut Memory| {
         // A release that has never got as far as a write has nothing to approve, restore or remove.
         if !stored.exists() && !matches!(request, Request::Suspend { .. }) {

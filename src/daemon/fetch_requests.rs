@@ -1,4 +1,4 @@
-//! Requests to fetch now, from a daemon whose releases depend on this repository's.
+//! Requests to fetch now, from `refresh` or from a daemon whose releases depend on this repository's.
 //!
 //! They wait in their own lists and tasks, so they block no pass and no other request.
 
@@ -10,22 +10,22 @@ use tokio::{
 };
 
 use super::{requests::deliver, rounds::Rounds};
-use crate::{control::mailbox::RequestId, report, status::Answer};
+use crate::{control::mailbox::RequestId, plan::Request, report, status::Answer};
 
 /// The wait for statuses is limited, because a release of this repository may itself wait for the sender.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct FetchRequests {
-    /// Requests that wait for a fetch, each with the time it was received.
-    unfetched: Vec<(RequestId, Instant)>,
+    /// Requests that wait for a fetch, each with the time it was received, and with what is then carried out.
+    unfetched: Vec<(RequestId, Instant, Option<Request>)>,
     /// Requests whose fetch is done, and that wait for every release to publish its status.
     unreported: Vec<oneshot::Sender<()>>,
 }
 
 impl FetchRequests {
-    pub fn receive(&mut self, request_id: RequestId) {
-        self.unfetched.push((request_id, Instant::now()));
+    pub fn receive(&mut self, request_id: RequestId, then: Option<Request>) {
+        self.unfetched.push((request_id, Instant::now(), then));
     }
 
     /// Called once every release has published its status for the current round.
@@ -40,8 +40,12 @@ impl Rounds {
     /// Answers the requests received before the fetch that began at `started`. `problem` is why it failed.
     pub fn answer_fetches(&mut self, started: Instant, problem: Option<&str>) {
         let served: Vec<_> =
-            self.fetch_requests.unfetched.extract_if(.., |(_, received)| *received < started).collect();
-        for (request_id, _) in served {
+            self.fetch_requests.unfetched.extract_if(.., |(_, received, _)| *received < started).collect();
+        for (request_id, _, then) in served {
+            if let Some(request) = then.filter(|_| problem.is_none()) {
+                self.store_request(request_id, request);
+                continue;
+            }
             let (sender, reported) = oneshot::channel();
             self.fetch_requests.unreported.push(sender);
             let (mailbox, problem) = (self.mailbox(), problem.map(str::to_owned));

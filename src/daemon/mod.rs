@@ -22,8 +22,6 @@ mod reporter;
 mod repository_status;
 mod requests;
 mod rounds;
-mod selector;
-
 mod status_events;
 mod tracked_folder;
 
@@ -45,10 +43,9 @@ use self::{
 pub use self::{
     overview::{Overview, RepositoryView},
     reload::{Loader, Setup},
-    selector::Selector,
 };
 use crate::{
-    config::{self, Backoff, Config, RepositoryName},
+    config::{self, Backoff, Config, RepositoryName, Selector},
     plan::Mode,
     release::Identity,
     source,
@@ -136,7 +133,12 @@ impl Daemon {
     /// Runs until `options.stop` is cancelled and every repository has stopped.
     pub async fn run(self: Arc<Self>, loader: Option<Loader>, setup: Setup) {
         let background = async {
-            tokio::join!(reload::follow(&self, loader, setup), self.follow_cluster(), self.trim_memory())
+            tokio::join!(
+                reload::follow(&self, loader, setup),
+                self.services.clusters.follow_secrets(),
+                self.follow_cluster(),
+                self.trim_memory()
+            )
         };
         self.options.stop.run_until_cancelled(background).await;
         self.repository_tasks.close();
@@ -171,6 +173,7 @@ impl Daemon {
             self.reporter.notifier.reconfigure(config.notifications.clone());
         }
         let affects_all = config.clusters != before.clusters
+            || config.clusters_from != before.clusters_from
             || config.credentials != before.credentials
             || config.signatures != before.signatures
             || config.health_checks != before.health_checks;

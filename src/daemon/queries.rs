@@ -6,7 +6,7 @@ use super::Daemon;
 use crate::{
     config::{self, ReleaseName, RepositoryName},
     control::{self, Description},
-    plan::{Flags, Request, holds_digest},
+    plan::{Flags, Request},
     report::{self, Kind, Report},
     state::Store,
     status::Answer,
@@ -22,11 +22,7 @@ pub async fn describe(
     let store =
         Store::new(daemon.services.home.clone(), daemon.services.instance.clone(), repository.clone());
     match store.load_release(release).await {
-        Ok(state) => {
-            let description =
-                Description::new(&state.stored.record, holds_digest(&state.stored.record.holds));
-            Answer::done(String::new(), json!(description.page(skip)))
-        }
+        Ok(state) => Answer::done(String::new(), json!(Description::new(&state.stored.record).page(skip))),
         Err(error) => report::refusal(&error.to_string()),
     }
 }

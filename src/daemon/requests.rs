@@ -45,9 +45,13 @@ impl Rounds {
         for (request_id, incoming) in open.into_iter().filter(|(request_id, _)| !known.contains(request_id)) {
             let (daemon, name) = (self.daemon.clone(), self.session.name.clone());
             match incoming {
+                Incoming::Request(refresh @ Request::Refresh { .. }) => {
+                    self.fetch_requests.receive(request_id, Some(refresh));
+                    self.repository.trigger_fetch();
+                }
                 Incoming::Request(request) => self.store_request(request_id, request),
                 Incoming::Internal(Internal::Fetch {}) => {
-                    self.fetch_requests.receive(request_id);
+                    self.fetch_requests.receive(request_id, None);
                     self.repository.trigger_fetch();
                 }
                 Incoming::Internal(Internal::Describe { release, skip }) => self.answer(
@@ -75,7 +79,7 @@ impl Rounds {
     }
 
     /// Stores a request in a separate task, because that waits for the passes that it stops.
-    fn store_request(&mut self, request_id: RequestId, request: Request) {
+    pub fn store_request(&mut self, request_id: RequestId, request: Request) {
         let (session, stored_sender, mailbox) =
             (self.session.clone(), self.stored_sender.clone(), self.mailbox());
         let left_out = request.release().filter(|release| !self.writes_release(release)).cloned();
@@ -117,8 +121,7 @@ impl Rounds {
     }
 
     fn writes_release(&self, release: &ReleaseName) -> bool {
-        let only = &self.daemon.options.flags.only;
-        only.is_empty() || only.contains(release)
+        self.daemon.options.flags.selects(release)
     }
 
     fn await_outcomes(&mut self, mut releases: Vec<ReleaseName>) -> Awaited {

@@ -7,7 +7,10 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -131,8 +134,16 @@ impl Rounds {
             self.spawn_until_stop(self.session.clone().keep_state_stored());
         }
         let mut outages = self.daemon.services.clusters.outage_changes();
+        let mut cluster_secrets = self.daemon.services.clusters.secret_changes();
         loop {
-            let reported = futures::future::OptionFuture::from(self.reported.as_mut());
+            // After a round has failed to begin, the retry's timer comes first.
+            let wants_another = self
+                .current
+                .as_ref()
+                .filter(|_| self.retry.is_none())
+                .map(|current| current.round.wants_another.clone());
+            let wants_another = OptionFuture::from(wants_another.map(CancellationToken::cancelled_owned));
+            let reported = OptionFuture::from(self.reported.as_mut());
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => return Ok(()),
@@ -143,6 +154,8 @@ impl Rounds {
                     self.fetch_requests.notify_reported();
                 }
                 Ok(()) = outages.changed() => self.wake_releases_on_other_clusters(),
+                Ok(()) = cluster_secrets.changed(), if self.current.is_some() => self.follow_cluster_secrets().await,
+                Some(()) = wants_another => self.begin_again().await,
                 Some(event) = status_events.recv() => self.handle_status_event(event),
                 Some(stored_sender) = stored_requests.recv() => self.carry_out(stored_sender).await,
                 Ok(()) = fetch_results.changed() => {
@@ -271,6 +284,13 @@ impl Rounds {
             tracing::debug!(%error, "cannot read the commit in force again");
             self.begin_from_stored(config).await;
             self.retry = Some(Instant::now() + self.backoff.next());
+        }
+    }
+
+    async fn follow_cluster_secrets(&mut self) {
+        self.begin_again().await;
+        for warning in self.current.iter().flat_map(|current| &current.round.warnings) {
+            tracing::warn!(repository = %self.session.name, "{warning}");
         }
     }
 

@@ -6,11 +6,13 @@ use std::{
     sync::Arc,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::data;
 use crate::{
-    manifest::{GroupKind, Object, ObjectId, Origin, limits, yaml},
+    config::ClustersFrom,
+    manifest::{GroupKind, Live, Object, ObjectId, Origin, limits, yaml},
     release::{DataKind, DataRef},
     render::{self, Data},
 };
@@ -52,6 +54,22 @@ impl Assumed {
         let id = ObjectId::new(GroupKind::new("", &wanted.kind.to_string()), Some(namespace), wanted.name);
         let object = self.0.iter().rfind(|object| object.is(&id, namespace))?;
         Some(Data::Found(data::entries(wanted.kind, &object.to_value())))
+    }
+
+    /// The Secrets among them that `clustersFrom` selects.
+    pub(super) fn cluster_secrets(&self, selections: &[ClustersFrom]) -> Vec<Live> {
+        let selected = |object: &Object| {
+            let mut secret = object.to_value();
+            let labels = serde_json::from_value(secret["metadata"]["labels"].clone()).unwrap_or_default();
+            let selects = |from: &ClustersFrom| {
+                object.namespace.as_deref().is_none_or(|own| own == &*from.namespace)
+                    && from.selector.matches(&labels)
+            };
+            let entries = data::entries(DataKind::Secret, &secret).into_iter();
+            secret["data"] = entries.map(|(key, value)| (key, BASE64_STANDARD.encode(value))).collect();
+            selections.iter().any(selects).then_some(Live(secret))
+        };
+        self.0.iter().filter(|object| object.kind.is_secret()).filter_map(selected).collect()
     }
 
     /// What the CRDs among them serve.

@@ -5,6 +5,7 @@ mod candidate;
 mod context;
 mod data;
 mod offline;
+mod offline_units;
 mod surroundings;
 mod values_watch;
 

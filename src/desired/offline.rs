@@ -7,26 +7,33 @@ use futures::future::join_all;
 use super::{
     Downloads, Surroundings,
     context::{NOT_FETCHED, RenderContext},
+    offline_units::{self, NO_CLUSTERS, Placed},
 };
 use crate::{
     cluster::Discovery,
-    config::{self, ReleaseId, ReleaseName},
+    config::{self, ReleaseId, ReleaseName, UnitName},
     manifest::{Digest, MemoryFiles, Objects, Origin, Tree},
-    plan::{Target, target_of},
+    plan::{Declared, Target},
     release::{self, Commit, Finder, Release, Spec},
-    render::{self, Job, Rendered, Renderer, UndecryptedFiles},
+    render::{self, Job, Rendered, Renderer, SharedRenders, UndecryptedFiles},
     source::{self, Sources},
 };
 
+#[derive(Default)]
 pub struct Offline {
     pub commit: Commit,
     /// Whether the repository has a `moorline.yaml`.
     pub declared: bool,
+    /// Every release in git, also one that selects no cluster.
+    pub names: Vec<ReleaseName>,
     pub releases: Vec<OfflineRelease>,
 }
 
+/// One unit.
+#[derive(Clone)]
 pub struct OfflineRelease {
     pub id: ReleaseId,
+    pub placed: Placed,
     pub spec: Spec,
     /// Where a Release declares it.
     pub origin: Option<Origin>,
@@ -76,6 +83,8 @@ impl Offline {
 
     /// Where both sides have equal inputs, they get one render, as a deploy would keep its revision.
     pub fn share_renders(base: &mut Self, head: &mut Self) {
+        head.place_like(base);
+        base.place_like(head);
         for new in head.releases.iter_mut().filter(|new| new.inputs.is_some()) {
             let Some(old) =
                 base.releases.iter_mut().find(|old| (&old.id, old.inputs) == (&new.id, new.inputs))
@@ -106,26 +115,39 @@ impl Offline {
 pub async fn render_offline(
     sources: &Sources,
     repository: &config::Repository,
-    only: &[ReleaseName],
+    only: &[UnitName],
     surroundings: &Surroundings,
 ) -> Result<Offline, Error> {
     let name = source::identify(repository)?.name;
-    let id = |release: &ReleaseName| ReleaseId { repository: name.clone(), name: release.clone() };
+    let id = |release: &UnitName| ReleaseId { repository: name.clone(), name: release.clone() };
     let snapshot = sources.fetch(repository, None).await?;
     let found = Finder::default().find(&snapshot.tree, &snapshot.path, &name)?;
     found.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let is_chosen = |release: &ReleaseName| only.is_empty() || only.contains(release);
-    let rendering = OfflineRendering { sources, repository, tree: &snapshot.tree, surroundings };
+    let is_chosen = |release: &ReleaseName| only.is_empty() || only.iter().any(|unit| unit.is_of(release));
     let chosen = found.releases.iter().filter(|release| is_chosen(&release.name));
-    let mut releases = join_all(chosen.map(|release| rendering.release(id(&release.name), release))).await;
+    let mut units: Vec<_> =
+        chosen.flat_map(|release| offline_units::units(release, repository, surroundings)).collect();
+    units.retain(|(unit, ..)| only.is_empty() || only.iter().any(|name| name.covers(unit)));
+
+    let rendering = OfflineRendering { sources, repository, tree: &snapshot.tree, surroundings };
+    // A render is shared for as long as a renderer that has used it lives.
+    let shared = SharedRenders::default();
+    let renderers: Vec<_> = units.iter().map(|_| Renderer::sharing(shared.clone())).collect();
+    let renders = units
+        .iter()
+        .zip(&renderers)
+        .map(|((unit, declared, placed), renderer)| rendering.unit(id(unit), declared, *placed, renderer));
+    let mut releases = join_all(renders).await;
     for broken in found.broken.into_iter().filter(|broken| broken.name.as_ref().is_none_or(is_chosen)) {
-        let id = id(&broken.name.unwrap_or_else(|| ReleaseName::from(&name)));
-        releases.push(OfflineRelease::broken(id, broken.error));
+        let placed = if broken.name.is_some() { Placed::Nowhere } else { Placed::OnCluster };
+        let id = id(&UnitName::new(&broken.name.unwrap_or_else(|| ReleaseName::from(&name)), None));
+        releases.push(OfflineRelease { placed, ..OfflineRelease::broken(id, broken.error) });
     }
     let all_read = releases.iter().all(|release| release.rendered.is_ok());
-    match only.iter().find(|name| all_read && releases.iter().all(|release| release.id.name != **name)) {
+    let names = found.releases.iter().map(|release| release.name.clone()).collect();
+    match only.iter().find(|name| all_read && releases.iter().all(|release| !name.covers(&release.id.name))) {
         Some(missing) => Err(Error::NoSuchRelease(id(missing))),
-        None => Ok(Offline { commit: snapshot.commit, declared: found.declared, releases }),
+        None => Ok(Offline { commit: snapshot.commit, declared: found.declared, names, releases }),
     }
 }
 
@@ -133,6 +155,7 @@ impl OfflineRelease {
     fn broken(id: ReleaseId, error: String) -> Self {
         Self {
             id,
+            placed: Placed::OnCluster,
             spec: Spec::default(),
             origin: None,
             target: Target::default(),
@@ -153,9 +176,38 @@ struct OfflineRendering<'a> {
 }
 
 impl OfflineRendering<'_> {
-    async fn release(&self, id: ReleaseId, release: &Release) -> OfflineRelease {
-        let target = target_of(self.repository, release);
-        let cluster = self.surroundings.cluster(self.repository, &release.spec, &target).await;
+    async fn unit(
+        &self,
+        id: ReleaseId,
+        declared: &Declared,
+        placed: Placed,
+        renderer: &Renderer,
+    ) -> OfflineRelease {
+        let mut unit = match declared {
+            Declared::Present { release, target } => self.release(id, release, target, renderer).await,
+            Declared::Broken(error) => OfflineRelease::broken(id, error.to_string()),
+            Declared::Removed | Declared::Unknown => {
+                OfflineRelease::broken(id, "it is not in git".to_owned())
+            }
+        };
+        unit.placed = placed;
+        match &mut unit.rendered {
+            _ if placed == Placed::OnCluster => {}
+            Ok(rendered) => rendered.warnings.push(NO_CLUSTERS.to_owned()),
+            Err(Unrendered::Broken(error)) => *error += &format!("\nAlso, {NO_CLUSTERS}"),
+            Err(_) => {}
+        }
+        unit
+    }
+
+    async fn release(
+        &self,
+        id: ReleaseId,
+        release: &Release,
+        target: &Target,
+        renderer: &Renderer,
+    ) -> OfflineRelease {
+        let cluster = self.surroundings.cluster(self.repository, &release.spec, target).await;
         let (access, discovery) = cluster.clone().ok().flatten().unzip();
         let mut context = RenderContext::new(self.sources, self.repository, &target.namespace, access);
         context.surroundings = Some(self.surroundings);
@@ -166,7 +218,7 @@ impl OfflineRendering<'_> {
             discovery,
             ..OfflineRelease::broken(id, String::new())
         };
-        result.rendered = self.render(release, &context, &mut result).await;
+        result.rendered = self.render(release, renderer, &context, &mut result).await;
         result.has_chart = context.has_chart.into_inner();
         // Other releases render alike with a cluster and without.
         if let (Err(why), true) = (cluster, result.has_chart || !release.spec.vars_from.is_empty()) {
@@ -179,10 +231,11 @@ impl OfflineRendering<'_> {
     async fn render(
         &self,
         release: &Release,
+        renderer: &Renderer,
         context: &RenderContext<'_>,
         result: &mut OfflineRelease,
     ) -> Result<Rendered, Unrendered> {
-        let (renderer, namespace) = (Renderer::new(), result.target.namespace.clone());
+        let namespace = result.target.namespace.clone();
         let (tree, nothing) = (self.tree, Tree::new(MemoryFiles::default()));
         let job = Job {
             release,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Assumed;
 use crate::{
-    cluster::{Access, Clusters, Discovery},
-    config::{self, ServiceAccount},
+    cluster::{Access, Clusters, Discovery, clusters_of_secrets},
+    config::{self, Config, KnownClusters, ServiceAccount},
     plan::{Target, check_cluster_allowed},
     release::Spec,
 };
@@ -15,6 +15,9 @@ pub struct Surroundings {
     pub assumed: Assumed,
     /// Each is read if it answers.
     pub clusters: Option<Clusters>,
+    pub known_clusters: KnownClusters,
+    /// Not if no cluster is configured, or if those of `clustersFrom` are neither read nor assumed.
+    pub knows_all_clusters: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +27,28 @@ pub enum Downloads {
 }
 
 impl Surroundings {
+    /// With no cluster to read.
+    pub fn new(config: &Config, downloads: Downloads, assumed: Assumed) -> Self {
+        let (mut known_clusters, warnings) =
+            clusters_of_secrets(&assumed.cluster_secrets(&config.clusters_from));
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let knows_all_clusters = match config.clusters_from.as_slice() {
+            [] => !config.clusters.is_empty(),
+            _ => !known_clusters.is_empty(),
+        };
+        known_clusters.extend(config.clusters.iter().map(|cluster| (cluster.name.clone(), cluster.facts())));
+        Self { downloads, assumed, clusters: None, known_clusters, knows_all_clusters }
+    }
+
+    pub async fn with_clusters(mut self, clusters: Clusters, config: &Config) -> Self {
+        clusters.reconfigure(config);
+        if !config.clusters_from.is_empty() && clusters.read_secrets().await.is_ok() {
+            self.known_clusters = clusters.known().0.into_iter().chain(self.known_clusters).collect();
+            self.knows_all_clusters = true;
+        }
+        Self { clusters: Some(clusters), ..self }
+    }
+
     /// A release's cluster, within the limits of a deploy. An error says why it is not read.
     pub(super) async fn cluster(
         &self,

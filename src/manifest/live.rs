@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Digest, GroupKind, Hasher, ObjectId, PruneMarker, markers};
-use crate::config::{Namespace, ReleaseId};
+use crate::config::{Namespace, ReleaseId, UnitName};
 
 pub const FIELD_MANAGER: &str = "moorline";
 
@@ -18,7 +18,9 @@ pub mod labels {
     pub const RELEASE: &str = "moorline.dev/release";
     pub const REPOSITORY: &str = "moorline.dev/repository";
     pub const INSTANCE: &str = "moorline.dev/instance";
-    pub const ALL: [&str; 3] = [RELEASE, REPOSITORY, INSTANCE];
+    /// Only on the objects of a release that has `clusters`.
+    pub const CLUSTER: &str = "moorline.dev/release-cluster";
+    pub const ALL: [&str; 4] = [RELEASE, REPOSITORY, INSTANCE, CLUSTER];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,12 +31,23 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn labels(&self) -> [(&'static str, &str); 3] {
-        [
-            (labels::RELEASE, &self.release.name),
+    pub fn labels(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let (release, cluster) = self.release.name.parts();
+        let always = [
+            (labels::RELEASE, release),
             (labels::REPOSITORY, &self.release.repository),
             (labels::INSTANCE, &self.instance),
-        ]
+        ];
+        always.into_iter().chain(cluster.map(|cluster| (labels::CLUSTER, cluster)))
+    }
+
+    /// A merge patch for the labels of an object that may have been another unit's.
+    pub fn labels_patch(&self) -> Value {
+        let mut patch = Value::from_iter(labels::ALL.map(|key| (key, Value::Null)));
+        for (key, value) in self.labels() {
+            patch[key] = value.into();
+        }
+        patch
     }
 
     pub fn shares_repository_with(&self, other: &Self) -> bool {
@@ -125,7 +138,7 @@ impl Live {
             instance: self.label(labels::INSTANCE)?.parse().ok()?,
             release: ReleaseId {
                 repository: self.label(labels::REPOSITORY)?.parse().ok()?,
-                name: self.label(labels::RELEASE)?.parse().ok()?,
+                name: UnitName::from_labels(self.label(labels::RELEASE)?, self.label(labels::CLUSTER))?,
             },
         })
     }

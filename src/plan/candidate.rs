@@ -60,7 +60,9 @@ impl RenderRequest {
     /// For a chart that uses `.Release.Revision`. As under Helm, a revert gets a new number.
     pub fn reuse_current(&self, inputs: Digest) -> Option<Reuse<'_>> {
         self.reuse(inputs).filter(|reuse| match reuse {
-            Reuse::Stored { revision, .. } => self.history.last().is_none_or(|newest| newest == *revision),
+            Reuse::Stored { revision, .. } => {
+                self.history.last().is_none_or(|newest| newest.number <= revision.number)
+            }
             Reuse::Unrecorded(_) => true,
         })
     }
@@ -82,11 +84,13 @@ pub(super) fn reusable_revisions(
     record: &Record,
     operation: HelmOperation,
 ) -> impl Iterator<Item = &Revision> {
-    let current = [record.in_force(), record.revisions.last()].map(|revision| revision.map(|it| it.number));
+    let held = record.held_revision.as_ref().map(|held| &held.revision);
+    let current =
+        [record.in_force(), record.revisions.last(), held].map(|revision| revision.map(|it| it.number));
     let serves = move |revision: &&Revision| {
         revision.operation == operation || current.contains(&Some(revision.number))
     };
-    record.revisions.iter().rev().filter(serves)
+    record.stored_revisions().rev().filter(serves)
 }
 
 #[cfg(test)]

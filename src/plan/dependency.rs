@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Stored;
+use super::{Cluster, Stored};
 use crate::{
     config::{HealthCheck, ReleaseId, RepositoryName},
     health::{self, Verdict},
@@ -70,7 +70,8 @@ pub fn is_user(used_by: &UsedBy, live: &Live, release: &Owner) -> bool {
 
 /// A release of another repository that holds up an uninstall.
 pub enum Dependant {
-    Known(ReleaseId),
+    /// With the cluster that it is on.
+    Known(ReleaseId, Cluster),
     /// What it depends on is unknown.
     Unreadable(ReleaseId),
 }
@@ -78,7 +79,7 @@ pub enum Dependant {
 impl fmt::Display for Dependant {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Known(id) => write!(f, "release {id}"),
+            Self::Known(id, _) => write!(f, "release {id}"),
             Self::Unreadable(id) => write!(f, "perhaps release {id}, whose state cannot be read"),
         }
     }

@@ -105,6 +105,10 @@ pub enum HoldReason {
     Abandoned {
         release: ReleaseId,
     },
+    /// The release is still in git, but not for this cluster.
+    Deselected,
+    /// The release has left git, and its last revision had `approval: manual`.
+    ManualApproval,
 }
 
 impl HoldReason {
@@ -131,6 +135,8 @@ impl HoldReason {
                 | Self::MassDelete { .. }
                 | Self::Override
                 | Self::ConfirmAll
+                | Self::Deselected
+                | Self::ManualApproval
         )
     }
 }
@@ -188,6 +194,8 @@ impl fmt::Display for HoldReason {
             Self::MassDelete { stale, total } => {
                 write!(f, "this change would delete {stale} of the repository's {total} objects")
             }
+            Self::Deselected => f.write_str("the release no longer selects this cluster"),
+            Self::ManualApproval => f.write_str("the release has left git, and had `approval: manual`"),
             Self::Override => f.write_str("an override from another folder or ref deletes nothing"),
             Self::SecretValues { keys } => {
                 write!(f, "adopting it would change the values of {}", some_of(keys))

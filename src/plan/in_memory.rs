@@ -7,8 +7,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::{
-    Await, Facts, Inputs, Member, Members, Memory, ObjectCache, Operation, Outcome, Planner, Stop, Stored,
-    UnitState,
+    Await, Facts, Inputs, Member, Members, Memory, ObjectCache, Operation, Outcome, Planner, ReleaseSelector,
+    Stop, Stored, UnitState,
 };
 
 /// One unit's part in the round.
@@ -93,6 +93,11 @@ fn resume(units: &mut [Running], members: &Members) -> Vec<usize> {
 
 fn is_met(wait: &Await, members: &Members) -> bool {
     let Await::Members { releases, milestone, .. } = wait else { return true };
+    if let ReleaseSelector::AnyOf(known) = releases {
+        return known
+            .iter()
+            .any(|(name, before)| members.get(name).is_none_or(|now| now.progress != *before));
+    }
     let mut awaited =
         members.all.iter().filter(|it| releases.includes(it.name(), &it.declared, &it.at_start));
     awaited.all(|member| milestone.is_reached(&member.progress))

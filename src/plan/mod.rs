@@ -14,6 +14,8 @@ mod dependency;
 mod duplicates;
 mod field_set;
 mod fields;
+mod fleet;
+mod held_revision;
 mod hold;
 mod ignored;
 mod in_memory;
@@ -56,6 +58,11 @@ pub use comparison::{Comparison, DryRun, Preparation};
 pub use defaults::ObsoleteDefaults;
 pub use dependency::{Dependant, NOT_READY, is_user, release_dependencies, unready_object, unready_release};
 pub use fields::FieldChange;
+pub use fleet::{
+    Fleet, InFleet, Peer, RollbackChoice, StageState, StageWait, dependency_units, place, place_on,
+    rollback_targets,
+};
+pub use held_revision::{ApprovalScope, ApprovalScopes, HeldRevision};
 pub use hold::{Approval, Hold, HoldReason, Holds, some_of};
 pub use ignored::Ignored;
 pub use in_memory::{InMemoryExecutor, UnitInput, run_in_memory};
@@ -72,7 +79,7 @@ pub use record::{
 };
 pub use replicas::{REPLICAS, ReplicaChange, replica_change, scales};
 pub use repository::*;
-pub use request::{Request, holds_digest};
+pub use request::{Request, approval_digest};
 pub use shown::{Shown, scrub, scrub_values};
 pub use siblings::{DesiredState, Sibling, Siblings, Target};
 pub use stage::Stage;

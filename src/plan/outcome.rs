@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Drift, Failure, Gate, Step, Unhealthy, Wait, some_of};
@@ -31,6 +32,8 @@ pub struct Outcome {
     pub removing: bool,
     /// Nothing of it is left.
     pub removed: bool,
+    /// When a unit of a fleet will have been Ready for its stage's soak.
+    pub soaks_until: Option<DateTime<Utc>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,9 +68,9 @@ pub enum Phase {
     /// It was deployed, and something has stopped being healthy since.
     Degraded,
     Failed,
-    /// For a window or a dependency.
+    /// For a window, a dependency or an earlier stage.
     Waiting,
-    /// A write waits for approval. Held deletes leave a release Ready.
+    /// A write or a whole revision waits for approval. Held deletes leave a release Ready.
     Held,
     Suspended,
     Skipped,
@@ -105,6 +108,7 @@ impl Outcome {
             rolling: false,
             removing: false,
             removed: false,
+            soaks_until: None,
         }
     }
 
@@ -145,6 +149,7 @@ impl Outcome {
             (Some(Gate::RollingBack { .. }), Health::Failed(_)) => Phase::Failed,
             (Some(Gate::RollingBack { .. }), _) if holds_write => Phase::Held,
             (Some(Gate::RollingBack { .. }), _) => Phase::Upgrading,
+            (Some(Gate::Approval { .. }), _) => Phase::Held,
             (Some(_), _) => Phase::Waiting,
             (None, Health::Failed(_)) if self.rolling => Phase::Failed,
             _ if holds_write => Phase::Held,

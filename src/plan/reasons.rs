@@ -5,8 +5,8 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Drift, ObjectRef, Rejection, StaleWait, some_of};
-use crate::manifest::Origin;
+use super::{Drift, ObjectRef, Rejection, StageWait, StaleWait, some_of};
+use crate::{config::ReleaseId, manifest::Origin};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -60,6 +60,13 @@ pub enum Gate {
         on: String,
         why: String,
     },
+    /// Its turn in its fleet's rollout has not come.
+    Stage(StageWait),
+    Approval {
+        release: ReleaseId,
+    },
+    /// A person has let the revision go, but it can start only in a pass that has git.
+    Approved,
     /// The cluster does not meet `requires`.
     Unfit(String),
     /// It cannot be uninstalled while these need it.
@@ -187,6 +194,11 @@ impl fmt::Display for Gate {
                 f.write_str("the deploy window is closed; `sync --override` passes it")
             }
             Self::Dependency { on, why } => write!(f, "waiting for {on}: {why}"),
+            Self::Stage(wait) => wait.fmt(f),
+            Self::Approval { release } => {
+                write!(f, "the new revision waits for `moorline approve {release}`")
+            }
+            Self::Approved => f.write_str("the new revision is approved, and the next sync deploys it"),
             Self::Unfit(why) => write!(f, "skipped: {why}"),
             Self::InUse(users) => write!(
                 f,

@@ -9,9 +9,11 @@ use std::{
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{DesiredState, Hold, HoldReason, Holds, ObjectRef, Target};
+use super::{
+    ApprovalScopes, Cluster, DesiredState, HeldRevision, Hold, HoldReason, Holds, ObjectRef, Target,
+};
 use crate::{
-    config::{ClusterName, Namespace, Reference, ReleaseName, ServiceAccount},
+    config::{ClusterName, Namespace, Reference, ReleaseName, ServiceAccount, UnitName},
     manifest::{Digest, Hasher, HelmOperation, HookPhase},
     release::{Commit, Resolved, Spec},
 };
@@ -52,6 +54,9 @@ pub struct Suspension {
     /// It was asked for this release by name, so the end of a `suspend --all` does not lift it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_name: bool,
+    /// It was asked for all the units of a fleet, so a cluster that joins starts suspended too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub of_fleet: bool,
 }
 
 impl Suspension {
@@ -94,6 +99,20 @@ pub struct Record {
     pub is_unready: bool,
     /// The UID of `kube-system` in each other cluster that it has used, by which a rebuilt one is told.
     pub cluster_uids: BTreeMap<ClusterName, String>,
+    /// The manual approvals that the revision in force asks of the next.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub approvals: ApprovalScopes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_revision: Option<HeldRevision>,
+    /// For a unit of a fleet: since when the revision in force has been Ready. Its soak counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_since: Option<DateTime<Utc>>,
+    /// For a unit of a fleet: git has a newer revision for it, which has not started.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_behind: bool,
+    /// The unit of the same release whose history it carries on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predecessor: Option<UnitName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -210,6 +229,20 @@ impl Record {
         }
     }
 
+    /// Every revision whose objects are stored.
+    pub fn stored_revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        self.revisions.iter().chain(self.held_revision.iter().map(|held| &held.revision))
+    }
+
+    /// `None` if it has no revision.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.in_force().map(|revision| &revision.target.cluster)
+    }
+
+    pub fn awaits_approval(&self) -> Option<&HeldRevision> {
+        self.held_revision.as_ref().filter(|held| !held.is_approved)
+    }
+
     /// The newest revision has rolled out whole, and nothing has been asked of the release since.
     pub fn is_ready(&self) -> bool {
         let is_whole = self.holds.values().all(|hold| !hold.reason.holds_write());
@@ -256,6 +289,9 @@ impl Record {
         }
         self.hooks = HookLedger::after(&self.hooks, revision.time);
         self.restart_rollout(revision.time);
+        self.held_revision.take_if(|held| {
+            (held.revision.content, &held.revision.target) == (revision.content, &revision.target)
+        });
         self.revisions.push(revision);
         self.pin = None;
         // However many commits fail in a row, there is still something to roll back to.
@@ -301,6 +337,7 @@ impl Record {
 
     pub fn restart_rollout(&mut self, now: DateTime<Utc>) {
         self.rollout = Rollout { since: now, state: RolloutState::Running };
+        self.ready_since = None;
     }
 
     pub fn end_rollout(&mut self, state: RolloutState) {

@@ -4,11 +4,11 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Health, HoldReason, Holds, Memory, ObjectRef, Outcome, Published, Record, Removal,
+    Approval, Gate, Health, HeldRevision, HoldReason, Memory, ObjectRef, Outcome, Published, Record, Removal,
     RolloutState, Severity, Suspension, some_of,
 };
 use crate::{
-    config::{ReleaseId, ReleaseName},
+    config::{ReleaseId, ReleaseName, UnitName},
     manifest::{Digest, Hasher, HookPhase},
 };
 
@@ -39,31 +39,70 @@ pub enum Request {
         keep: bool,
         approve: bool,
     },
+    /// Has sources fetched and ranges resolved again.
+    Refresh {
+        release: Option<ReleaseName>,
+    },
+    /// For the units of a fleet, where each needs a request of its own.
+    Each {
+        release: ReleaseName,
+        requests: Vec<Request>,
+    },
 }
 
 /// Stands for the steps that a person was shown, so that an approval covers those and no others.
-pub fn holds_digest(holds: &Holds) -> Digest {
+pub fn approval_digest(record: &Record) -> Digest {
     let mut hasher = Hasher::default();
-    for (object_ref, hold) in holds {
+    if let Some(HeldRevision { revision, scope, .. }) = record.awaits_approval() {
+        hasher.add_json(&(revision.content, &revision.target, scope));
+    }
+    for (object_ref, hold) in &record.holds {
         hasher.add_json(&(object_ref, hold.subject));
     }
     hasher.finish()
 }
 
 impl Request {
+    /// One request for the units of `release`. That of a release without `clusters` stays as it is.
+    pub fn each(release: &UnitName, requests: Vec<Self>) -> Self {
+        match <[Self; 1]>::try_from(requests) {
+            Ok([only]) => only,
+            Err(requests) => Self::Each { release: release.clone(), requests },
+        }
+    }
+
     pub fn release(&self) -> Option<&ReleaseName> {
         match self {
-            Self::Approve { release, .. } | Self::Rollback { release, .. } => Some(release),
-            Self::Suspend { release, .. } | Self::Resume { release } | Self::Uninstall { release, .. } => {
-                release.as_ref()
+            Self::Approve { release, .. } | Self::Rollback { release, .. } | Self::Each { release, .. } => {
+                Some(release)
             }
+            Self::Suspend { release, .. }
+            | Self::Resume { release }
+            | Self::Uninstall { release, .. }
+            | Self::Refresh { release } => release.as_ref(),
+        }
+    }
+
+    /// What it asks of this unit, if anything.
+    pub fn for_unit(&self, unit: &UnitName) -> Option<&Self> {
+        match self {
+            Self::Each { requests, .. } => requests.iter().find(|it| it.release() == Some(unit)),
+            // These are about one record, and the bare name may be that of a unit too.
+            Self::Approve { release, .. } | Self::Rollback { release, .. } => {
+                (release == unit).then_some(self)
+            }
+            _ => self.release().is_none_or(|name| name.covers(unit)).then_some(self),
         }
     }
 
     /// A suspension or a pin makes `sync` exit 1, but is just what these asked for.
     pub fn severity(&self, outcome: &Outcome) -> Severity {
-        match self {
+        match self.for_unit(&outcome.release.name).unwrap_or(self) {
             Self::Suspend { .. } => Severity::Done,
+            // What follows the approval is another sync's work, or another stage's.
+            Self::Approve { .. } if matches!(outcome.gate, Some(Gate::Approved | Gate::Stage(_))) => {
+                outcome.severity_if(true)
+            }
             Self::Rollback { .. } => outcome.severity_if(
                 !outcome.rolling
                     && !outcome.holds_write()
@@ -80,7 +119,7 @@ impl Request {
             // A second one keeps the time of the first, by which the releases that it has suspended are told.
             Self::Suspend { release: None, reason } => {
                 let since = current.map_or(now, |first| first.since);
-                Some(Suspension { reason: reason.clone(), since, by_name: false })
+                Some(Suspension { reason: reason.clone(), since, by_name: false, of_fleet: false })
             }
             Self::Resume { release: None } => None,
             _ => current.cloned(),
@@ -90,8 +129,12 @@ impl Request {
     /// Refuses to uninstall a release that another of its repository depends on.
     pub fn check_dependants(&self, id: &ReleaseId, releases: &[Published]) -> Result<(), String> {
         let Self::Uninstall { keep: false, .. } = self else { return Ok(()) };
-        let depends =
-            |other: &&Published| other.depends_on.contains(&id.name) && !other.sibling.inventory.is_empty();
+        let (release, cluster) = (id.name.release(), id.name.cluster());
+        let depends = |other: &&Published| {
+            let is_affected =
+                other.sibling.inventory.keys().any(|it| cluster.is_none() || it.cluster == cluster);
+            other.depends_on.contains(&release) && is_affected
+        };
         let dependants: Vec<_> = releases.iter().filter(depends).map(|other| &other.sibling.name).collect();
         if dependants.is_empty() {
             return Ok(());
@@ -122,12 +165,18 @@ impl Request {
             }
             Self::Suspend { release: None, .. } if record.suspension.is_some() && !has_only_blanket => {}
             Self::Suspend { release, reason } => {
-                record.suspension =
-                    Some(Suspension { reason: reason.clone(), since: now, by_name: release.is_some() });
+                let of_fleet = release.as_ref().is_some_and(|name| *name != id.name);
+                record.suspension = Some(Suspension {
+                    reason: reason.clone(),
+                    since: now,
+                    by_name: release.is_some(),
+                    of_fleet,
+                });
             }
             Self::Resume { release: None } if has_only_blanket => end_blanket_suspension(record, now),
             Self::Resume { release: None } if blanket.is_some() => {}
             Self::Resume { .. } => resume(record, now),
+            Self::Refresh { .. } | Self::Each { .. } => {}
             Self::Rollback { revision, .. } => {
                 let revision = rollback_revision(id, record, *revision)?;
                 memory.roll_back(record, revision, None, now);
@@ -203,8 +252,13 @@ fn approve(
     approval: Approval,
     now: DateTime<Utc>,
 ) -> Result<Record, String> {
-    if holds_digest(&record.holds) != seen {
+    if approval_digest(&record) != seen {
         return Err(format!("what {id} holds has changed since it was listed; run the command again"));
+    }
+    if let Some(held) =
+        record.held_revision.as_mut().filter(|_| objects.is_empty() && approval == Approval::Proceed)
+    {
+        held.is_approved = true;
     }
     let chosen =
         record.holds.iter_mut().filter(|(object_ref, _)| objects.is_empty() || objects.contains(object_ref));

@@ -174,6 +174,15 @@ impl Siblings {
         self.others.iter().filter(move |other| other.wants(object_ref))
     }
 
+    /// Whether that release wants an object of this name, whatever it calls its cluster.
+    pub fn wants_anywhere(&self, name: &ReleaseName, id: &ObjectId) -> bool {
+        self.others.iter().filter(|other| other.name == *name).any(|other| {
+            let wanted = other.desired_state.iter().map(|desired_state| &desired_state.target.cluster);
+            let mut clusters = wanted.chain(other.inventory.keys().next().map(|owned| &owned.cluster));
+            clusters.any(|cluster| other.wants(&ObjectRef { cluster: cluster.clone(), id: id.clone() }))
+        })
+    }
+
     /// The release that is to take `object_ref` over, or may turn out to.
     pub fn next_owner<'a>(
         &'a self,

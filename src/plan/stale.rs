@@ -231,6 +231,10 @@ impl Stale {
             _ => None,
         };
         let earlier = earlier.filter(|hold| hold.is_step());
+        // A mistyped label can deselect a cluster, so not even a finished hook goes, and nothing is unlabelled.
+        if policy.blanket_hold == Some(HoldReason::Deselected) && approval.is_none() && !policy.approves_all {
+            return self.hold(self.data_reason().or(secret_hold.cloned()).unwrap_or(HoldReason::Deselected));
+        }
         if policy.keeps_all || self.marker() == PruneMarker::Never {
             return PruneDecision::Keep;
         }

@@ -206,7 +206,11 @@ impl Plan {
             return Err(format!("namespace {namespace} does not exist, and no release declares it"));
         }
         let entry_state = policy.inventory.get(object_ref).map(|entry| entry.entry_state);
-        let drifted = entry_state.and_then(|entry_state| entry_state.digest()) == Some(object.digest);
+        // An inherited entry says that the object was applied, though it has yet to get this unit's labels.
+        let is_inherited =
+            matches!(&action, Action::Move { from } if from.shares_release_with(&policy.owner.release.name));
+        let drifted =
+            !is_inherited && entry_state.and_then(|entry_state| entry_state.digest()) == Some(object.digest);
         let mut step = Step {
             origin: Some(object.origin.clone()),
             before: comparison.before.clone(),
@@ -316,10 +320,14 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
             ),
         });
     }
+    let fellow = holder.filter(|holder| *holder != ours && holder.shares_release_with(ours));
+    if let Some(fellow) = fellow.filter(|fellow| policy.siblings.wants_anywhere(fellow, &object_ref.id)) {
+        return Err(format!("{fellow} has it, so two names stand for one cluster; select only one of them"));
+    }
     Ok(match (existing, holder) {
         (None | Some(Existing { terminating: true, .. }), _) => Action::Create,
         (_, Some(holder)) if holder == ours => Action::Update,
-        (_, Some(holder)) if !policy.is_from_git => {
+        (_, Some(holder)) if !policy.is_from_git && fellow.is_none() => {
             return Err(format!("release {holder} has taken it over"));
         }
         (_, Some(holder)) => Action::Move { from: holder.clone() },

@@ -4,8 +4,8 @@ use globset::{GlobBuilder, GlobSet};
 use serde_json::Value;
 
 use super::{
-    DataKind, DataRef, Helm, Source, Spec, TargetPath, document::FieldError, spec::LONGEST_HELM_NAME,
-    variables::is_variable_name,
+    Clusters, DataKind, DataRef, Helm, Source, Spec, TargetPath, document::FieldError,
+    spec::LONGEST_HELM_NAME, variables::is_variable_name,
 };
 use crate::manifest::yaml;
 
@@ -38,6 +38,12 @@ pub fn spec(spec: &Spec) -> Result<(), FieldError> {
         let is_valid = !image.name.is_empty() && changes.iter().any(|change| change.is_some());
         require(is_valid, &format!("images/{index}"), "must have a name, and a newName, newTag or digest")?;
     }
+    require(
+        spec.cluster.is_none() || spec.clusters.is_none(),
+        "clusters",
+        "cannot stand beside `cluster`; keep one",
+    )?;
+    spec.clusters.as_ref().map_or(Ok(()), clusters)?;
     for (index, entry) in spec.patches.iter().enumerate() {
         patch(entry, &format!("patches/{index}"))?;
     }
@@ -116,6 +122,21 @@ fn variables(spec: &Spec) -> Result<(), FieldError> {
     }
     for (index, from) in spec.vars_from.iter().enumerate() {
         data_ref([&from.config_map, &from.secret], from.object(), &format!("varsFrom/{index}"))?;
+    }
+    Ok(())
+}
+
+fn clusters(clusters: &Clusters) -> Result<(), FieldError> {
+    let Clusters::Stages(stages) = clusters else { return Ok(()) };
+    require(
+        !stages.is_empty(),
+        "clusters",
+        "must have a stage, or be a label selector such as \"env=prod\"",
+    )?;
+    for (index, stage) in stages.iter().enumerate() {
+        let is_new = stages[..index].iter().all(|earlier| earlier.name != stage.name);
+        let cause = format!("there are two stages named {}; rename one", stage.name);
+        require(is_new, &format!("clusters/{index}/name"), &cause)?;
     }
     Ok(())
 }

@@ -59,7 +59,6 @@ pub fn is_variable_name(text: &str) -> bool {
 }
 
 /// Fills a text that is no document, such as a namespace.
-#[cfg_attr(not(test), allow(dead_code))]
 pub fn fill_text(text: &str, variables: &BTreeMap<String, Value>) -> Result<String, VariableError> {
     let mut all = Variables::default();
     all.set(variables.clone(), Secrecy::Public);

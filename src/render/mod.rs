@@ -101,12 +101,7 @@ pub struct Rendered {
 pub type UndecryptedFiles = BTreeMap<Arc<str>, Digest>;
 
 impl Renderer {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// For one unit of a release. Units whose inputs are equal run each program once between them.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn sharing(shared: SharedRenders) -> Self {
         Self { shared: Some(shared), ..Self::default() }
     }

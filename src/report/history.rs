@@ -13,7 +13,19 @@ fn is_in_force(record: &Record, revision: &Revision) -> bool {
     record.in_force().is_some_and(|current| current.number == revision.number)
 }
 
-pub fn text(record: &Record) -> Page {
+pub fn text(units: &[(&ReleaseId, &Record)]) -> Page {
+    let mut page = Page::default();
+    for (unit, record) in units {
+        if unit.name.cluster().is_some() {
+            page.gap();
+            page.line(style::STRONG, &unit.to_string());
+        }
+        table(&mut page, record);
+    }
+    page
+}
+
+fn table(page: &mut Page, record: &Record) {
     let row = |revision: &Revision| {
         let (style, outcome) = match revision.outcome {
             RevisionOutcome::Pending => (style::WARNING, "pending"),
@@ -43,7 +55,6 @@ pub fn text(record: &Record) -> Page {
             cell(&revision.commit.subject),
         ]
     };
-    let mut page = Page::default();
     page.table(
         ["REVISION", "TIME", "OUTCOME", "COMMIT", "SOURCE", "AUTHOR", "SUBJECT"],
         record.revisions.iter().map(row),
@@ -51,10 +62,13 @@ pub fn text(record: &Record) -> Page {
     if record.revisions.is_empty() {
         page.line(style::PLAIN, "No revision is stored.");
     }
-    page
 }
 
-pub fn json(release: &ReleaseId, record: &Record) -> Value {
+pub fn json(units: &[(&ReleaseId, &Record)]) -> Value {
+    json!({"releases": units.iter().map(|(unit, record)| unit_json(unit, record)).collect::<Value>(), "errors": []})
+}
+
+pub fn unit_json(release: &ReleaseId, record: &Record) -> Value {
     let revision = |revision: &Revision| {
         json!({
             "revision": revision.number,
@@ -69,5 +83,5 @@ pub fn json(release: &ReleaseId, record: &Record) -> Value {
         })
     };
     let revisions: Value = record.revisions.iter().map(revision).collect();
-    json!({"releases": [{"name": release, "pin": record.pin.as_ref().and_then(super::json::pin), "revisions": revisions}], "errors": []})
+    json!({"name": release, "pin": record.pin.as_ref().and_then(super::json::pin), "revisions": revisions})
 }

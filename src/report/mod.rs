@@ -1,12 +1,14 @@
 //! Plans and status as text, JSON and Markdown.
 
 mod answer;
+mod fleet;
 pub mod history;
 mod json;
 mod markdown;
 mod page;
 mod remarks;
 mod repeats;
+mod stages;
 mod status;
 mod text;
 mod unified;

@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
-use super::{Kind, Report, UnknownReason, count, merge_repeats, style};
-use crate::{
-    config::ReleaseId,
-    plan::{Action, Cause, Health, Outcome, Phase, Step, some_of},
-};
+use super::{Kind, Report, UnknownReason, count, fleet, merge_repeats, style};
+use crate::plan::{Action, Cause, Health, Outcome, Phase, Step, some_of};
 
 /// The order in which actions are totalled, each with its word before and after it is done.
 const TOTALS: [(&str, &str, &str); 9] = [
@@ -23,7 +20,7 @@ const TOTALS: [(&str, &str, &str); 9] = [
     ("hold", "held", "held"),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RemarkKind {
     Error,
     Unhealthy,
@@ -104,21 +101,27 @@ pub fn phase_style(phase: Phase) -> Style {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn steps(&self) -> impl Iterator<Item = (&'a Outcome, &'a Step)> + use<'a> {
+    pub(super) fn changes(&self) -> Vec<fleet::Change<'a>> {
+        fleet::changes(self.outcomes, self.kind)
+    }
+
+    fn steps(&self) -> impl Iterator<Item = (&'a Outcome, &'a Step)> + use<'a> {
         self.outcomes.iter().flat_map(|outcome| outcome.steps.iter().map(move |step| (outcome, step)))
     }
 
     /// The remarks on each release, and then the warnings, of which those that repeat are given once.
-    pub(super) fn remarks(&self) -> Vec<(RemarkKind, &'a ReleaseId, String)> {
-        let remarks = self.outcomes.iter().flat_map(|outcome| {
-            on_release(outcome).into_iter().map(|(kind, remark)| (kind, &outcome.release, remark))
-        });
+    pub(super) fn remarks(&self) -> Vec<(RemarkKind, String, String)> {
+        let remarks = self
+            .outcomes
+            .iter()
+            .flat_map(|outcome| on_release(outcome).into_iter().map(|remark| (&outcome.release, remark)));
         let warnings = self
             .outcomes
             .iter()
             .flat_map(|outcome| outcome.warnings.iter().map(|warning| (&outcome.release, warning.as_str())));
         let warnings = merge_repeats(warnings).into_iter();
-        remarks.chain(warnings.map(|(release, warning)| (RemarkKind::Warning, release, warning))).collect()
+        let warnings = warnings.map(|(release, warning)| (RemarkKind::Warning, release.to_string(), warning));
+        fleet::remarks(remarks).into_iter().chain(warnings).collect()
     }
 
     /// Such as `1 to create, 2 to update (1 undoes drift), 14 unchanged`.

@@ -7,7 +7,7 @@ use super::{
     Page, age, json,
     page::{Cell, cell},
     remarks::{RemarkKind, phase_style},
-    short, style,
+    short, stages, style,
 };
 use crate::{
     config::{ReleaseId, RepositoryName, Window},
@@ -77,6 +77,7 @@ impl Overview {
             "WINDOW",
         ];
         page.table(heads, self.releases.iter().map(|release| release.row(now)));
+        stages::table(&mut page, &self.releases);
         let row = |object: &ObjectHealth| {
             let (style, word, message) = health(object);
             let role = match (object.hook, object.stale) {
@@ -90,7 +91,7 @@ impl Overview {
         let outages: Vec<_> =
             self.repositories.iter().filter_map(|it| Some(&it.outage.as_ref()?.message)).collect();
         for release in &self.releases {
-            release.explain(&mut page, &outages, now);
+            release.explain(&mut page, &self.releases, &outages, now);
         }
         if self.releases.is_empty() {
             page.line(style::PLAIN, "No releases are deployed.");
@@ -122,13 +123,17 @@ impl Overview {
         let release = |release: &ReleaseView| {
             let mut json = release.json(now);
             if let Some(objects) = &self.objects {
-                json["inventory"] = objects.iter().map(object).collect();
+                let cluster = release.id.name.cluster();
+                let own =
+                    objects.iter().filter(|object| cluster.is_none() || object.object_ref.cluster == cluster);
+                json["inventory"] = own.map(object).collect();
             }
             json
         };
         json!({
             "repositories": self.repositories.iter().map(repository).collect::<Value>(),
             "releases": self.releases.iter().map(release).collect::<Value>(),
+            "stages": stages::json(&self.releases),
             "errors": json::errors(&self.errors),
         })
     }
@@ -231,7 +236,7 @@ impl ReleaseView {
 
     /// Adds the release's details. A message in `outages` is left out, since it is shown under its
     /// repository.
-    fn explain(&self, page: &mut Page, outages: &[&String], now: DateTime<Utc>) {
+    fn explain(&self, page: &mut Page, all: &[Self], outages: &[&String], now: DateTime<Utc>) {
         let Self { id, status, .. } = self;
         let is_outage_message = outages.contains(&&status.message);
         let mut add_line = |style, label: &str, text: String| {
@@ -241,9 +246,14 @@ impl ReleaseView {
         // The message is the most urgent detail, so it is left out if one of the lists below has it.
         let listed = status.waits.contains(&status.message)
             || status.unhealthy.first().is_some_and(|first| status.message.starts_with(&first.to_string()));
+        let is_held = status.phase == Phase::Held && status.held > 0;
         match &self.suspension {
             Some(_) if status.phase == Phase::Suspended => {}
-            _ if matches!(status.phase, Phase::Ready | Phase::Held) || listed || is_outage_message => {}
+            _ if status.phase == Phase::Ready
+                || is_held
+                || listed
+                || is_outage_message
+                || stages::says_why(self, all) => {}
             _ => add_line(
                 phase_style(status.phase).bold(),
                 &status.phase.to_string().to_lowercase(),
@@ -279,6 +289,7 @@ impl ReleaseView {
         let mut json = json!(self.status);
         json["name"] = json!(self.id);
         json["cluster"] = json!(self.summary.cluster);
+        json["stage"] = json!(self.summary.stage.as_ref().map(|stage| &stage.name));
         json["suspension"] = json!(self.suspension);
         json["pin"] = self.pin.as_ref().and_then(json::pin).into();
         json["nextDriftCheck"] = json!(self.next_drift_check(now));

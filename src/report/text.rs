@@ -2,17 +2,18 @@
 
 use super::{
     Kind, Page, Report, Unknown, count,
+    fleet::{self, Change},
     page::cell,
     remarks::{self, RemarkKind, action_style, phase_style},
-    short, style, unified,
+    short, style,
 };
-use crate::plan::{Outcome, Step};
+use crate::plan::Outcome;
 
 impl Report<'_> {
     pub fn text(&self) -> Page {
         let mut page = Page::default();
         if self.is_preview() {
-            self.steps().for_each(|(outcome, step)| diff(&mut page, outcome, step));
+            self.changes().iter().for_each(|change| diff(&mut page, change));
         }
         self.list(&mut page);
         self.approvals(&mut page);
@@ -40,16 +41,17 @@ impl Report<'_> {
     }
 
     fn list(&self, page: &mut Page) {
-        let row = |(outcome, step): (&Outcome, &Step)| {
+        let row = |change: Change| {
+            let step = change.step;
             let action = (action_style(&step.action), step.action.name().to_owned());
             [
-                cell(&outcome.release),
+                cell(change.release()),
                 action,
-                cell(&step.object_ref),
+                cell(change.object_in_short()),
                 cell(remarks::on_step(step, self.kind).join("; ")),
             ]
         };
-        page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.steps().map(row));
+        page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.changes().into_iter().map(row));
         for (kind, release, remark) in self.remarks() {
             page.labelled(kind.style(), &format!("{}:", kind.word()), &format!("{release}: {remark}"));
         }
@@ -61,17 +63,15 @@ impl Report<'_> {
     }
 
     fn approvals(&self, page: &mut Page) {
-        for outcome in self.outcomes.iter().filter(|outcome| outcome.held().next().is_some()) {
+        let hint = |outcome: &Outcome| {
             let (release, steps) = (&outcome.release, count(outcome.held().count(), "step"));
-            let hint = match self.kind {
-                Kind::Deploy => format!("see `moorline approve {release}`"),
-                _ => format!("after a sync, see `moorline approve {release}`"),
-            };
-            page.labelled(
-                RemarkKind::Waiting.style(),
-                "held:",
-                &format!("{release}: {steps} for approval; {hint}"),
-            );
+            let when = if self.kind == Kind::Deploy { "" } else { "after a sync, " };
+            (RemarkKind::Waiting, format!("{steps} for approval; {when}see `moorline approve {release}`"))
+        };
+        let holding = self.outcomes.iter().filter(|outcome| outcome.held().next().is_some());
+        for (kind, release, hint) in fleet::remarks(holding.map(|outcome| (&outcome.release, hint(outcome))))
+        {
+            page.labelled(kind.style(), "held:", &format!("{release}: {hint}"));
         }
     }
 
@@ -88,16 +88,16 @@ impl Report<'_> {
     }
 }
 
-fn diff(page: &mut Page, outcome: &Outcome, step: &Step) {
-    let hunks = unified(step);
+fn diff(page: &mut Page, change: &Change) {
+    let (step, hunks) = (change.step, change.diff());
     if hunks.is_empty() {
         return;
     }
     page.gap();
     page.span(action_style(&step.action).bold(), step.action.name());
-    page.span(style::STRONG, &format!(" {}", step.object_ref));
+    page.span(style::STRONG, &format!(" {}", change.object()));
     let origin = step.origin.as_ref().map(|origin| format!(", {origin}")).unwrap_or_default();
-    page.line(style::FAINT, &format!("  ({}{origin})", outcome.release));
+    page.line(style::FAINT, &format!("  ({}{origin})", change.release()));
     remarks::on_step(step, Kind::Preview)
         .iter()
         .for_each(|remark| page.line(style::WARNING, &format!("# {remark}")));

@@ -8,12 +8,14 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::Error;
-use crate::manifest::Live;
+use crate::{config::UnitName, manifest::Live};
 
 const FORMAT: &str = "1";
 const FORMAT_LABEL: &str = "moorline.dev/state-format";
 pub const REPOSITORY_LABEL: &str = "moorline.dev/state-repository";
 pub const RELEASE_LABEL: &str = "moorline.dev/state-release";
+/// Only for the units of a release that has `clusters`.
+const CLUSTER_LABEL: &str = "moorline.dev/state-cluster";
 pub const PART_LABEL: &str = "moorline.dev/state-part";
 pub const BUCKET_LABEL: &str = "moorline.dev/state-bucket";
 /// The most state that goes into one Secret, which can hold 1 MiB.
@@ -50,11 +52,29 @@ pub fn to_secret(name: &str, labels: &[(&str, &str)], bytes: &[u8]) -> Value {
     })
 }
 
+pub fn unit_labels(unit: &UnitName) -> impl Iterator<Item = (&'static str, &str)> {
+    let (release, cluster) = unit.parts();
+    std::iter::once((RELEASE_LABEL, release)).chain(cluster.map(|cluster| (CLUSTER_LABEL, cluster)))
+}
+
+/// Requirements to add to a label selector.
+pub fn unit_selector(unit: &UnitName) -> String {
+    match unit.parts() {
+        (release, Some(cluster)) => format!(",{RELEASE_LABEL}={release},{CLUSTER_LABEL}={cluster}"),
+        (release, None) => format!(",{RELEASE_LABEL}={release},!{CLUSTER_LABEL}"),
+    }
+}
+
+/// `None` for the repository's own Secret.
+pub fn unit_of(secret: &Live) -> Option<UnitName> {
+    UnitName::from_labels(secret.label(RELEASE_LABEL)?, secret.label(CLUSTER_LABEL))
+}
+
 /// The labels and data of one state Secret.
 pub struct StateSecret {
     pub name: String,
     pub version: String,
-    pub release: String,
+    pub unit: Option<UnitName>,
     pub part: String,
     pub bucket: String,
     /// Empty where only metadata was listed.
@@ -72,7 +92,7 @@ impl StateSecret {
         Ok(Self {
             bytes: BASE64_STANDARD.decode(encoded).map_err(|_| unreadable(&name))?,
             version: secret.resource_version().to_owned(),
-            release: label(RELEASE_LABEL),
+            unit: unit_of(&secret),
             part: label(PART_LABEL),
             bucket: label(BUCKET_LABEL),
             name,

@@ -43,7 +43,7 @@ impl ReleaseState {
 
     /// The buckets that its head names.
     pub(super) fn referenced(&self) -> BTreeSet<String> {
-        let revisions = self.stored.record.revisions.iter().flat_map(|revision| &revision.buckets);
+        let revisions = self.stored.record.stored_revisions().flat_map(|revision| &revision.buckets);
         revisions.chain(&self.inventory_buckets).chain(&self.hold_buckets).map(Digest::to_string).collect()
     }
 

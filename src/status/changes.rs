@@ -5,7 +5,7 @@ use chrono::Utc;
 use super::{ReleaseStatus, degradation};
 use crate::{
     config::NotificationEvent::{self, Deployed, Drifted, Failed, Held, RolledBack},
-    plan::{Action, Cause, Outcome, Part, Phase, Record, some_of},
+    plan::{Action, Cause, Gate, Outcome, Part, Phase, Record, some_of},
 };
 
 const MAX_PENDING: usize = 20;
@@ -111,6 +111,13 @@ fn rollout_result(
 }
 
 fn newly_held(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome) -> Option<StateChange> {
+    if let Some(gate @ Gate::Approval { .. }) = &outcome.gate {
+        let is_known = earlier.phase_before.unwrap_or(earlier.phase) == Phase::Held
+            && outcome.commit.as_ref().is_none_or(|commit| earlier.pending_commits.contains(commit));
+        let has_room = earlier.pending_commits.len() < MAX_PENDING;
+        return (!is_known && has_room)
+            .then(|| StateChange::new(Held, gate.to_string(), outcome.commit.as_ref()));
+    }
     status.holds.iter().find(|hold| earlier.holds.iter().all(|old| old.object_ref != hold.object_ref))?;
     let held: Vec<_> = outcome.held().collect();
     let message = format!("{}; see `moorline approve {}`", some_of(&held), outcome.release);

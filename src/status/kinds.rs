@@ -47,7 +47,7 @@ pub(super) fn uid_and_generation(live: &Live) -> (String, u64) {
 }
 
 pub(super) fn release_object_name(repository: &RepositoryName, release: &ReleaseName) -> String {
-    format!("{repository}.{release}")
+    format!("{repository}.{}", release.dotted())
 }
 
 /// What differs between listing or watching `Release` objects and `Repository` objects.
@@ -70,7 +70,7 @@ impl StatusKind for ReleaseObject {
     }
 
     fn name(live: &Live) -> Option<ReleaseId> {
-        live.name().replacen('.', "/", 1).parse().ok()
+        live.name().replacen('.', "/", 1).replacen('.', "@", 1).parse().ok()
     }
 
     fn parse(live: Live) -> Self {

@@ -4,7 +4,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{ClusterName, Namespace, ReleaseId, Schedule, TimeZone, Window},
+    config::{ClusterName, Namespace, ReleaseId, Schedule, StageName, TimeZone, Window},
     plan::{
         Action, Drift, Failure, Gate, Health, ObjectRef, Outcome, Part, Phase, Record, RolloutState,
         Unhealthy, some_of,
@@ -24,12 +24,22 @@ pub struct ReleaseSummary {
     pub cluster: Option<ClusterName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Namespace>,
+    /// For a unit of a fleet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<StageSummary>,
     pub depends_on: Vec<ReleaseId>,
     /// Present while a daemon runs the release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift_schedule: Option<Schedule>,
     pub windows: Vec<Window>,
     pub time_zone: TimeZone,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StageSummary {
+    pub name: StageName,
+    /// Its position in the rollout, from 0.
+    pub index: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +72,9 @@ pub struct ReleaseStatus {
     /// The previous phase, while `phase` is `Waiting` because new inputs are being rendered or compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase_before: Option<Phase>,
+    /// When it will have been Ready for its stage's soak.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soaks_until: Option<DateTime<Utc>>,
     /// Deletes and repairs that have yet to happen.
     pub waits: Vec<String>,
     pub drift: Vec<Drift>,
@@ -186,6 +199,7 @@ impl ReleaseStatus {
             pending_commits: Vec::new(),
             degradation_announced: false,
             phase_before: None,
+            soaks_until: outcome.soaks_until.map(|time| time.trunc_subsecs(0)),
             rolling: revision.is_some() && record.rollout.state != RolloutState::Done,
             revision: revision.map(|revision| revision.number),
             commit: revision.map(|revision| revision.commit.id.clone()).filter(|id| !id.is_empty()),

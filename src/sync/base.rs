@@ -13,12 +13,12 @@ use crate::{
     manifest::{Digest, HelmOperation, Objects, Owner},
     observe::{BaseCluster, BaseRelease},
     plan::{
-        Action, Candidate, Declared, DesiredState, Facts, Failure, Flags, Gate, InMemoryExecutor, Inputs,
-        Inventory, Layout, Memory, ObjectCache, Operation, Outcome, Part, Published, Read, Record,
-        RenderRequest, Reuse, Revision, RevisionOutcome, RolloutState, RoundInputs, Shown, Stop, Stored,
-        UnitInput, run_in_memory,
+        Action, ApprovalScope, Candidate, Declared, DesiredState, Facts, Failure, Flags, Gate,
+        InMemoryExecutor, Inputs, Inventory, Layout, Memory, ObjectCache, Operation, Outcome, Part,
+        Published, Read, Record, RenderRequest, Reuse, Revision, RevisionOutcome, RolloutState, RoundInputs,
+        Shown, Stop, Stored, UnitInput, run_in_memory,
     },
-    release::{Release, Requires, Spec},
+    release::{ApprovalMode, Release, Requires, Spec},
 };
 
 /// Both commits are of one repository.
@@ -92,6 +92,10 @@ fn stored(base: &Offline, id: &ReleaseId, inventory: Inventory, now: DateTime<Ut
         declared: base.declared,
         origin: ORIGIN.to_owned(),
         has_chart: Some(release.has_chart),
+        approvals: (release.spec.approval == ApprovalMode::Manual)
+            .then_some(ApprovalScope::Release)
+            .into_iter()
+            .collect(),
         ..Record::default()
     };
     record.begin(Revision {
@@ -126,6 +130,12 @@ fn round(base: &Offline, head: &Offline, owners: &[Owner], states: &[(Stored, Me
         removed: removed
             .map(|(owner, (stored, _))| (owner.release.name.clone(), Arc::new(stored.record.clone())))
             .collect(),
+        deselected: base
+            .releases
+            .iter()
+            .filter(|unit| head.deselects(unit))
+            .map(|unit| unit.id.name.clone())
+            .collect(),
         ..RoundInputs::default()
     }
 }
@@ -133,7 +143,7 @@ fn round(base: &Offline, head: &Offline, owners: &[Owner], states: &[(Stored, Me
 fn declared(head: &Offline, id: &ReleaseId) -> Declared {
     let Some(OfflineRelease { spec, target, .. }) = head.release(id) else { return Declared::Removed };
     let release = Release {
-        name: id.name.clone(),
+        name: id.name.release(),
         labels: BTreeMap::new(),
         spec: without_cluster_gates(spec),
         folder: Default::default(),
@@ -208,7 +218,8 @@ impl InMemoryExecutor for Renders<'_> {
         let Operation::Read(read) = operation else { return Err(needs_cluster()) };
         match read {
             Read::Render(request) => facts.candidate = Some(self.candidate(&owner.release, &request)),
-            Read::Revision(revision) => {
+
+            Read::Revision(revision) | Read::RevisionOf(_, revision) => {
                 let objects = self.revisions.get(&revision.content).ok_or_else(needs_cluster)?;
                 facts.revision = Some((revision.content, objects.clone()));
             }
@@ -236,6 +247,7 @@ impl InMemoryExecutor for Renders<'_> {
             Read::Dependants => facts.dependants = Some(Vec::new()),
             Read::Users(..) => facts.users = Some(Vec::new()),
             Read::State
+            | Read::RenderAt(_)
             | Read::Inventories(_)
             | Read::OtherTools(_)
             | Read::Uids(_)

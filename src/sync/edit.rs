@@ -28,7 +28,9 @@ impl Session {
     pub fn releases(&self) -> Vec<Published> {
         let mut slots = self.slots.lock();
         for name in self.status_writer.release_names() {
-            slots.entry(name).or_insert_with_key(|name| Slot::new(&self.id(name), ReleaseState::default()));
+            slots
+                .entry(name)
+                .or_insert_with_key(|name| Slot::new(&self.id(name), ReleaseState::default(), &self.renders));
         }
         slots.values().map(|slot| slot.published.lock().clone()).collect()
     }
@@ -66,6 +68,14 @@ impl Session {
             saved?;
         }
         Ok(applies)
+    }
+
+    /// Stops the pass under way on the release. The next one uses no cached answer about a source from before now.
+    pub async fn forget_sources(&self, name: &ReleaseName) {
+        let slot = self.slots.lock().get(name).cloned();
+        if let Some(slot) = slot {
+            slot.interrupt().await.opened = tokio::time::Instant::now();
+        }
     }
 
     /// Removes all of the repository's state and status objects.

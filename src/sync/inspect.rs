@@ -14,6 +14,7 @@ use crate::{
 
 pub async fn inspect(services: &Arc<Services>, release: &ReleaseId) -> Result<Vec<ObjectHealth>, Error> {
     let store = Store::new(services.home.clone(), services.instance.clone(), release.repository.clone());
+    services.clusters.read_secrets().await?;
     let state = store.load_release(&release.name).await?.stored;
     let mut objects: Vec<_> = (state.inventory.iter())
         .map(|(object_ref, entry)| {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,8 @@ pub struct Round {
     pub warnings: Vec<String>,
     /// Cancelled when the next round begins. That ends waits and deletes; applies run to their end.
     pub superseded: CancellationToken,
+    /// Cancelled when a pass asks the daemon for another round on the same commit.
+    pub wants_another: CancellationToken,
     /// `None` works from the stored revisions alone.
     pub(super) snapshot: Option<Snapshot>,
     pub(super) options: Options,
@@ -75,6 +78,13 @@ impl Round {
     }
 
     pub(super) async fn reached(&self, releases: &ReleaseSelector, milestone: Milestone) {
+        if let ReleaseSelector::AnyOf(known) = releases {
+            let change = |(name, before): &(_, _)| {
+                Some(self.members.get(name)?.reached(Milestone::AnyChangeFrom(*before)))
+            };
+            known.iter().filter_map(change).collect::<FuturesUnordered<_>>().next().await;
+            return;
+        }
         for (name, member) in &self.members {
             let is_behind = || !milestone.is_reached(&member.progress.borrow());
             if releases.includes(name, &member.declared, &member.at_start) && is_behind() {

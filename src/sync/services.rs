@@ -65,8 +65,8 @@ impl Services {
     pub fn new(settings: Settings, config: &Config) -> Arc<Self> {
         let Settings { address, instance, cache_dir, concurrency, mode, progress, ask_to_fetch } = settings;
         let concurrency = concurrency.max(1);
-        let home = Client::new(address, concurrency);
-        let clusters = Clusters::new(home.clone(), concurrency);
+        let home = Client::new(address.clone(), concurrency);
+        let clusters = Clusters::new(home.clone(), address, concurrency);
         let services = Self {
             home,
             sources: Sources::new(cache_dir, config),

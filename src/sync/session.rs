@@ -11,12 +11,13 @@ use super::{
 };
 use crate::{
     cluster::Fence,
-    config::{self, ReleaseId, ReleaseName, RepositoryName},
+    config::{self, ReleaseId, ReleaseName, RepositoryName, UnitName},
     plan::{
-        Declared, Flags, Layout, Outcome, Record, RoundInputs, SourceRead, check_source, declarations,
-        note_source,
+        Cluster, Declarations, Declared, Flags, Layout, Outcome, Record, RoundInputs, SourceRead,
+        check_source, note_source,
     },
     release::{Finder, Found, Resolved},
+    render::SharedRenders,
     source::{self, Snapshot},
     state::{self, ReleaseState, RepositoryState, Store},
     status::StatusWriter,
@@ -32,6 +33,8 @@ pub struct Session {
     pub(super) slots: Mutex<BTreeMap<ReleaseName, Arc<Slot>>>,
     /// Without the Lease, changes to the state stay in memory.
     pub(super) holds_lease: bool,
+    /// For the units of fleets.
+    pub(super) renders: SharedRenders,
     finder: Arc<Mutex<Finder>>,
     /// The current round's number and its `superseded`.
     current: Mutex<(u64, CancellationToken)>,
@@ -55,9 +58,14 @@ impl Session {
             Ok(())
         };
         let discovery = async { Ok(services.home.discovery().await?) };
-        let ((repository, releases), (), _) = tokio::try_join!(store.load(), published, discovery)?;
+        let clusters = async { Ok(services.clusters.read_secrets().await?) };
+        let ((repository, releases), ..) = tokio::try_join!(store.load(), published, discovery, clusters)?;
+        let renders = SharedRenders::default();
         let slot = |(release, state): (ReleaseName, ReleaseState)| {
-            (release.clone(), Slot::new(&ReleaseId { repository: name.clone(), name: release }, state))
+            (
+                release.clone(),
+                Slot::new(&ReleaseId { repository: name.clone(), name: release }, state, &renders),
+            )
         };
         Ok(Arc::new(Self {
             name: name.clone(),
@@ -68,6 +76,7 @@ impl Session {
             repository: repository.into(),
             slots: Mutex::new(releases.into_iter().map(slot).collect()),
             holds_lease,
+            renders,
             finder: Arc::default(),
             current: Mutex::default(),
         }))
@@ -98,11 +107,15 @@ impl Session {
             Some(snapshot) => Some(self.find(snapshot).await?),
             None => None,
         };
-        let (declared, problems) = declarations(policy, found.as_ref(), self.known_releases().into_iter());
+        let (clusters, mut warnings) = self.services.clusters.known();
+        let Declarations { units: declared, fleets, deselected, problems, warnings: unselected } =
+            Declarations::new(policy, &clusters, found.as_ref(), &self.known_units());
+        warnings.extend(unselected);
         // Checked first, so that a command that is refused has stored nothing.
-        if let Some(name) =
-            options.flags.only.iter().find(|name| problems.is_empty() && !declared.contains_key(name))
-        {
+        let is_declared = |name: &UnitName| {
+            declared.keys().any(|unit| name.covers(unit)) || fleets.keys().any(|it| **it == **name)
+        };
+        if let Some(name) = options.flags.only.iter().find(|name| problems.is_empty() && !is_declared(name)) {
             return Err(Error::NoSuchRelease(self.id(name)));
         }
         let layout = match snapshot.as_ref().zip(found.as_ref()) {
@@ -127,10 +140,13 @@ impl Session {
             flags: options.flags.clone(),
             health_checks: self.services.health_checks(),
             removed: removed.collect(),
+            fleets,
+            deselected,
         };
         Ok(Arc::new(Round {
             inputs: Arc::new(inputs),
-            warnings: found.map(|found| found.warnings).unwrap_or_default(),
+            warnings: found.into_iter().flat_map(|found| found.warnings).chain(warnings).collect(),
+            wants_another: CancellationToken::new(),
             superseded: current.1.clone(),
             snapshot,
             options,
@@ -140,12 +156,14 @@ impl Session {
         }))
     }
 
-    /// Those that have stored state or a status object, or a pass under way.
-    fn known_releases(&self) -> Vec<ReleaseName> {
+    /// Those that have stored state or a status object, or a pass under way, each with its cluster.
+    fn known_units(&self) -> BTreeMap<UnitName, Cluster> {
         let slots = self.slots.lock();
         let in_use =
             slots.iter().filter(|(_, slot)| !slot.worker.try_lock().is_ok_and(|worker| worker.is_empty()));
-        in_use.map(|(name, _)| name.clone()).chain(self.status_writer.release_names()).collect()
+        let names = in_use.map(|(name, _)| name.clone()).chain(self.status_writer.release_names());
+        let stored = |name: &UnitName| slots.get(name)?.published.lock().record.as_ref()?.cluster()?.clone();
+        names.map(|name| (name.clone(), name.cluster().or_else(|| stored(&name)))).collect()
     }
 
     fn members(&self, declared: BTreeMap<ReleaseName, Declared>) -> BTreeMap<ReleaseName, Member> {
@@ -156,7 +174,7 @@ impl Session {
         let member = |(name, declared): (ReleaseName, Declared)| {
             let slot = slots
                 .entry(name.clone())
-                .or_insert_with(|| Slot::new(&self.id(&name), ReleaseState::default()));
+                .or_insert_with(|| Slot::new(&self.id(&name), ReleaseState::default(), &self.renders));
             (name, Member::new(declared, slot.clone()))
         };
         declared.into_iter().map(member).collect()

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::Round;
 use crate::{
     config::{ReleaseId, ReleaseName, RepositoryName},
-    plan::{MemberProgress, Milestone},
+    plan::{Cluster, MemberProgress, Milestone, dependency_units},
 };
 
 type Passes = BTreeMap<ReleaseName, watch::Receiver<MemberProgress>>;
@@ -27,10 +27,16 @@ impl SideBySide {
     }
 
     /// Whether its pass has made it Ready. `None` if this command has no pass over it.
-    pub(super) async fn result_of(&self, id: &ReleaseId) -> Option<bool> {
+    pub(super) async fn result_of(&self, id: &ReleaseId, cluster: &Cluster) -> Option<bool> {
         let mut passes = self.0.lock().get(&id.repository)?.clone();
-        let mut progress = passes.wait_for(Option::is_some).await.ok()?.as_ref()?.get(&id.name)?.clone();
-        Some(progress.wait_for(|it| Milestone::ReadyOrIdle.is_reached(it)).await.is_ok_and(|it| it.ready))
+        let mut passes = passes.wait_for(Option::is_some).await.ok()?.clone()?;
+        let units = passes.keys().filter(|unit| id.name.covers(unit)).cloned().collect();
+        let mut result = None;
+        for unit in dependency_units(units, cluster) {
+            let progress = passes.get_mut(&unit)?.wait_for(|it| Milestone::ReadyOrIdle.is_reached(it)).await;
+            result = Some(result.unwrap_or(true) && progress.is_ok_and(|it| it.ready));
+        }
+        result
     }
 }
 

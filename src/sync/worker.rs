@@ -12,7 +12,7 @@ use crate::{
     desired::ValuesWatch,
     observe::Observed,
     plan::{Memory, Published, UnitState},
-    render::Renderer,
+    render::{Renderer, SharedRenders},
     state::ReleaseState,
 };
 
@@ -38,13 +38,16 @@ pub(super) struct Worker {
 }
 
 impl Slot {
-    pub fn new(id: &ReleaseId, state: ReleaseState) -> Arc<Self> {
+    pub fn new(id: &ReleaseId, state: ReleaseState, shared: &SharedRenders) -> Arc<Self> {
         let published = Published::as_loaded(id, &state.stored);
         let worker = Worker {
             memory: Memory::new(&state.stored, Utc::now()),
             state,
             observed: Observed::default(),
-            renderer: Renderer::default(),
+            renderer: match id.name.cluster() {
+                Some(_) => Renderer::sharing(shared.clone()),
+                None => Renderer::default(),
+            },
             values: None,
             opened: Instant::now(),
         };

@@ -17,6 +17,7 @@ mod dashboard_api;
 mod deleting;
 mod example;
 mod extends;
+mod fleets;
 mod forges;
 mod harness;
 mod health;

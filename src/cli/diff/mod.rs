@@ -46,9 +46,10 @@ impl Args {
 
     async fn against(&self, base: &Reference, global: &Global) -> Result<Severity, Error> {
         let (config, only) = (global.load_config()?, self.pass.source.release_names());
-        let is_chosen = |release: &ReleaseId| only.is_empty() || only.contains(&release.name);
+        let is_chosen =
+            |release: &ReleaseId| only.is_empty() || only.iter().any(|name| name.covers(&release.name));
         let (sources, mut outcomes, mut unknown) = (global.sources(&config)?, Vec::new(), Vec::new());
-        let surroundings = self.offline.surroundings()?;
+        let surroundings = self.offline.surroundings(&config)?;
         for repository in self.pass.source.repositories(&config)? {
             let earlier = Repository { reference: Some(base.clone()), ..repository.clone() };
             // All are rendered whatever --release says, or a move would pass for a deletion.
@@ -60,7 +61,7 @@ impl Args {
             let (mut old, note) = match old {
                 Ok(old) => (old, None),
                 Err(OfflineError::Find(release::Error::Missing(path))) => (
-                    Offline { commit: Default::default(), declared: new.declared, releases: Vec::new() },
+                    Offline { declared: new.declared, ..Offline::default() },
                     Some(format!("{path} does not exist at the base, so all that is in it shows as new")),
                 ),
                 Err(cause) => return Err(Error::Base { base: base.to_string(), cause: cause.into() }),
@@ -77,7 +78,9 @@ impl Args {
             }
             outcomes.extend(compared);
         }
-        if let Some(absent) = only.iter().find(|name| outcomes.iter().all(|it| it.release.name != **name)) {
+        if let Some(absent) =
+            only.iter().find(|name| outcomes.iter().all(|it| !name.covers(&it.release.name)))
+        {
             return Err(Error::usage(format!("there is no release {absent} on either side")));
         }
         let kind = Kind::Comparison { base: &base.to_string(), unknown: &unknown };

@@ -12,12 +12,21 @@ use crate::config::{
 };
 
 pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
-    let Config { repositories, credentials, signatures, clusters, notifications, health_checks } = config;
+    let Config {
+        repositories,
+        credentials,
+        signatures,
+        clusters,
+        clusters_from,
+        notifications,
+        health_checks,
+    } = config;
     Ok(without_defaults(json!({
         "repositories": each(repositories, keys, repository)?,
         "credentials": each(credentials, keys, credential)?,
         "signatures": each(signatures, keys, signature)?,
         "clusters": each(clusters, keys, cluster)?,
+        "clustersFrom": clusters_from,
         "notifications": each(notifications, keys, notification)?,
         "healthChecks": health_checks,
     })))
@@ -138,10 +147,9 @@ fn signature(rule: &SignatureRule, keys: &mut SecretKeys) -> Result<Value, Error
 }
 
 fn cluster(cluster: &Cluster, keys: &mut SecretKeys) -> Result<Value, Error> {
-    let Cluster { name, kubeconfig, context, labels } = cluster;
-    Ok(
-        json!({"name": name, "kubeconfig": keys.file(Some(kubeconfig))?, "context": context, "labels": labels}),
-    )
+    let Cluster { name, kubeconfig, context, labels, vars } = cluster;
+    let kubeconfig = keys.file(Some(kubeconfig))?;
+    Ok(json!({"name": name, "kubeconfig": kubeconfig, "context": context, "labels": labels, "vars": vars}))
 }
 
 fn notification(notification: &Notification, keys: &mut SecretKeys) -> Result<Value, Error> {

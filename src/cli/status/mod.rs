@@ -12,9 +12,14 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 use clap::builder::BoolishValueParser;
 
-use super::{Error, Format, Global, names, output};
+use futures::future::join_all;
+
+use super::{
+    Error, Format, Global,
+    names::{self, Selection},
+    output,
+};
 use crate::{
-    config::ReleaseId,
     plan::Severity,
     report::Overview,
     sync::{self, Services},
@@ -78,7 +83,7 @@ impl Args {
         if let Some(typed) = &self.release {
             let known = overview.releases.iter().map(|release| release.id.clone()).collect();
             match names::pick(&known, typed, &services.instance) {
-                Ok(id) => self.narrow_to(&id, &mut overview, services).await,
+                Ok(selection) => self.narrow_to(&selection, &mut overview, services).await,
                 // The commit that adds the release has not been deployed.
                 Err(_) if unmet.is_some() => {}
                 Err(error) => return Err(error),
@@ -98,15 +103,16 @@ impl Args {
     }
 
     /// Keeps only one release, and adds its objects.
-    async fn narrow_to(&self, id: &ReleaseId, overview: &mut Overview, services: &Arc<Services>) {
-        overview.repositories.retain(|repository| repository.name == id.repository);
-        overview.releases.retain(|release| release.id == *id);
+    async fn narrow_to(&self, selection: &Selection, overview: &mut Overview, services: &Arc<Services>) {
+        overview.repositories.retain(|repository| repository.name == selection.named.repository);
+        overview.releases.retain(|release| selection.units.contains_key(&release.id));
         // `--wait` leaves out the objects, so that a pipeline needs rights only to the status objects.
         if self.wait {
             return;
         }
-        match sync::inspect(services, id).await {
-            Ok(objects) => overview.objects = Some(objects),
+        let inspected = join_all(selection.units.keys().map(|unit| sync::inspect(services, unit))).await;
+        match inspected.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(objects) => overview.objects = Some(objects.into_iter().flatten().collect()),
             Err(sync::Error::State(error)) if error.is_forbidden() => {
                 output::warning("its objects are left out: that takes the right to read the state's Secrets")
             }

@@ -120,7 +120,7 @@ fn status_from_state(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, R
         (_, Some(pin)) if !pin.lifted => {
             Some(Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() })
         }
-        _ => None,
+        _ => record.awaits_approval().map(|_| Gate::Approval { release: id.clone() }),
     };
     let failed = record.rollout.state == RolloutState::Failed;
     let outcome = Outcome {

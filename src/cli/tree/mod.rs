@@ -53,11 +53,10 @@ impl Args {
     async fn releases(&self, global: &Global) -> Result<Vec<OfflineRelease>, Error> {
         let config = global.load_config()?;
         let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
-        let mut surroundings = self.offline.surroundings()?;
+        let mut surroundings = self.offline.surroundings(&config)?;
         if !self.offline.offline {
-            let clusters = Clusters::new(global.client(), sync::default_concurrency());
-            clusters.reconfigure(&config);
-            surroundings.clusters = Some(clusters);
+            let clusters = Clusters::new(global.client(), global.address(), sync::default_concurrency());
+            surroundings = surroundings.with_clusters(clusters, &config).await;
         }
         let (mut releases, only) = (Vec::new(), self.source.release_names());
         for repository in &repositories {

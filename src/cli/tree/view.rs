@@ -70,7 +70,8 @@ impl<'a> ReleaseView<'a> {
 
 pub fn json(views: &[ReleaseView]) -> Value {
     let release = |ReleaseView { release, depends_on, objects }: &ReleaseView| {
-        let declared_by = |_: &Origin| json!({"kind": "Release", "namespace": null, "name": release.id.name});
+        let declared_by =
+            |_: &Origin| json!({"kind": "Release", "namespace": null, "name": release.id.name.release()});
         json!({
             "name": release.id,
             "parent": null,

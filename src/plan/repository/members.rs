@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Declared, MassDeleteCache};
 use crate::{
-    config::{ClusterName, ReleaseId, ReleaseName},
+    config::{ClusterName, ReleaseId, ReleaseName, UnitName},
     plan::{
-        DesiredState, HoldReason, Inventory, ObjectRef, Record, Removal, Sibling, Siblings, Stored,
-        Unrendered, release_dependencies,
+        DesiredState, HoldReason, Inventory, ObjectRef, Record, Removal, Sibling, Siblings, StageState,
+        Stored, Unrendered, release_dependencies,
     },
     release::{Prune, Spec},
 };
@@ -80,6 +80,8 @@ pub struct MemberProgress {
     pub idle: bool,
     /// Tells two idle states apart, for a release that waits for this one to act.
     pub passes_that_wrote: u32,
+    /// For the other units of its fleet.
+    pub stage: StageState,
 }
 
 /// Whether it is known what a release wants.
@@ -106,6 +108,7 @@ pub enum Milestone {
     Reported,
     Idle,
     AnyChangeFrom(MemberProgress),
+    StageOtherThan(StageState),
 }
 
 /// The releases that a wait is for.
@@ -115,6 +118,8 @@ pub enum ReleaseSelector {
     /// Those that go to this cluster, or have objects there.
     OnCluster(Option<ClusterName>),
     Named(Vec<ReleaseName>),
+    /// The wait ends as soon as one of these is no longer as given here, whatever the milestone.
+    AnyOf(Vec<(UnitName, MemberProgress)>),
 }
 
 impl Milestone {
@@ -130,6 +135,7 @@ impl Milestone {
             Self::Reported => progress.reported,
             Self::Idle => progress.idle,
             Self::AnyChangeFrom(before) => *progress != before,
+            Self::StageOtherThan(before) => progress.stage != before,
         }
     }
 }
@@ -145,6 +151,7 @@ impl ReleaseSelector {
                 may_go_to(declared, |own| own == cluster) || ends.any(|it| it.cluster == *cluster)
             }
             Self::Named(names) => names.contains(name),
+            Self::AnyOf(known) => known.iter().any(|(other, _)| other == name),
         }
     }
 }
@@ -234,7 +241,7 @@ impl Members {
             let is_next = |member: &&Member| {
                 let mut dependencies = member.published.depends_on.iter();
                 !placed.contains(member.name())
-                    && dependencies.all(|name| placed.contains(name) || self.get(name).is_none())
+                    && dependencies.all(|name| self.units_of(name).all(|unit| placed.contains(unit.name())))
             };
             let next: Vec<_> = self.all.iter().filter(is_next).collect();
             if next.is_empty() {
@@ -245,6 +252,13 @@ impl Members {
             ordered.extend(next);
         }
         ordered
+    }
+
+    pub fn units_of<'a>(&'a self, release: &'a ReleaseName) -> impl Iterator<Item = &'a Member> {
+        // The units of a fleet are sorted by name too, but `shop-db` comes between `shop` and `shop@eu`.
+        let first = self.all.partition_point(|member| **member.name() < **release);
+        let near = self.all[first..].iter().take_while(move |member| member.name().starts_with(&**release));
+        near.filter(move |member| member.name().is_of(release))
     }
 
     /// The releases besides `own`, as they bear on its objects in `clusters`.

@@ -1,11 +1,13 @@
 //! What is decided once for a repository, over all its releases and clusters.
 
+mod declarations;
 mod layout;
 mod mass_delete;
 mod members;
 mod naming;
 mod round;
 
+pub use declarations::{Declarations, Declared};
 pub use layout::{Layout, SourceRead, SourceRefusal, check_source, note_source};
 pub use mass_delete::{FEW_DELETES, MassDeleteCache};
 pub use members::{
@@ -13,4 +15,4 @@ pub use members::{
     ReleaseSelector, RenderState,
 };
 pub use naming::{Catalog, Naming};
-pub use round::{Declared, Flags, Mode, RoundInputs, check_cluster_allowed, declarations, target_of};
+pub use round::{Flags, Mode, RoundInputs, check_cluster_allowed};

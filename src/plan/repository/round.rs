@@ -1,12 +1,16 @@
-//! What one commit says of each release, and the settings that all its passes share.
+//! What all the passes of a round share.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::Layout;
 use crate::{
-    config::{self, ClusterName, ReleaseName, Schedule},
-    plan::{Failure, Part, Record, Target, some_of},
-    release::{Commit, DriftMode, Found, Release},
+    config::{self, ClusterName, ReleaseName, Schedule, UnitName},
+    plan::{Failure, Fleet, InFleet, Part, Record, some_of},
+    release::{Commit, DriftMode},
 };
 
 #[derive(Default)]
@@ -24,7 +28,16 @@ pub struct RoundInputs {
     /// The config's, for all releases.
     pub health_checks: Arc<[config::HealthCheck]>,
     /// The releases that have left git. A new one may be one of these under another name.
-    pub removed: Vec<(ReleaseName, Arc<Record>)>,
+    pub removed: Vec<(UnitName, Arc<Record>)>,
+    pub fleets: BTreeMap<ReleaseName, Fleet>,
+    /// See [`super::Declarations::deselected`].
+    pub deselected: BTreeSet<UnitName>,
+}
+
+impl RoundInputs {
+    pub fn in_fleet(&self, unit: &UnitName) -> Option<InFleet<'_>> {
+        self.fleets.get(&unit.release())?.find(unit)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -57,62 +70,10 @@ pub struct Flags {
     pub drift_schedule: Option<Schedule>,
 }
 
-#[derive(Clone)]
-pub enum Declared {
-    Present {
-        release: Arc<Release>,
-        target: Target,
-    },
-    /// Its Release cannot be read.
-    Broken(Arc<str>),
-    Removed,
-    /// Git was not read, or cannot say.
-    Unknown,
-}
-
-impl Declared {
-    pub fn is_present(&self) -> bool {
-        matches!(self, Self::Present { .. })
+impl Flags {
+    pub fn selects(&self, unit: &UnitName) -> bool {
+        self.only.is_empty() || self.only.iter().any(|name| name.covers(unit))
     }
-
-    pub fn is_removed(&self) -> bool {
-        matches!(self, Self::Removed)
-    }
-}
-
-pub fn target_of(policy: &config::Repository, release: &Release) -> Target {
-    Target {
-        cluster: release.spec.cluster.clone().or_else(|| policy.cluster.clone()),
-        namespace: release.spec.namespace.clone().or_else(|| policy.namespace.clone()).unwrap_or_default(),
-    }
-}
-
-/// What git says of every release that it has or that is `known` otherwise, and the errors that name no release.
-///
-/// A release has left git only if all that could declare it was read.
-pub fn declarations(
-    policy: &config::Repository,
-    found: Option<&Found>,
-    known: impl Iterator<Item = ReleaseName>,
-) -> (BTreeMap<ReleaseName, Declared>, Vec<String>) {
-    let (mut declared, mut problems) = (BTreeMap::new(), Vec::new());
-    for release in found.iter().flat_map(|found| &found.releases) {
-        let present = Declared::Present { release: release.clone(), target: target_of(policy, release) };
-        declared.insert(release.name.clone(), present);
-    }
-    for broken in found.iter().flat_map(|found| &found.broken) {
-        match &broken.name {
-            Some(name) => {
-                declared.insert(name.clone(), Declared::Broken(broken.error.as_str().into()));
-            }
-            None => problems.push(broken.error.clone()),
-        }
-    }
-    let absent = if found.is_some() && problems.is_empty() { Declared::Removed } else { Declared::Unknown };
-    for name in known {
-        declared.entry(name).or_insert_with(|| absent.clone());
-    }
-    (declared, problems)
 }
 
 pub fn check_cluster_allowed(

@@ -268,7 +268,7 @@ fn plan_with(
         undeclared: if goal.is_from_git { unit.round().layout.undeclared } else { was_undeclared },
         prunes_first: unit.run.spec.prune == Prune::First && has_stale(),
         awaits_dependencies: goal.awaits_dependencies,
-        is_from_git: goal.is_from_git,
+        is_from_git: goal.is_from_git || goal.new_revision.is_some(),
         rolls_back: record.pin.as_ref().is_some_and(|pin| pin.pending),
         repairs: &|object_ref| {
             unit.drift_mode() == DriftMode::Correct

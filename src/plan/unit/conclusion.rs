@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Change, Decision, Event, Facts, Role, Stop, context::Unit, failure, need, schedule, task::Task};
+use super::{
+    Change, Decision, Event, Facts, Role, Stop, context::Unit, failure, need, schedule, soak, task::Task,
+};
 use crate::plan::{
     Action, Declared, Failure, Gate, ObjectRef, Outcome, Part, Phase, RenderState, Step, Stored,
 };
@@ -30,6 +32,9 @@ pub(super) fn conclude(unit: &mut Unit, facts: &mut Facts) -> Decision {
         failure::call_off_rollback(unit);
         record_readiness(unit);
     }
+    if !unit.run.was_interrupted {
+        soak::conclude(unit);
+    }
     unit.memory.state_is_damaged =
         unit.outcome.errors.iter().any(|error| error.part == Part::State && !error.transient);
     if !unit.outcome.rolling {
@@ -46,6 +51,7 @@ fn replan(unit: &mut Unit) -> Vec<Task> {
     *unit.outcome =
         Outcome { steps, ..Outcome::new(unit.outcome.release.clone(), unit.outcome.commit.take()) };
     unit.run.replans += 1;
+    unit.run.awaits_turn = false;
     vec![Task::Start, Task::Conclude]
 }
 
@@ -142,7 +148,7 @@ pub(super) fn finish(unit: &mut Unit) -> Decision {
     }
     progress.counts_as_ready = match (&unit.outcome.gate, unit.run.role) {
         (Some(Gate::Unfit(_)), _) => true,
-        (None | Some(Gate::Dependency { .. }), Role::Preview) => {
+        (None | Some(Gate::Dependency { .. } | Gate::Stage(_)), Role::Preview) => {
             !matches!(phase, Phase::Failed | Phase::Held)
         }
         _ => false,

@@ -14,11 +14,11 @@ use crate::{
     health::Checks,
     manifest::{Object, Objects, Owner},
     plan::{
-        Activity, Assumption, Candidate, Declared, DesiredState, Failure, Flags, Inventory, KeepsInventory,
-        MemberProgress, Members, Milestone, Mode, ObjectCache, ObjectRef, Outcome, Published,
+        Activity, Assumption, Candidate, Declared, DesiredState, Failure, Flags, InFleet, Inventory,
+        KeepsInventory, MemberProgress, Members, Milestone, Mode, ObjectCache, ObjectRef, Outcome, Published,
         ReleaseSelector, RenderState, Revision, RolloutState, RoundInputs, Siblings, Stored, Suspension,
     },
-    release::{DriftMode, Spec},
+    release::{Commit, DriftMode, Spec},
 };
 
 /// How long the daemon waits for other releases where it can go on without them.
@@ -88,6 +88,9 @@ pub(super) struct Run {
     pub activity: Option<Activity>,
     /// The inventory before the delete hooks entered it.
     pub before_delete_hooks: Option<Arc<Inventory>>,
+    pub is_first_of_round: bool,
+    /// The outcome's gate only says what a wait for other units of its fleet is for.
+    pub awaits_turn: bool,
     pub was_interrupted: bool,
     pub is_reported: bool,
 }
@@ -102,6 +105,8 @@ pub(super) struct Goal {
     pub is_from_git: bool,
     /// Only in a preview: a deploy would have waited for them.
     pub awaits_dependencies: bool,
+    /// What a new revision is of, if not of the round's commit.
+    pub commit: Option<Commit>,
 }
 
 pub(super) struct Unit<'a> {
@@ -117,7 +122,7 @@ pub(super) struct Unit<'a> {
 impl Run {
     pub fn new(inputs: &Inputs, stored: &Stored, memory: &mut Memory, now: DateTime<Utc>) -> Self {
         let (round, flags) = (&inputs.round, &inputs.round.flags);
-        let role = if !flags.only.is_empty() && !flags.only.contains(&inputs.owner.release.name) {
+        let role = if !flags.selects(&inputs.owner.release.name) {
             Role::NotSelected
         } else if flags.preview {
             Role::Preview
@@ -125,7 +130,8 @@ impl Run {
             Role::Write
         };
 
-        let has_new_inputs = inputs.values_changed || (memory.timers.is_new(round) && !inputs.is_restart);
+        let is_first_of_round = memory.timers.is_new(round);
+        let has_new_inputs = inputs.values_changed || (is_first_of_round && !inputs.is_restart);
         Self {
             role,
             trigger: memory.timers.trigger(inputs, now),
@@ -141,6 +147,8 @@ impl Run {
             new_inputs_since: has_new_inputs.then_some(now),
             activity: None,
             before_delete_hooks: None,
+            is_first_of_round,
+            awaits_turn: false,
             was_interrupted: false,
             is_reported: false,
         }
@@ -153,7 +161,19 @@ impl Run {
 
 impl Goal {
     pub fn stored(desired_state: DesiredState) -> Self {
-        Self { desired_state, new_revision: None, is_from_git: false, awaits_dependencies: false }
+        Self {
+            desired_state,
+            new_revision: None,
+            is_from_git: false,
+            awaits_dependencies: false,
+            commit: None,
+        }
+    }
+
+    /// A new revision that is not what git says now. Nothing is stale for being absent from it.
+    pub fn of_commit(candidate: Candidate, commit: Commit) -> Self {
+        let stored = Self::stored(candidate.desired_state.clone());
+        Self { new_revision: Some(candidate), commit: Some(commit), ..stored }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -176,6 +196,10 @@ impl<'a> Unit<'a> {
 
     pub fn name(&self) -> &'a ReleaseName {
         &self.inputs.owner.release.name
+    }
+
+    pub fn in_fleet(&self) -> Option<InFleet<'a>> {
+        self.round().in_fleet(self.name())
     }
 
     pub fn is_daemon(&self) -> bool {

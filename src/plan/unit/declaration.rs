@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    Decision, Facts, Read, Role, Trigger, context::Unit, departures, gates, need, render::Occasion,
-    task::Task,
+    Decision, Facts, Read, Role, Trigger, Unfinished, context::Unit, departures, gates, inherit, need,
+    render::Occasion, task::Task,
 };
 use crate::{
     config::ServiceAccount,
-    plan::{Declared, Failure, KeepsInventory, Part, Removal, RenderState, Target},
+    plan::{Declared, Failure, KeepsInventory, Part, Removal, RenderState, Suspension, Target},
     release::{Prune, Release, Spec},
 };
 
@@ -20,7 +20,11 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
     let (round, declared) = (unit.round(), &unit.inputs.declared);
     unit.run.account = round.policy.service_account.clone().or_else(|| unit.stored.record.account.clone());
     if let Declared::Present { release, target } = declared {
+        let of_fleet = fleet_suspension(unit, facts)?;
         take_spec(unit, release, target)?;
+        if !unit.stored.exists() {
+            unit.stored.record.suspension = of_fleet.or_else(|| unit.inputs.blanket_suspension.clone());
+        }
     }
     let record = &unit.stored.record;
     // An override may write only what the daemon leaves alone.
@@ -36,12 +40,13 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
     Ok(match declared {
         Declared::Present { .. } => {
             let first = Occasion::First;
-            vec![
+            let tasks = [
                 Task::CheckRequirements(first),
                 Task::RecordRequirements,
                 Task::Render(first),
                 Task::CheckGates,
-            ]
+            ];
+            inherit::begin(unit).into_iter().chain(tasks).collect()
         }
         Declared::Removed => vec![Task::Uninstall],
         Declared::Broken(error) => without_git(unit, RenderState::Unknown, Some(error)),
@@ -74,10 +79,17 @@ fn take_spec(unit: &mut Unit, release: &Release, target: &Target) -> Result<(), 
         return Err(Failure::permanent(Part::Render, message));
     }
     unit.run.account = pinned.clone().or(named);
-    if !unit.stored.exists() {
-        unit.stored.record.suspension.clone_from(&unit.inputs.blanket_suspension);
-    }
     Ok(())
+}
+
+/// For a cluster that joins a fleet while that is suspended as a whole.
+fn fleet_suspension(unit: &Unit, facts: &Facts) -> Result<Option<Suspension>, Unfinished> {
+    let Some(own) = unit.in_fleet().filter(|_| !unit.stored.exists()) else { return Ok(None) };
+    let members = facts.members()?;
+    let records = own.fleet.units().filter_map(|name| members.get(name)?.published.record.as_ref());
+    let suspensions: Option<Vec<_>> =
+        records.map(|record| record.suspension.clone().filter(|it| it.of_fleet)).collect();
+    Ok(suspensions.and_then(|mut all| all.pop()))
 }
 
 /// For the passes that have no git.
@@ -107,5 +119,9 @@ fn without_git(unit: &mut Unit, render: RenderState, error: Option<&str>) -> Vec
         let warning = format!("revision {} stays until the next sync deploys what git says", pin.revision);
         unit.outcome.warnings.push(warning);
     }
-    vec![if unit.stored.record.removal.is_some() { Task::Uninstall } else { Task::KeepInForce }]
+    vec![match (&unit.stored.record.removal, error) {
+        (Some(_), _) => Task::Uninstall,
+        (None, None) if unit.run.role != Role::NotSelected => Task::FollowHeld,
+        (None, _) => Task::KeepInForce,
+    }]
 }

@@ -46,10 +46,14 @@ fn own_blanket_hold(unit: &Unit, goal: &Goal) -> Option<HoldReason> {
         None
     } else if layout.is_override {
         Some(HoldReason::Override)
+    } else if unit.round().deselected.contains(unit.name()) {
+        Some(HoldReason::Deselected)
     } else if was_synced && record.origin != layout.origin {
         Some(HoldReason::OriginChanged)
     } else if was_synced && record.declared != layout.declared {
         Some(HoldReason::LayoutChanged)
+    } else if unit.inputs.declared.is_removed() && !record.approvals.is_empty() {
+        Some(HoldReason::ManualApproval)
     } else {
         let is_empty = goal.desired_state.objects.iter().all(|object| object.markers.hook.is_some());
         (is_empty && unit.inputs.declared.is_present()).then_some(HoldReason::RendersNothing)

@@ -3,12 +3,12 @@
 use std::{collections::VecDeque, time::Duration};
 
 use super::{
-    Await, Decision, Event, ExternalDependency, Facts, Fetched, Read, Trigger, Unfinished, context::Unit,
-    gates, need, render::Occasion, task::Task,
+    Await, Cluster, Decision, Event, ExternalDependency, Facts, Fetched, Read, Trigger, Unfinished,
+    context::Unit, gates, need, render::Occasion, task::Task,
 };
 use crate::{
-    config::{ReleaseId, ReleaseName},
-    plan::{Declared, Gate, Milestone, ReleaseSelector, dependency::NOT_READY},
+    config::{ReleaseId, ReleaseName, UnitName},
+    plan::{Declared, Gate, Milestone, ReleaseSelector, dependency::NOT_READY, dependency_units},
     release::Dependency,
 };
 
@@ -35,7 +35,9 @@ pub(super) struct Remaining {
 }
 
 enum Awaited {
-    Sibling(ReleaseName),
+    Sibling(UnitName),
+    /// A release of this repository whose `clusters` select none.
+    NoCluster(ReleaseName),
     External(ExternalDependency),
 }
 
@@ -46,10 +48,10 @@ pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
         match (dependency, &unit.inputs.declared) {
             (Dependency::Release(named), _) => match named.repository.as_ref().filter(|it| *it != repository)
             {
-                None => dependencies.push_back(Awaited::Sibling(named.name.clone())),
+                None => dependencies.extend(sibling_units(unit, &named.name)),
                 Some(other) => {
                     let id = ReleaseId { repository: other.clone(), name: named.name.clone() };
-                    external.push_back(Awaited::External(ExternalDependency::Release(id)));
+                    external.push_back(Awaited::External(ExternalDependency::Release(id, own_cluster(unit))));
                 }
             },
             (Dependency::Object(object), Declared::Present { target, .. }) => {
@@ -64,11 +66,27 @@ pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
     Task::AwaitDependency(Remaining { dependencies, manual_gate, is_last_gate, is_recheck: false })
 }
 
+fn own_cluster(unit: &Unit) -> Cluster {
+    unit.inputs.declared.target().and_then(|target| target.cluster.clone())
+}
+
+fn sibling_units(unit: &Unit, release: &ReleaseName) -> Vec<Awaited> {
+    let Some(fleet) = unit.round().fleets.get(release) else {
+        return vec![Awaited::Sibling(UnitName::new(release, None))];
+    };
+    let units = dependency_units(fleet.units().cloned().collect(), &own_cluster(unit));
+    if units.is_empty() {
+        return vec![Awaited::NoCluster(release.clone())];
+    }
+    units.into_iter().map(Awaited::Sibling).collect()
+}
+
 pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaining) -> Decision {
     let deploys = remaining.is_last_gate && unit.writes();
     let unmet = match remaining.dependencies.front() {
         None => return Ok(all_ready(unit, remaining.manual_gate.take())),
         Some(Awaited::Sibling(name)) => unmet_sibling(unit, facts, name)?,
+        Some(Awaited::NoCluster(name)) => Some(gate(format!("release {name}"), "it selects no cluster")),
         Some(Awaited::External(dependency)) if deploys => unmet_before_deploy(unit, facts, dependency)?,
         Some(Awaited::External(dependency)) => unmet_now(unit, facts, dependency)?,
     };
@@ -78,7 +96,7 @@ pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaini
     // It was not Ready at first, so its repository has yet to be fetched.
     let is_unfetched = facts.has_arrived == Some(true) && facts.fetched.is_none();
     let is_release =
-        matches!(remaining.dependencies.front(), Some(Awaited::External(ExternalDependency::Release(_))));
+        matches!(remaining.dependencies.front(), Some(Awaited::External(ExternalDependency::Release(..))));
     remaining.is_recheck = is_release && is_unfetched && !remaining.is_recheck;
     if remaining.is_recheck {
         return Ok(vec![Task::AwaitDependency(remaining)]);
@@ -122,7 +140,12 @@ fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &ReleaseName) -> Result<O
     let until = unit.is_daemon().then(|| unit.now + SHORT_WAIT);
     let members =
         facts.members_after(ReleaseSelector::Named(vec![name.clone()]), Milestone::ReadyOrIdle, until)?;
-    if members.get(name).is_none_or(|member| member.progress.ready) {
+    // A fleet whose Release is broken has units, and none under its bare name.
+    let is_ready = match members.get(name) {
+        Some(member) => member.progress.ready,
+        None => members.units_of(&name.release()).next().is_none(),
+    };
+    if is_ready {
         return Ok(None);
     }
     unit.restart_on(Event::Member(name.clone(), Milestone::Ready));
@@ -148,21 +171,28 @@ fn unmet_before_deploy(
     dependency: &ExternalDependency,
 ) -> Result<Option<Gate>, Unfinished> {
     let (on, until) = (describe(dependency), unit.now + unit.timeout());
-    if let (ExternalDependency::Release(release), false) = (dependency, unit.is_daemon()) {
+    if let (ExternalDependency::Release(release, cluster), false) = (dependency, unit.is_daemon()) {
         unit.outcome.gate = Some(gate(on.clone(), NOT_READY));
-        let synced =
-            need(facts.synced_alongside, || Await::SyncedAlongside { release: release.clone(), until })?;
+        let synced = need(facts.synced_alongside, || Await::SyncedAlongside {
+            release: release.clone(),
+            cluster: cluster.clone(),
+            until,
+        })?;
         if let Some(is_ready) = synced {
             return Ok((!is_ready).then(|| gate(on, NOT_READY)));
         }
     }
     let mut unready = need(facts.unready.as_ref(), || Read::Dependency(dependency.clone()))?;
     // Its daemon may not have seen yet what was pushed there a moment before this commit.
-    if let (ExternalDependency::Release(release), None) = (dependency, unready) {
+    if let (ExternalDependency::Release(release, cluster), None) = (dependency, unready) {
         let fetching = gate(on.clone(), "its repository is being fetched");
         unit.outcome.gate = Some(fetching.clone());
         let until = (!unit.is_daemon()).then_some(until);
-        match need(facts.fetched.as_ref(), || Await::Fetch { release: release.clone(), until })? {
+        match need(facts.fetched.as_ref(), || Await::Fetch {
+            release: release.clone(),
+            cluster: cluster.clone(),
+            until,
+        })? {
             Fetched::Done(by_now) => unready = by_now,
             Fetched::Unanswered => return Ok(Some(fetching)),
             Fetched::NoDaemon(why) => {
@@ -185,7 +215,7 @@ fn unmet_before_deploy(
 
 fn describe(dependency: &ExternalDependency) -> String {
     match dependency {
-        ExternalDependency::Release(id) => format!("release {id}"),
+        ExternalDependency::Release(id, _) => format!("release {id}"),
         ExternalDependency::Object(_, object) => format!("{}/{}", object.kind, object.name),
     }
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::{
-    Decision, Role, Stop,
+    Decision, Role, Stop, approval,
     compare::Purpose,
     context::{Goal, Unit},
     dependencies::{self, Gates},
     gates,
+    stages::Turn,
     task::Task,
 };
-use crate::plan::{Candidate, DesiredState, Failure, Gate, Phase, RolloutState};
+use crate::plan::{ApprovalScope, Candidate, DesiredState, Failure, Gate, Phase, RolloutState, StageState};
 
 pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     if !unit.writes() {
@@ -44,9 +45,8 @@ pub(super) fn choose(unit: &mut Unit, gates: &Gates) -> Decision {
         return Ok(Vec::new());
     }
     let Some(candidate) = unit.memory.candidate.clone() else { return Ok(vec![Task::KeepInForce]) };
-    let is_current = is_in_force(unit);
     unit.outcome.gate = match gate {
-        None if !is_current && candidate.is_ok() => gates::window(unit),
+        None if !is_in_force(unit) && candidate.is_ok() => gates::window(unit),
         gate => gate,
     };
     match candidate {
@@ -54,10 +54,35 @@ pub(super) fn choose(unit: &mut Unit, gates: &Gates) -> Decision {
             unit.outcome.warnings.push(failure.to_string())
         }
         Err(failure) => unit.outcome.fail(with_layout_hint(unit, failure)),
-        Ok(candidate) if unit.outcome.gate.is_none() || is_preview => {
-            return Ok(follow_git(unit, candidate, awaits_dependencies));
+        Ok(_) => {
+            return Ok(vec![
+                Task::CheckApproval(ApprovalScope::Release),
+                Task::JoinQueue,
+                Task::CheckApproval(ApprovalScope::Stage),
+                Task::AwaitTurn(Turn::WithinStage),
+                Task::InstallGiven(gates.clone()),
+            ]);
         }
-        Ok(_) => {}
+    }
+    Ok(vec![Task::KeepInForce])
+}
+
+/// Every gate has been asked. A preview lists the steps behind one too.
+pub(super) fn follow_git_or_keep(unit: &mut Unit, gates: &Gates) -> Decision {
+    let is_current = is_in_force(unit);
+    // The window may have closed while it waited for its turn.
+    if unit.outcome.gate.is_none() && !is_current && unit.in_fleet().is_some() {
+        unit.outcome.gate = gates::window(unit);
+    }
+    let goes_ahead = unit.outcome.gate.is_none() && unit.writes();
+    if !is_current && !goes_ahead && !matches!(unit.outcome.gate, Some(Gate::Stage(_))) {
+        unit.run.progress.stage = StageState::Blocked;
+    }
+    if let Some(Ok(candidate)) = unit.memory.candidate.clone().filter(|_| goes_ahead || !unit.writes()) {
+        if goes_ahead {
+            approval::note_passed(unit, &candidate);
+        }
+        return Ok(follow_git(unit, candidate, gates.awaits_dependencies));
     }
     if is_current && unit.outcome.phase() == Phase::Suspended {
         (unit.run.progress.ready, unit.run.progress.applied) = (is_rolled_out(unit), true);
@@ -86,7 +111,7 @@ fn follow_git(unit: &mut Unit, mut candidate: Candidate, awaits_dependencies: bo
         return vec![Task::KeepInForce];
     }
     let new_revision = (!is_newest).then_some(candidate);
-    let goal = Goal { desired_state, new_revision, is_from_git: true, awaits_dependencies };
+    let goal = Goal { desired_state, new_revision, is_from_git: true, awaits_dependencies, commit: None };
     vec![Task::Resolve(Arc::new(goal), Purpose::Revision)]
 }
 
@@ -106,7 +131,7 @@ pub(super) fn keep_in_force(unit: &mut Unit) -> Decision {
 }
 
 /// Whether what git says is the revision in force.
-fn is_in_force(unit: &Unit) -> bool {
+pub(super) fn is_in_force(unit: &Unit) -> bool {
     match (&unit.memory.candidate, unit.stored.record.in_force()) {
         (Some(Ok(candidate)), Some(revision)) => revision.is(&candidate.desired_state),
         _ => false,

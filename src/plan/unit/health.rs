@@ -55,6 +55,12 @@ pub(super) fn begin(unit: &mut Unit, objects: &mut Vec<DesiredObject>) -> Decisi
     Ok(vec![list, Task::JudgeHealth(Box::new(waiting))])
 }
 
+/// Judges the objects as they are now, with no time to recover.
+pub(super) fn judge_once(pending: Vec<DesiredObject>) -> Task {
+    let cluster = pending.first().and_then(|desired| desired.object_ref.cluster.clone());
+    Task::JudgeHealth(Box::new(Waiting { cluster, pending, ..Waiting::default() }))
+}
+
 /// Earlier waves have been waited for already.
 fn just_created(unit: &Unit, pending: &[DesiredObject]) -> BTreeSet<ObjectRef> {
     let creates =

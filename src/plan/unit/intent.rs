@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Change, Decision, Facts, Role, Unfinished,
+    Change, Decision, Facts, Role, Unfinished, approval,
     context::{Goal, Unit},
     need,
     prune::Selection,
@@ -54,7 +54,7 @@ pub(super) fn record(
         let inherited = inherited_hooks(unit, facts, goal)?;
         let buckets =
             need(facts.buckets.take(), || Change::StoreObjects(goal.desired_state.objects.clone()))?;
-        begin_revision(unit, candidate, buckets);
+        begin_revision(unit, goal, candidate, buckets);
         inherited.into_iter().for_each(|(object_ref, entry)| unit.stored.set(&object_ref, Some(entry)));
     }
     unit.memory.before_rollback = None;
@@ -81,16 +81,25 @@ pub(super) fn record(
     Ok(tasks)
 }
 
-fn begin_revision(unit: &mut Unit, candidate: &Candidate, buckets: Vec<Digest>) {
+fn begin_revision(unit: &mut Unit, goal: &Goal, candidate: &Candidate, buckets: Vec<Digest>) {
+    let mut revision = new_revision(unit, candidate, buckets);
+    revision.commit = goal.commit.clone().unwrap_or(revision.commit);
+    unit.stored.record.approvals = approval::scopes_in_git(unit);
     let (has_chart, objects) = (unit.has_chart(), &candidate.desired_state.objects);
     let record = &mut unit.stored.record;
     // Whether the revisions of an earlier moorline had a chart stays unknown.
     if has_chart || record.revisions.is_empty() {
         record.has_chart = Some(has_chart);
     }
-    record.begin(Revision {
-        number: record.next_number(),
-        content: objects.digest,
+    record.begin(revision);
+    unit.memory.revisions.insert(objects.digest, objects.clone());
+    unit.memory.pod_problems.clear();
+}
+
+pub(super) fn new_revision(unit: &Unit, candidate: &Candidate, buckets: Vec<Digest>) -> Revision {
+    Revision {
+        number: unit.stored.record.next_number(),
+        content: candidate.desired_state.objects.digest,
         inputs: candidate.inputs,
         target: candidate.desired_state.target.clone(),
         commit: unit.inputs.round.commit.clone().unwrap_or_default(),
@@ -100,9 +109,7 @@ fn begin_revision(unit: &mut Unit, candidate: &Candidate, buckets: Vec<Digest>) 
         helm_revision: candidate.helm_revision,
         outcome: RevisionOutcome::Pending,
         buckets,
-    });
-    unit.memory.revisions.insert(objects.digest, objects.clone());
-    unit.memory.pod_problems.clear();
+    }
 }
 
 /// Hooks that another release has left behind, and that may not run here for a long time, or ever.
@@ -186,7 +193,8 @@ pub(super) fn save(unit: &mut Unit) -> Decision {
         return saved(unit);
     }
     let record = &unit.stored.record;
-    let is_needed = unit.stored.exists() || !record.revisions.is_empty() || record.suspension.is_some();
+    let is_needed =
+        unit.stored.exists() || record.stored_revisions().next().is_some() || record.suspension.is_some();
     if !unit.is_daemon() {
         unit.stored.flush();
     }

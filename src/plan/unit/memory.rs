@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::{pauses::Pauses, schedule::Timers};
 use crate::{
+    config::UnitName,
     manifest::{Digest, Objects},
     plan::{
         Candidate, Comparison, Failure, ObjectRef, Pin, Record, RepairBackoff, Rollout, RolloutState, Stored,
@@ -40,6 +41,10 @@ pub struct Memory {
     pub(super) judged: BTreeSet<ObjectRef>,
     /// It has no stored revision, and yet its objects show that it was installed before.
     pub(super) was_installed: bool,
+    /// The unit whose labels it has found on its objects, and whose history it is to carry on.
+    pub(super) predecessor: Option<UnitName>,
+    /// Of what it rendered in its first pass of this round.
+    pub(super) inputs_at_round_start: Option<Digest>,
     pub(super) timers: Timers,
 }
 

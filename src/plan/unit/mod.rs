@@ -5,6 +5,7 @@
 //! needs a fact, or stops the pass, or finishes and names the tasks that follow from it.
 
 mod apply;
+mod approval;
 mod compare;
 mod conclusion;
 mod context;
@@ -18,8 +19,10 @@ mod goal;
 mod health;
 mod hook_run;
 mod hooks;
+mod inherit;
 mod intent;
 mod memory;
+mod new_cluster;
 mod observe;
 mod operation;
 mod pauses;
@@ -27,6 +30,8 @@ mod prune;
 mod render;
 mod rollout;
 mod schedule;
+mod soak;
+mod stages;
 mod task;
 mod uninstall;
 
@@ -45,7 +50,7 @@ use self::{
     context::{Run, Unit},
     task::Task,
 };
-use super::{Failure, Gate, MemberProgress, ObjectCache, Outcome, Published, Stored};
+use super::{Failure, Gate, InFleet, MemberProgress, ObjectCache, Outcome, Published, Stored};
 use crate::{
     config::{Schedule, ServiceAccount},
     health::Checks,
@@ -134,6 +139,10 @@ impl Planner {
     fn skip_to_handler(&mut self, stop: Stop, facts: &mut Facts) {
         while self.tasks.pop_if(|task| !task.handles(&stop)).is_some() {}
         *facts = Facts { stop: Some(stop), ..Facts::default() };
+    }
+
+    pub fn in_fleet(&self) -> Option<InFleet<'_>> {
+        self.inputs.round.in_fleet(&self.inputs.owner.release.name)
     }
 
     pub fn role(&self) -> Role {

@@ -6,14 +6,14 @@ use super::{
     Decision, Facts, Read, Stop, Trigger,
     compare::{Job, Purpose, ToCompare},
     context::{Goal, Unit},
-    hooks, need,
+    hooks, inherit, need,
     task::Task,
 };
 use crate::{
     manifest::{GroupKind, HelmOperation, Object, ObjectId},
     plan::{
-        Activity, DesiredObject, Entry, EntryState, Failure, Milestone, Part, ReleaseSelector, RolloutState,
-        ServedKinds, Siblings, crd_scope, is_from_crds_folder,
+        Activity, DesiredObject, Entry, EntryState, Failure, Milestone, ObservedObject, Part,
+        ReleaseSelector, RolloutState, ServedKinds, Siblings, crd_scope, is_from_crds_folder,
     },
     release::DriftMode,
 };
@@ -116,6 +116,7 @@ pub(super) fn select_to_compare(unit: &mut Unit, job: &mut Job) -> Decision {
         let observed = unit.observed.get(&desired.object_ref.id);
         observed.is_some_and(|observed| observed.release.as_deref() == Some(&unit.inputs.owner.release))
     };
+    inherit::replan_if_labelled(unit, &job.objects)?;
     if is_first_install(unit, &job.goal) && job.objects.iter().any(is_labelled) {
         return Err(replan_as_upgrade(unit).into());
     }
@@ -152,6 +153,13 @@ fn note_crds_folder(unit: &mut Unit, objects: &[DesiredObject]) {
     }
 }
 
+fn has_predecessors_labels(unit: &Unit, observed: &ObservedObject) -> bool {
+    observed
+        .release
+        .as_ref()
+        .is_some_and(|owner| unit.stored.record.predecessor.as_ref() == Some(&owner.name))
+}
+
 /// If neither the manifest nor the live object has changed since they last matched, the object costs no request.
 pub(super) fn may_differ(unit: &Unit, desired: &DesiredObject) -> bool {
     let DesiredObject { object, object_ref } = desired;
@@ -163,6 +171,7 @@ pub(super) fn may_differ(unit: &Unit, desired: &DesiredObject) -> bool {
         return true;
     }
     match (entry_state, unit.observed.get(&object_ref.id).filter(|observed| !observed.gone)) {
+        (_, Some(observed)) if has_predecessors_labels(unit, &observed) => true,
         _ if unit.drift_mode() == DriftMode::Ignore => false,
         _ if unit.run.trigger == Trigger::FullCheck => true,
         (Some(EntryState::Applied { fingerprint, .. }), Some(observed)) => {

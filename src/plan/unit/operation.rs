@@ -10,14 +10,14 @@ use chrono::{DateTime, Utc};
 
 use super::Stop;
 use crate::{
-    config::{ClusterName, ReleaseId, ReleaseName},
+    config::{ClusterName, ReleaseId, ReleaseName, UnitName},
     manifest::{Digest, Fingerprint, Live, ObjectId, Objects, Refusal},
     plan::{
         Candidate, Comparison, Contents, Dependant, DesiredObject, DesiredState, EntryState, Failure,
         Members, Milestone, ObjectRef, PreviousRelease, ReleaseSelector, RenderRequest, Revision,
         ServedKinds, Step, Target, Timing, Write, WriteError,
     },
-    release::{ObjectDependency, UsedBy},
+    release::{Commit, ObjectDependency, UsedBy},
 };
 
 /// `None` is the cluster that holds the state.
@@ -35,8 +35,12 @@ pub enum Read {
     State,
     /// `revision`.
     Revision(Box<Revision>),
+    /// `revision`, of another unit of this repository.
+    RevisionOf(UnitName, Box<Revision>),
     /// `candidate`.
     Render(Box<RenderRequest>),
+    /// `candidate`, of the release as it was declared at an earlier commit.
+    RenderAt(Box<(Commit, RenderRequest)>),
     /// `kinds`, as last discovered.
     Kinds(Cluster),
     /// `fresh_kinds`, discovered since the pass began.
@@ -85,11 +89,13 @@ pub enum Await {
     /// `synced_alongside`, for a release of a repository that the same command syncs.
     SyncedAlongside {
         release: ReleaseId,
+        cluster: Cluster,
         until: DateTime<Utc>,
     },
     /// `fetched`: the daemon of this release's repository is asked to fetch.
     Fetch {
         release: ReleaseId,
+        cluster: Cluster,
         until: Option<DateTime<Utc>>,
     },
     /// Until any of the unit's objects changes. Those of `objects` that cannot be watched are then read.
@@ -144,6 +150,8 @@ pub enum Change {
     DeleteHook(ObjectRef),
     /// `removed`, in the same order.
     Remove(Cluster, Vec<RemoveRequest>),
+    /// Has the daemon begin another round on the same commit.
+    RequestRound,
     /// With the outcome so far.
     PublishProgress,
     /// `status_error`.
@@ -238,7 +246,8 @@ pub enum Removed {
 /// A dependency that is no release of this repository.
 #[derive(Clone)]
 pub enum ExternalDependency {
-    Release(ReleaseId),
+    /// With the dependant's cluster, which picks among a fleet's units.
+    Release(ReleaseId, Cluster),
     Object(Target, Box<ObjectDependency>),
 }
 

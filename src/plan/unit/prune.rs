@@ -102,7 +102,9 @@ fn is_stale(unit: &Unit, goal: &Goal, object_ref: &ObjectRef, entry: &Entry) -> 
     }
     let record = &unit.stored.record;
     let is_after_pin = record.pin.as_ref().is_some_and(|pin| entry.created_by > Some(pin.revision));
-    if goal.is_from_git || (is_after_pin && entry.entry_state != EntryState::Leaving) {
+    // The preview of an approval shows what the sync after it prunes.
+    let previews_approval = goal.new_revision.is_some() && !unit.writes();
+    if goal.is_from_git || previews_approval || (is_after_pin && entry.entry_state != EntryState::Leaving) {
         return true;
     }
     let is_approved = record.holds.get(object_ref).is_some_and(|hold| hold.approval.is_some());
@@ -254,9 +256,9 @@ fn wake_for_next_owners(unit: &mut Unit, members: &Members, judged: &[(Stale, Pr
 
 /// The new release that is the same release to Helm as this one, which has left git.
 fn renamed_to(unit: &Unit, members: &Members) -> Option<Arc<Sibling>> {
-    let record = &unit.stored.record;
+    let (record, release) = (&unit.stored.record, unit.name().release());
     let (own_target, helm_name) =
-        (&record.in_force().filter(|_| unit.outcome.removing)?.target, record.spec.helm_name(unit.name()));
+        (&record.in_force().filter(|_| unit.outcome.removing)?.target, record.spec.helm_name(&release));
     let is_same = |member: &&Member| match &member.declared {
         Declared::Present { release, target } => {
             let may_inherit = unit.writes() || member.published.has_never_rendered;
@@ -278,16 +280,21 @@ pub(super) fn await_contents(
     containers: &[ObjectRef],
 ) -> Decision {
     let is_inside = |inner: &ObjectRef| {
-        containers.iter().any(|outer| {
-            inner.id.namespace.as_ref() == Some(&outer.id.name)
-                || (outer.id.kind.is_crd() && outer.id.name.ends_with(&format!(".{}", inner.id.kind.group)))
-        })
+        // Two names may be one cluster, but the other clusters of a fleet may have their turn much later.
+        containers
+            .iter()
+            .filter(|outer| outer.cluster == inner.cluster || unit.name().cluster().is_none())
+            .any(|outer| {
+                inner.id.namespace.as_ref() == Some(&outer.id.name)
+                    || (outer.id.kind.is_crd()
+                        && outer.id.name.ends_with(&format!(".{}", inner.id.kind.group)))
+            })
     };
     let is_awaited = |member: &&Member| {
         let other = &member.published.sibling;
         // One that this release depends on is waiting for this one to go.
         let mut dependencies = release_dependencies(&unit.inputs.owner.release.repository, &unit.run.spec);
-        let goes_later = unit.outcome.removing && dependencies.any(|id| id.name == other.name);
+        let goes_later = unit.outcome.removing && dependencies.any(|id| id.name.covers(&other.name));
         other.name != *unit.name()
             && !goes_later
             && other.inventory.keys().any(|it| is_inside(it) && !other.wants(it))

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Decision, Event, Facts, Read, Stop, Trigger,
+    Decision, Event, Facts, Read, Stop, Trigger, Unfinished,
     context::{LONGEST_DURATION, Unit},
     gates, need,
 };
@@ -14,7 +14,7 @@ use crate::{
         Activity, Candidate, Declared, Failure, KeepsInventory, Part, Record, RenderRequest, RenderState,
         Target, candidate::reusable_revisions,
     },
-    release::{Release, Requires},
+    release::{Release, Requires, Resolved},
 };
 
 /// A pass has this long to write its status before it is restarted to read its source again.
@@ -65,9 +65,16 @@ pub(super) fn render(unit: &mut Unit, facts: &mut Facts, occasion: Occasion) -> 
         unit.memory.candidate.is_some() && unit.run.trigger == Trigger::Watch && occasion == Occasion::First;
     if !is_known {
         unit.run.activity = Some(Activity::Rendering);
-        let candidate =
-            need(facts.candidate.take(), || Read::Render(Box::new(request(unit, release, target))))?;
+        let leading_source = leading_source(unit, facts)?;
+        let request = || {
+            let request = request(unit, release, target);
+            RenderRequest { recorded: leading_source.or(request.recorded), ..request }
+        };
+        let candidate = need(facts.candidate.take(), || Read::Render(Box::new(request())))?;
         unit.run.activity = None;
+        if unit.run.is_first_of_round {
+            unit.memory.inputs_at_round_start = candidate.as_ref().ok().map(|candidate| candidate.inputs);
+        }
         unit.memory.candidate = Some(candidate);
         unit.memory.refused.clear();
     }
@@ -76,7 +83,20 @@ pub(super) fn render(unit: &mut Unit, facts: &mut Facts, occasion: Occasion) -> 
     Ok(Vec::new())
 }
 
-fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderRequest {
+/// A command keeps the version that a range resolved to. In a fleet that is the first stage's, which the later
+/// ones have yet to get.
+fn leading_source(unit: &Unit, facts: &Facts) -> Result<Option<Resolved>, Unfinished> {
+    let Some(own) = unit.in_fleet().filter(|_| keeps_version(unit)) else { return Ok(None) };
+    let members = facts.members()?;
+    let leading = own.fleet.leading_revision(|name| members.get(name)?.published.record.as_ref());
+    Ok(leading.and_then(|revision| revision.source.clone()))
+}
+
+fn keeps_version(unit: &Unit) -> bool {
+    !unit.is_daemon() && !unit.flags().refresh
+}
+
+pub(super) fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderRequest {
     let record = &unit.stored.record;
     let is_upgrade = record.operation(&target.namespace) == HelmOperation::Upgrade
         || renamed_from(unit).is_some()
@@ -84,15 +104,18 @@ fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderReques
     let operation = if is_upgrade { HelmOperation::Upgrade } else { HelmOperation::Install };
     let inherited =
         predecessors(unit).filter_map(|(name, before)| Some((name.clone(), before.in_force()?.clone())));
-    let own = reusable_revisions(record, operation).map(|revision| (release.name.clone(), revision.clone()));
+    let own = reusable_revisions(record, operation).map(|revision| (unit.name().clone(), revision.clone()));
     let old_name = renamed_from(unit);
     let before = predecessors(unit).find(|(name, _)| Some(name) == old_name);
-    let keeps_version = !unit.is_daemon() && !unit.flags().refresh;
     RenderRequest {
         release: release.clone(),
         target: target.clone(),
         operation,
-        recorded: record.revisions.last().and_then(|newest| newest.source.clone()).filter(|_| keeps_version),
+        recorded: record
+            .stored_revisions()
+            .next_back()
+            .and_then(|newest| newest.source.clone())
+            .filter(|_| keeps_version(unit)),
         reusable: inherited.chain(own).collect(),
         unrecorded: unit.memory.candidate.clone().and_then(Result::ok),
         history: before.map_or(&record.revisions, |(_, before)| &before.revisions).clone(),
@@ -114,7 +137,7 @@ pub(super) fn renamed_from<'a>(unit: &Unit<'a>) -> Option<&'a ReleaseName> {
     let Declared::Present { release, target } = &unit.inputs.declared else { return None };
     let is_same = |(name, before): &&(ReleaseName, Arc<Record>)| {
         before.operation(&target.namespace) == HelmOperation::Upgrade
-            && before.spec.helm_name(name) == release.spec.helm_name(&release.name)
+            && before.spec.helm_name(&name.release()) == release.spec.helm_name(&release.name)
     };
     predecessors(unit).find(is_same).map(|(name, _)| name)
 }

@@ -7,6 +7,7 @@ use super::{
     context::{Goal, Unit},
     departures, failure, gates, hooks, intent,
     prune::Selection,
+    soak,
     task::Task,
 };
 use crate::{
@@ -65,6 +66,7 @@ pub(super) fn roll_out(
         .collect();
     let earlier_errors = unit.outcome.errors.len();
     let ending = Ending { goal: goal.clone(), earlier_errors, may_stop_short, late_helm_hooks };
+    let soak = unit.in_fleet().map(|_| Task::WatchSoak(to_judge(objects, &plan).into()));
     match plan.waits_with.clone() {
         Some(held) => {
             unit.outcome.waits.push(Wait::HeldAdoption(held));
@@ -74,6 +76,7 @@ pub(super) fn roll_out(
         None => tasks.extend(in_order(unit, &ending, objects, plan)),
     }
     tasks.push(Task::EndRollout(ending));
+    tasks.extend(soak);
     // If this save fails, the rollout has not begun, and so has not failed.
     Ok(vec![Task::Save, Task::Group(tasks)])
 }
@@ -212,6 +215,7 @@ pub(super) fn end(unit: &mut Unit, facts: &mut Facts, ending: &Ending) -> Decisi
             unit.stored.record.end_rollout(RolloutState::Done);
         }
         unit.run.progress.ready = unit.outcome.phase() == Phase::Ready;
+        soak::note_rolled_out(unit, &ending.goal);
         return Ok(vec![Task::Prune(ending.goal.clone(), Selection::All)]);
     };
     if let Stop::Failed(failure) = stop {

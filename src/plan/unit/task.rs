@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::{
-    Decision, Facts, Operation, Stop, apply, compare, conclusion,
+    Decision, Facts, Operation, Stop, apply, approval, compare, conclusion,
     context::{Goal, Unit},
-    declaration, delete, departures, dependencies, failure, goal, health, hooks, intent, observe, prune,
-    render, rollout, uninstall,
+    declaration, delete, departures, dependencies, failure, goal, health, hooks, inherit, intent,
+    new_cluster, observe, prune, render, rollout, soak, stages, uninstall,
 };
 use crate::{
     manifest::HookPhase,
-    plan::{DesiredObject, ObjectRef, Plan, Step, Write},
+    plan::{ApprovalScope, DesiredObject, ObjectRef, Plan, Step, Write},
 };
 
 pub(super) enum Task {
@@ -23,12 +23,19 @@ pub(super) enum Task {
 
     // Which revision is the goal.
     Start,
+    Inherit(Box<inherit::Inheriting>),
     CheckRequirements(render::Occasion),
     RecordRequirements,
     Render(render::Occasion),
     CheckGates,
     AwaitDependency(dependencies::Remaining),
     ChooseGoal(dependencies::Gates),
+    CheckApproval(ApprovalScope),
+    JoinQueue,
+    AwaitTurn(stages::Turn),
+    InstallGiven(dependencies::Gates),
+    FollowGitOrKeep(dependencies::Gates),
+    FollowHeld,
     KeepInForce,
 
     // What differs.
@@ -61,6 +68,7 @@ pub(super) enum Task {
     AllHealthy,
     StopAlreadyReported,
     EndRollout(rollout::Ending),
+    WatchSoak(Arc<[DesiredObject]>),
 
     // After a failure.
     EndFailureHooks(Box<failure::Failed>),
@@ -121,12 +129,21 @@ impl Task {
             Self::Group(tasks) => Ok(std::mem::take(tasks)),
 
             Self::Start => declaration::start(unit, facts),
+            Self::Inherit(inheriting) => inherit::copy_next(unit, facts, inheriting),
             Self::CheckRequirements(occasion) => render::check_requirements(unit, facts, *occasion),
             Self::RecordRequirements => render::record_requirements(unit, facts),
             Self::Render(occasion) => render::render(unit, facts, *occasion),
             Self::CheckGates => goal::check_gates(unit),
             Self::AwaitDependency(remaining) => dependencies::await_next(unit, facts, remaining),
             Self::ChooseGoal(gates) => goal::choose(unit, gates),
+            Self::CheckApproval(scope) => approval::check(unit, facts, *scope),
+            Self::JoinQueue => stages::join_queue(unit),
+            Self::AwaitTurn(turn) => stages::await_turn(unit, facts, *turn),
+            Self::InstallGiven(gates) => {
+                new_cluster::install_given(unit, facts, Self::FollowGitOrKeep(gates.clone()))
+            }
+            Self::FollowGitOrKeep(gates) => goal::follow_git_or_keep(unit, gates),
+            Self::FollowHeld => approval::follow_held(unit),
             Self::KeepInForce => goal::keep_in_force(unit),
 
             Self::Resolve(goal, purpose) => observe::resolve(unit, facts, goal, *purpose),
@@ -157,6 +174,7 @@ impl Task {
             Self::AllHealthy => rollout::record_healthy(unit),
             Self::StopAlreadyReported => Err(Stop::AlreadyReported.into()),
             Self::EndRollout(ending) => rollout::end(unit, facts, ending),
+            Self::WatchSoak(objects) => soak::watch(unit, facts, objects),
 
             Self::EndFailureHooks(failed) => failure::end_hooks(unit, facts, failed),
             Self::AfterFailure(ending) => failure::after(unit, ending),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Await, Change, Decision, Event, Facts, Read, Role,
+    Await, Change, Cluster, Decision, Event, Facts, Read, Role,
     context::{Goal, Unit},
     departures::{self, Clusters},
     gates, hooks, need,
@@ -14,8 +14,8 @@ use crate::{
     config::ReleaseName,
     manifest::HookPhase,
     plan::{
-        Approval, Declared, DesiredState, Gate, HoldReason, KeepsInventory, Member, Members, Milestone,
-        ObjectRef, Record, ReleaseSelector, Removal, RenderState, Siblings, StaleWait, Suspension,
+        Approval, Declared, Dependant, DesiredState, Gate, HoldReason, KeepsInventory, Member, Members,
+        Milestone, ObjectRef, Record, ReleaseSelector, Removal, RenderState, Siblings, StaleWait, Suspension,
         Unrendered, Wait,
     },
     release::Prune,
@@ -156,7 +156,8 @@ pub(super) fn check_successors(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goa
         return Ok(Vec::new());
     }
     // Dependants that are leaving too go first.
-    let leaving = names(dependants(unit, members).filter(|member| unit.writes() && is_leaving(member)));
+    let leaving =
+        names(dependants(unit, members).into_iter().filter(|member| unit.writes() && is_leaving(member)));
     if !leaving.is_empty() {
         unit.outcome.gate = Some(Gate::InUse(leaving.iter().map(|name| format!("release {name}")).collect()));
     }
@@ -172,9 +173,37 @@ fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<ReleaseName> 
     members.into_iter().map(|member| member.name().clone()).collect()
 }
 
-fn dependants<'a>(unit: &Unit<'a>, members: &'a Members) -> impl Iterator<Item = &'a Member> + use<'a> {
-    let name = unit.name();
-    members.all.iter().filter(move |member| member.published.depends_on.contains(name))
+fn dependants<'a>(unit: &Unit, members: &'a Members) -> Vec<&'a Member> {
+    let release = unit.name().release();
+    let depends = |member: &&Member| {
+        let cluster = member.published.record.as_ref().and_then(|record| record.cluster());
+        member.published.depends_on.contains(&release) && cluster.is_none_or(|it| serves(unit, members, it))
+    };
+    members.all.iter().filter(depends).collect()
+}
+
+/// Whether a dependant on that cluster needs this very unit, and not another of the same release.
+fn serves(unit: &Unit, members: &Members, cluster: &Cluster) -> bool {
+    let others = other_units(unit, members);
+    let has_one_there = |other: &&Member| other.name().cluster() == *cluster;
+    let is_only_choice = !others.iter().any(|other| other.declared.is_present() || has_one_there(other));
+    !lives_on(unit, members) && (unit.stored.record.cluster() == Some(cluster) || is_only_choice)
+}
+
+fn other_units<'a>(unit: &Unit, members: &'a Members) -> Vec<&'a Member> {
+    let is_other =
+        |member: &&Member| member.name() != unit.name() && member.name().shares_release_with(unit.name());
+    members.all.iter().filter(is_other).collect()
+}
+
+/// Whether another unit of the release carries on in its place, as after `cluster` has become `clusters`.
+fn lives_on(unit: &Unit, members: &Members) -> bool {
+    other_units(unit, members).iter().any(|other| {
+        let predecessor = other.published.record.as_ref().and_then(|record| record.predecessor.as_ref());
+        other.declared.target().is_some_and(|target| {
+            unit.stored.record.cluster() == Some(&target.cluster) || predecessor == Some(unit.name())
+        })
+    }) && unit.inputs.declared.is_removed()
 }
 
 fn is_leaving(member: &Member) -> bool {
@@ -190,12 +219,12 @@ pub(super) fn check_users(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goal>) -
     let remains = |member: &&Member| {
         !member.published.sibling.inventory.is_empty() && (unit.writes() || !is_leaving(member))
     };
-    let here: Vec<_> = members
-        .all
-        .iter()
-        .filter(|it| it.published.depends_on.contains(unit.name()))
-        .filter(remains)
-        .collect();
+    let here: Vec<_> = dependants(unit, members).into_iter().filter(remains).collect();
+    let is_served = |dependant: &&Dependant| match dependant {
+        Dependant::Known(_, cluster) => serves(unit, members, cluster),
+        Dependant::Unreadable(_) => true,
+    };
+    let elsewhere: Vec<_> = elsewhere.iter().filter(is_served).collect();
 
     for member in &here {
         unit.wake_on(Event::Member(member.name().clone(), Milestone::AnyChangeFrom(member.progress)));
@@ -222,7 +251,9 @@ pub(super) fn choose_delete_hooks(unit: &mut Unit, facts: &Facts, nothing: &Arc<
     let siblings = unit.siblings(members, &clusters(unit));
     let record = &unit.stored.record;
     let has_begun = record.hooks.finished.contains(&HookPhase::PreDelete);
-    let deletes = siblings.unknown.is_none() && deletes_anything(unit, nothing, members, &siblings);
+    let deletes = siblings.unknown.is_none()
+        && !lives_on(unit, members)
+        && deletes_anything(unit, nothing, members, &siblings);
     let mut last = None;
     if let Some(revision) = record.in_force().filter(|_| has_begun || deletes) {
         last = Some(DesiredState { target: revision.target.clone(), objects: unit.objects_of(revision)? });
@@ -335,8 +366,9 @@ pub(super) fn close_record(unit: &mut Unit) -> Decision {
         return Ok(vec![Task::of(Change::RemoveState), Task::RecordRemoved]);
     }
     // It may still be in git, so it is left suspended, or the next pass would install it again.
+    let of_fleet = unit.name().cluster().is_some();
     let suspension =
-        Some(Suspension { reason: Some("uninstalled".to_owned()), since: unit.now, by_name: true });
+        Some(Suspension { reason: Some("uninstalled".to_owned()), since: unit.now, by_name: true, of_fleet });
     let Record { spec, declared, origin, .. } = std::mem::take(&mut unit.stored.record);
     unit.stored.record = Record { spec, declared, origin, suspension, ..Record::default() };
     record_removed(unit)

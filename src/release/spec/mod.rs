@@ -1,9 +1,11 @@
 //! What a user writes in `moorline.yaml`. The doc comments become the JSON Schema's descriptions.
 
+mod clusters;
 mod data;
 mod drift;
 mod health;
 mod helm;
+mod namespace;
 
 use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
@@ -11,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::{data::*, drift::*, health::*, helm::*};
+pub use self::{clusters::*, data::*, drift::*, health::*, helm::*, namespace::*};
 use crate::{
     config::{
         ClusterName, Expression, Namespace, Reference, ReleaseName, RepositoryName, TimeZone, VersionRange,
@@ -49,7 +51,7 @@ pub struct Spec {
     /// Globs of files that are no manifests, relative to `path`.
     pub exclude: Vec<String>,
     /// For objects that name none. Created if missing, and then never pruned.
-    pub namespace: Option<Namespace>,
+    pub namespace: Option<NamespaceField>,
     /// Where the files come from. Default: the commit this file is in.
     pub source: Option<Box<Source>>,
     pub helm: Option<Box<Helm>>,
@@ -83,6 +85,12 @@ pub struct Spec {
     pub time_zone: TimeZone,
     /// A cluster from the config. Default: the repository's, or else the one that holds the state.
     pub cluster: Option<ClusterName>,
+    /// Instead of `cluster`: every cluster whose labels match, in one stage or several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<Clusters>,
+    /// With `manual`, each new revision waits for `moorline approve`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approval: ApprovalMode,
     /// An account in `namespace`, impersonated for all that this release reads and writes.
     pub service_account: Option<String>,
     /// Stops every write.

@@ -3,24 +3,24 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Entry, SECTION_BYTES,
+    SECTION_BYTES,
     quote::{LONGEST_SPAN, clipped, code, fence, html},
 };
-use crate::report::{Kind, count, printable, remarks, unified};
+use crate::report::{Kind, count, fleet::Change, printable, remarks};
 
 /// How much of a long line's start is shown, and how much before its first change.
 const CONTEXT: usize = 80;
 
-pub fn folded((outcome, step): Entry) -> String {
-    let (action, object_ref, release) =
-        (step.action.name(), html(&step.object_ref.to_string()), &outcome.release);
+pub fn folded(change: &Change) -> String {
+    let step = change.step;
+    let (action, object_ref, release) = (step.action.name(), html(&change.object()), change.release());
     let mut text = format!(
         "<details><summary>{action} <code>{object_ref}</code> in <code>{release}</code></summary>\n\n"
     );
     for note in step.origin.iter().map(ToString::to_string).chain(remarks::on_step(step, Kind::Preview)) {
         text += &format!("- {}\n", code(&note));
     }
-    let (hunks, mut shown) = (unified(step), String::new());
+    let (hunks, mut shown) = (change.diff(), String::new());
     let [removed, added] = ['-', '+']
         .map(|sign| hunks.lines().filter_map(|line| line.strip_prefix(sign)).collect::<BTreeSet<_>>());
     let mut lines = hunks.lines().peekable();

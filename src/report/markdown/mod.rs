@@ -8,15 +8,13 @@ mod removals;
 use std::collections::BTreeSet;
 
 use self::{folded::folded, quote::code, removals::Removals};
-use super::{Kind, Report, Unknown, count, remarks::RemarkKind, short};
+use super::{Kind, Report, Unknown, count, fleet::Change, remarks::RemarkKind, short};
 use crate::plan::{Action, Cause, Outcome, Step, some_of};
 
 /// GitHub takes 65,536 characters. The rest is for headings, and for what a pipeline puts around it.
 const MAX_BYTES: usize = 60_000;
 /// The most that one list, or one object's diff, may use.
 const SECTION_BYTES: usize = 6_000;
-
-type Entry<'a> = (&'a Outcome, &'a Step);
 
 struct Comment(String);
 
@@ -27,7 +25,7 @@ impl Report<'_> {
             (self.errors.iter().map(|it| format!("- {}\n", code(it))).collect(), Vec::new());
         for (kind, release, remark) in self.remarks() {
             let list = if kind == RemarkKind::Error { &mut errors } else { &mut notes };
-            list.push(format!("- {} in {}: {}\n", kind.word(), code(&release.to_string()), code(&remark)));
+            list.push(format!("- {} in {}: {}\n", kind.word(), code(&release), code(&remark)));
         }
         comment.section("Errors", errors, SECTION_BYTES);
         let (unknown_deletions, unknown_changes): (Vec<_>, Vec<_>) =
@@ -37,18 +35,19 @@ impl Report<'_> {
             unknown_deletions.into_iter().map(unknown_item),
             SECTION_BYTES,
         );
+        let changes = self.changes();
         let removals =
-            Removals::within(comment.room(), self.steps().filter(|(_, step)| removes(step)).collect());
+            Removals::within(comment.room(), changes.iter().filter(|it| removes(it.step)).collect());
         comment.add("Deletions, holds and replacements", &removals.text);
         comment.section(
             "Other changes that cannot be listed",
             unknown_changes.into_iter().map(unknown_item),
             SECTION_BYTES,
         );
-        let restarts = self.steps().filter(|(_, step)| step.restarts && !removes(step));
+        let restarts = changes.iter().filter(|it| it.step.restarts && !removes(it.step));
         comment.section(
             "Workloads that will restart",
-            restarts.map(|entry| format!("- {}\n", named(entry))),
+            restarts.map(|change| format!("- {}\n", named(change))),
             SECTION_BYTES,
         );
         comment.section("Notes", notes, SECTION_BYTES);
@@ -56,11 +55,7 @@ impl Report<'_> {
         for (title, cause) in
             [("Changes", Cause::Commit), ("Drift that was already there, and will be undone", Cause::Drift)]
         {
-            comment.section(
-                title,
-                self.steps().filter(|(_, step)| step.cause == cause).map(folded),
-                for_diffs,
-            );
+            comment.section(title, changes.iter().filter(|it| it.step.cause == cause).map(folded), for_diffs);
         }
         comment.0
     }
@@ -121,6 +116,6 @@ impl Comment {
     }
 }
 
-fn named((outcome, step): Entry) -> String {
-    format!("{} in {}", code(&step.object_ref.to_string()), code(&outcome.release.to_string()))
+fn named(change: &Change) -> String {
+    format!("{} in {}", code(&change.object()), code(&change.release()))
 }

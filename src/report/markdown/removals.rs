@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Entry, named,
+    named,
     quote::{code, span},
 };
 use crate::{
     plan::{Action, Step, some_of},
-    report::printable,
+    report::{fleet::Change, printable},
 };
 
 pub struct Removals {
@@ -18,26 +18,32 @@ pub struct Removals {
 }
 
 impl Removals {
-    pub fn within(room: usize, mut entries: Vec<Entry>) -> Self {
-        entries.sort_by_key(|(_, step)| (is_held(step), step.action.name()));
-        let line = |entry: &Entry| {
-            let reason = match &entry.1.action {
+    pub fn within(room: usize, mut entries: Vec<&Change>) -> Self {
+        entries.sort_by_key(|change| (is_held(change.step), change.step.action.name()));
+        let line = |change: &&Change| {
+            let reason = match &change.step.action {
                 Action::Hold(reason) => format!(": {}", code(&reason.to_string())),
                 _ => String::new(),
             };
-            format!("- **{}** {}{reason}\n", entry.1.action.name(), named(*entry))
+            format!("- **{}** {}{reason}\n", change.step.action.name(), named(change))
         };
         let text: String = entries.iter().map(line).collect();
         if text.len() <= room { Self { text, names_all: true } } else { Self::grouped(room, &entries) }
     }
 
     /// Bare names by release, kind and namespace, as many as fit. The others are counted.
-    fn grouped(room: usize, entries: &[Entry]) -> Self {
+    fn grouped(room: usize, entries: &[&Change]) -> Self {
         let mut groups = BTreeMap::<_, Vec<&str>>::new();
-        for (outcome, step) in entries {
-            let (id, cluster) = (&step.object_ref.id, &step.object_ref.cluster);
-            let key =
-                (is_held(step), step.action.name(), &outcome.release, &id.kind.kind, &id.namespace, cluster);
+        for change in entries {
+            let (step, id) = (change.step, &change.step.object_ref.id);
+            let key = (
+                is_held(step),
+                step.action.name(),
+                change.release(),
+                &id.kind.kind,
+                &id.namespace,
+                change.on_clusters(),
+            );
             groups.entry(key).or_default().push(&id.name);
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
@@ -47,8 +53,7 @@ impl Removals {
         let (mut text, mut counted) = (String::new(), BTreeMap::<_, BTreeMap<_, usize>>::new());
         for ((_, action, release, kind, namespace, cluster), names) in groups {
             let namespace = namespace.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
-            let cluster = cluster.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
-            let (group, release) = (code(&format!("{kind}{namespace}{cluster}")), code(&release.to_string()));
+            let (group, release) = (code(&format!("{kind}{namespace}{cluster}")), code(&release));
             let start = format!("- **{action}** {group} in {release}: ");
             let shown = fitting(&names, room.saturating_sub(text.len() + start.len()));
             if !shown.is_empty() {

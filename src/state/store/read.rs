@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::{HEAD, Head, REPOSITORY, REVISION, Store, StoredObject};
 use crate::{
     cluster::{Client, Query, kinds::secrets},
-    config::{Namespace, ReleaseId, ReleaseName, RepositoryName},
+    config::{Namespace, ReleaseId, ReleaseName, RepositoryName, UnitName},
     manifest::{Digest, Live, Object, Objects, Origin},
     plan::{Dependant, Hold, Inventory, ObjectRef, Revision, Stored},
     release::Dependency,
@@ -31,10 +31,7 @@ impl Store {
         let mut names = BTreeMap::<_, BTreeSet<_>>::new();
         for secret in client.list(&query.metadata_only()).await? {
             if let Some(repository) = secret.label(REPOSITORY_LABEL).and_then(|name| name.parse().ok()) {
-                names
-                    .entry(repository)
-                    .or_default()
-                    .extend(secret.label(RELEASE_LABEL).and_then(|name| name.parse::<ReleaseName>().ok()));
+                names.entry(repository).or_default().extend(envelope::unit_of(&secret));
             }
         }
         Ok(names)
@@ -44,34 +41,29 @@ impl Store {
         let mut groups = self.read("").await?;
         let mut repository = RepositoryState::default();
         if let Some(envelope) =
-            groups.remove("").into_iter().flatten().find(|envelope| envelope.part == REPOSITORY)
+            groups.remove(&None).into_iter().flatten().find(|envelope| envelope.part == REPOSITORY)
         {
             let (secret, namespace) = (envelope.name.clone(), self.namespace.clone());
             repository.record = envelope::unpack(&envelope.name, &envelope.bytes)
                 .or(Err(Error::DamagedRepository { secret, namespace }))?;
             repository.saved = Some((repository.record.clone(), envelope.version));
         }
-        let releases = groups.into_iter().filter_map(|(name, group)| Some((name.parse().ok()?, group)));
-        let damaged = || ReleaseState {
-            stored: Stored { is_damaged: true, ..Stored::default() },
-            ..ReleaseState::default()
-        };
-        let releases = releases.map(|(name, group)| (name, assemble(&group).unwrap_or_else(|_| damaged())));
-        Ok((repository, releases.collect()))
+        let releases = groups.into_iter().filter_map(|(name, group)| Some((name?, group)));
+        Ok((repository, releases.map(|(name, group)| (name, assemble_or_mark_damaged(&group))).collect()))
     }
 
     /// The releases of other repositories that depend on `release` and have objects, or whose state is damaged.
-    pub async fn dependants(&self, release: &ReleaseName) -> Result<Vec<Dependant>, Error> {
+    pub async fn dependants(&self, unit: &UnitName) -> Result<Vec<Dependant>, Error> {
         let others = format!("{PART_LABEL}={HEAD},{REPOSITORY_LABEL}!={}", self.repository);
         let query = Query::new(&secrets(), Some(&self.namespace)).labelled(others);
         let may_depend = |secret: Live| {
             let repository = secret.label(REPOSITORY_LABEL)?.parse().ok()?;
-            let id = ReleaseId { repository, name: secret.label(RELEASE_LABEL)?.parse().ok()? };
+            let id = ReleaseId { repository, name: envelope::unit_of(&secret)? };
             let head =
                 StateSecret::open(secret).and_then(|head| envelope::unpack::<Head>(&head.name, &head.bytes));
             let is_ours = |dependency: &Dependency| {
                 matches!(dependency, Dependency::Release(named)
-                if named.name == *release && named.repository.as_ref() == Some(&self.repository))
+                if unit.is_of(&named.name) && named.repository.as_ref() == Some(&self.repository))
             };
             head.map_or(true, |head| head.record.spec.depends_on.iter().any(is_ours)).then_some(id)
         };
@@ -79,7 +71,10 @@ impl Store {
         for id in self.client.list_reduced(&query, may_depend).await?.0.into_iter().flatten() {
             match self.of(&id.repository).load_release(&id.name).await {
                 Ok(state) if state.stored.inventory.is_empty() => {}
-                Ok(_) => dependants.push(Dependant::Known(id)),
+                Ok(state) => {
+                    let cluster = state.stored.record.in_force().and_then(|it| it.target.cluster.clone());
+                    dependants.push(Dependant::Known(id, cluster));
+                }
                 Err(Error::Damaged(_) | Error::NewerFormat { .. }) => {
                     dependants.push(Dependant::Unreadable(id))
                 }
@@ -95,18 +90,27 @@ impl Store {
     }
 
     pub async fn load_release(&self, release: &ReleaseName) -> Result<ReleaseState, Error> {
-        let mut groups = self.read(&format!(",{RELEASE_LABEL}={release}")).await?;
-        assemble(&groups.remove(&**release).unwrap_or_default())
+        let mut groups = self.read(&envelope::unit_selector(release)).await?;
+        assemble(&groups.remove(&Some(release.clone())).unwrap_or_default())
+    }
+
+    /// Every unit of a release that has stored state.
+    pub async fn load_units(&self, release: &ReleaseName) -> Result<BTreeMap<UnitName, Stored>, Error> {
+        let groups = self.read(&format!(",{RELEASE_LABEL}={release}")).await?;
+        let units = groups
+            .into_iter()
+            .filter_map(|(name, group)| Some((name?, assemble_or_mark_damaged(&group).stored)));
+        Ok(units.filter(|(_, stored)| stored.exists() || stored.is_damaged).collect())
     }
 
     /// Heads, inventories and holds whole, and revisions by name only; grouped by release.
-    async fn read(&self, narrowed: &str) -> Result<BTreeMap<String, Vec<StateSecret>>, Error> {
+    async fn read(&self, narrowed: &str) -> Result<BTreeMap<Option<UnitName>, Vec<StateSecret>>, Error> {
         let current = self.query(&format!("{narrowed},{PART_LABEL}!={REVISION}"));
         let revisions = self.query(&format!("{narrowed},{PART_LABEL}={REVISION}")).metadata_only();
         let (current, revisions) = tokio::try_join!(self.list(&current), self.list(&revisions))?;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for envelope in current.into_iter().chain(revisions) {
-            groups.entry(envelope.release.clone()).or_default().push(envelope);
+            groups.entry(envelope.unit.clone()).or_default().push(envelope);
         }
         Ok(groups)
     }
@@ -115,7 +119,8 @@ impl Store {
         let mut objects = Vec::new();
         for some in revision.buckets.chunks(100) {
             let ids: Vec<_> = some.iter().map(Digest::to_string).collect();
-            let selector = format!(",{RELEASE_LABEL}={release},{BUCKET_LABEL} in ({})", ids.join(","));
+            let selector =
+                format!("{},{BUCKET_LABEL} in ({})", envelope::unit_selector(release), ids.join(","));
             let envelopes = self.list(&self.query(&selector)).await?;
             for id in some {
                 for stored in bucket::<StoredObject>(&envelopes, *id)? {
@@ -138,6 +143,13 @@ impl Store {
         Query::new(&secrets(), Some(&self.namespace))
             .labelled(format!("{REPOSITORY_LABEL}={}{narrowed}", self.repository))
     }
+}
+
+fn assemble_or_mark_damaged(envelopes: &[StateSecret]) -> ReleaseState {
+    assemble(envelopes).unwrap_or_else(|_| ReleaseState {
+        stored: Stored { is_damaged: true, ..Stored::default() },
+        ..ReleaseState::default()
+    })
 }
 
 fn assemble(envelopes: &[StateSecret]) -> Result<ReleaseState, Error> {

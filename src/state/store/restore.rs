@@ -6,9 +6,9 @@ use super::Store;
 use crate::{
     cluster::Change,
     config::ReleaseName,
-    manifest::{Live, Objects},
+    manifest::{Digest, Live, Objects},
     plan::Unsaved,
-    state::{Error, ReleaseState, RepositoryState, envelope::RELEASE_LABEL},
+    state::{Error, ReleaseState, RepositoryState, envelope},
 };
 
 pub enum Deletion {
@@ -30,9 +30,7 @@ impl Deletion {
 impl Store {
     /// Never ends.
     pub async fn watch_deletions(&self, mut tell: impl FnMut(Deletion)) {
-        let reduce = |secret: Live| {
-            (secret.label(RELEASE_LABEL).and_then(|name| name.parse().ok()), secret.name().to_owned())
-        };
+        let reduce = |secret: Live| (envelope::unit_of(&secret), secret.name().to_owned());
         let sink = |change| {
             match change {
                 Change::Gone((release, secret)) => tell(Deletion::Seen { release, secret }),
@@ -62,7 +60,7 @@ impl Store {
         state: &mut ReleaseState,
         in_memory: &[Objects],
     ) -> Result<Option<Vec<u32>>, Error> {
-        let listed = self.list(&self.query(&format!(",{RELEASE_LABEL}={release}")).metadata_only()).await?;
+        let listed = self.list(&self.query(&envelope::unit_selector(release)).metadata_only()).await?;
         let exists = |name: &String| listed.iter().any(|envelope| envelope.name == *name);
         if self.secrets_of(release, state).iter().all(exists) {
             return Ok(None);
@@ -97,13 +95,16 @@ impl Store {
             }
         }
         state.stored.record.revisions.retain(|revision| !lost.contains(&revision.number));
+        // The next pass with git holds it anew.
+        let is_lost = |id: &Digest| !state.pieces.contains_key(&id.to_string());
+        state.stored.record.held_revision.take_if(|held| held.revision.buckets.iter().any(is_lost));
         self.save(release, state).await?;
         Ok(lost)
     }
 
     pub async fn restore_repository(&self, state: &mut RepositoryState) -> Result<(), Error> {
         let Some((_, version)) = &state.saved else { return Ok(()) };
-        let version = self.swap(None, &crate::state::envelope::pack(&state.record)?, Some(version)).await?;
+        let version = self.swap(None, &envelope::pack(&state.record)?, Some(version)).await?;
         state.saved = Some((state.record.clone(), version));
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::{
     state::{
         Error, ReleaseState, RepositoryState,
         buckets::{self, Member},
-        envelope::{self, BUCKET_LABEL, PART_LABEL, RELEASE_LABEL, REPOSITORY_LABEL},
+        envelope::{self, BUCKET_LABEL, PART_LABEL, REPOSITORY_LABEL},
     },
 };
 
@@ -131,12 +131,9 @@ impl Store {
             let mut names = Vec::new();
             for (index, piece) in packed.chunks(envelope::MAX_SECRET_BYTES).enumerate() {
                 let name = format!("{}.{id}-{index}", self.name(Some(release)));
-                let labels = [
-                    (REPOSITORY_LABEL, &*self.repository),
-                    (RELEASE_LABEL, release),
-                    (PART_LABEL, part),
-                    (BUCKET_LABEL, &id),
-                ];
+                let mut labels =
+                    vec![(REPOSITORY_LABEL, &*self.repository), (PART_LABEL, part), (BUCKET_LABEL, &id)];
+                labels.extend(envelope::unit_labels(release));
                 let (body, id) =
                     (envelope::to_secret(&name, &labels, piece), secrets().id(&self.namespace, &name));
                 writes.push(async move { self.client.apply(&secrets(), &id, &body).await.map(drop) });
@@ -177,7 +174,7 @@ impl Store {
         let name = self.name(release);
         let mut labels =
             vec![(REPOSITORY_LABEL, &*self.repository), (PART_LABEL, release.map_or(REPOSITORY, |_| HEAD))];
-        labels.extend(release.map(|release| (RELEASE_LABEL, &**release)));
+        labels.extend(release.into_iter().flat_map(envelope::unit_labels));
         let (body, id) = (envelope::to_secret(&name, &labels, bytes), secrets().id(&self.namespace, &name));
         let mut written = None;
         if let Some(version) = version {
@@ -201,7 +198,7 @@ impl Store {
     /// The name of a release's head, or with `None` of the repository's Secret.
     pub fn name(&self, release: Option<&ReleaseName>) -> String {
         match release {
-            Some(release) => format!("moorline.{}.{release}", self.repository),
+            Some(release) => format!("moorline.{}.{}", self.repository, release.dotted()),
             None => format!("moorline.{}", self.repository),
         }
     }

@@ -126,7 +126,7 @@ async fn delete(
     owner: &Owner,
 ) -> Result<(), WriteError> {
     if old.owner().as_ref() != Some(owner) {
-        let labels = Value::from_iter(owner.labels());
+        let labels = owner.labels_patch();
         let patch = json!({"metadata": {"resourceVersion": old.resource_version(), "labels": labels}});
         old = client.merge_patch(resource, &old.id(&resource.kind), &patch).await?;
     }

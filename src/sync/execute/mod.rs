@@ -5,6 +5,7 @@ mod dependency;
 mod hook;
 mod read;
 mod remove;
+mod render_at;
 mod state;
 mod status;
 mod wait;
@@ -160,6 +161,7 @@ impl UnitExecutor<'_> {
             Change::Remove(cluster, requests) => {
                 facts.removed = Some(remove::remove(self, &cluster, &requests).await?)
             }
+            Change::RequestRound => self.executor.round.wants_another.cancel(),
             Change::PublishProgress => status::publish_so_far(self, &worker.state.stored).await,
             Change::PublishStatus => {
                 facts.status_error =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{UnitExecutor, WakeWatcher, dependency, state, status};
+use super::{UnitExecutor, WakeWatcher, dependency, render_at::render_at, state, status};
 use crate::{
     config::ReleaseId,
     desired::{Rendering, ValuesKey, ValuesWatch},
@@ -40,6 +40,15 @@ async fn dispatch(
         Read::State => facts.state_is_loaded = Some(state::load(unit, worker).await?),
         Read::Revision(revision) => {
             facts.revision = Some((revision.content, state::objects(unit, executor.name(), &revision).await?))
+        }
+        Read::RevisionOf(other, revision) => {
+            facts.revision = Some((revision.content, state::objects(unit, &other, &revision).await?))
+        }
+        Read::RenderAt(asked) => {
+            let (commit, request) = *asked;
+            let candidate =
+                executor.round.superseded.run_until_cancelled(render_at(unit, &commit, request, worker));
+            facts.candidate = Some(Box::pin(candidate).await.ok_or(Stop::Interrupted)?);
         }
         Read::Render(request) => facts.candidate = Some(render(unit, &request, worker, wakes).await?),
         Read::Kinds(cluster) => {

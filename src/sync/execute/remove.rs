@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::{UnitExecutor, wait::Waiter};
 use crate::{
     cluster::{self, Client, Discovery, Resource, Unserved},
-    manifest::{KEPT_BY, Live, ObjectId, labels},
+    manifest::{KEPT_BY, Live, ObjectId, Owner, labels},
     observe::concurrently,
     plan::{Cluster, Failure, ObjectRef, Part, RemoveHow, RemoveRequest, Removed, Stop},
     sync::Progress,
@@ -88,7 +88,10 @@ async fn send(
             json!({"labels": unlabelled(), "annotations": {KEPT_BY: unit.executor.owner.release}})
         }
         RemoveHow::Unlabel => json!({"labels": unlabelled()}),
-        RemoveHow::Relabel(release) => json!({"labels": {labels::RELEASE: release}}),
+        RemoveHow::Relabel(release) => {
+            let owner = Owner { release: unit.executor.session.id(release), ..unit.executor.owner.clone() };
+            json!({"labels": owner.labels_patch()})
+        }
     };
     metadata["resourceVersion"] = resource_version.as_str().into();
     client.merge_patch(resource, id, &json!({"metadata": metadata})).await?;

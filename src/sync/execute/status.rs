@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use super::UnitExecutor;
 use crate::{
     plan::{Failure, Outcome, Part, Stored, release_dependencies},
-    status::{self, ReleaseSummary},
+    status::{self, ReleaseSummary, StageSummary},
     sync::Progress,
 };
 
@@ -22,7 +22,11 @@ pub(super) async fn publish(
     let (session, spec) = (unit.executor.session, unit.planner.spec());
     let target = stored.record.in_force().map(|revision| &revision.target);
     let summary = ReleaseSummary {
-        cluster: target.and_then(|target| target.cluster.clone()),
+        cluster: unit.executor.name().cluster().or_else(|| target?.cluster.clone()),
+        stage: unit
+            .planner
+            .in_fleet()
+            .map(|own| StageSummary { name: own.stage().spec.name.clone(), index: own.index }),
         namespace: target.map(|target| target.namespace.clone()),
         depends_on: release_dependencies(&session.name, spec).collect(),
         drift_schedule: unit.planner.drift_schedule(),

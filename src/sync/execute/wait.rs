@@ -45,12 +45,13 @@ pub(super) async fn perform(
             let arrived = waiter.wait(Some(until), Awaited::new(unit, dependency)?.until_ready()).await?;
             facts.has_arrived = Some(arrived.is_some());
         }
-        Await::SyncedAlongside { release, until } => {
-            let result = waiter.wait(Some(until), round.options.side_by_side.result_of(&release)).await?;
+        Await::SyncedAlongside { release, cluster, until } => {
+            let result =
+                waiter.wait(Some(until), round.options.side_by_side.result_of(&release, &cluster)).await?;
             facts.synced_alongside = Some(result.unwrap_or(Some(false)));
         }
-        Await::Fetch { release, until } => {
-            let fetched = waiter.wait(until, dependency::fetch(unit, release)).await?;
+        Await::Fetch { release, cluster, until } => {
+            let fetched = waiter.wait(until, dependency::fetch(unit, release, cluster)).await?;
             facts.fetched = Some(fetched.unwrap_or(Ok(Fetched::Unanswered))?);
         }
         Await::ObjectChange { cluster, objects, until } => {

@@ -61,7 +61,7 @@ pub(super) async fn serve(
     body["waits"] = json!(object.status.waits);
     body["drift"] = json!(object.status.drift);
     body["repairs"] = repairs(daemon, &id);
-    body["revisions"] = report::history::json(&id, &record)["releases"][0]["revisions"].take();
+    body["revisions"] = report::history::unit_json(&id, &record)["revisions"].take();
     body["errors"] = errors;
     Ok(Json(body))
 }

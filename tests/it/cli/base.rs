@@ -69,7 +69,7 @@ fn a_charts_random_values_are_no_change() {
     let diff = against_head(&repo, "json").args(&["--path", "clusters/staging"]);
     diff.run().exits(0).has_steps(&[]);
 
-    repo.edit("apps/shop/staging/kustomization.yaml", "1.27.4", "1.27.5");
+    repo.edit("clusters/staging/moorline.yaml", "1.27.4", "1.27.5");
 
     diff.run().exits(1).has_steps(&["update Deployment/shop", "hook Job/migrate"]);
 }

@@ -24,7 +24,7 @@ const SURVIVORS: [&str; 6] = [
 const REPLACED: &str = "ConfigMap/replaced";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Mishap {
+pub enum Mishap {
     KillBefore,
     KillAfter,
     TooManyRequests,
@@ -34,7 +34,7 @@ enum Mishap {
     Hang,
 }
 
-const QUICK_MISHAPS: [Mishap; 6] = [
+pub const QUICK_MISHAPS: [Mishap; 6] = [
     Mishap::KillBefore,
     Mishap::KillAfter,
     Mishap::TooManyRequests,
@@ -44,7 +44,7 @@ const QUICK_MISHAPS: [Mishap; 6] = [
 ];
 
 impl Mishap {
-    fn fault(self) -> Fault {
+    pub fn fault(self) -> Fault {
         match self {
             Self::KillBefore => Fault::KillBefore,
             Self::KillAfter => Fault::KillAfter,

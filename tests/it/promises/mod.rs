@@ -3,6 +3,7 @@
 mod crashes;
 mod curing;
 mod edges;
+mod fleet_crashes;
 mod histories;
 mod secrecy;
 mod snapshot;

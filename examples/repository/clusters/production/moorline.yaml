@@ -3,19 +3,22 @@ kind: Release
 metadata:
   name: database
 spec:
-  path: ../../charts/postgres
-  namespace: shop-production
-  helm:
-    valuesFiles: [database-values.yaml]
+  extends: ../../apps/database/release.yaml
+  vars: {ENVIRONMENT: production}
+  clusters: env=production
+  approval: manual
 ---
 apiVersion: moorline.dev/v1
 kind: Release
 metadata:
   name: shop
 spec:
-  path: ../../apps/shop/production
-  namespace: shop-production
-  dependsOn: [database]
-  health:
-    timeout: 10m
+  extends: ../../apps/shop/release.yaml
+  vars: {ENVIRONMENT: production, REPLICAS: 3}
+  components: [../../apps/shop/components/disruption-budget]
+  images:
+    - {name: nginx, newTag: 1.27.3}
   onFailure: rollback
+  clusters:
+    - {name: canary, select: "env=production,ring=0", soak: 30m}
+    - {name: rest, select: env=production, maxParallel: 5, tolerate: 1}

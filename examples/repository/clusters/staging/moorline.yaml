@@ -3,16 +3,16 @@ kind: Release
 metadata:
   name: database
 spec:
-  path: ../../charts/postgres
-  namespace: shop-staging
-  helm:
-    valuesFiles: [database-values.yaml]
+  extends: ../../apps/database/release.yaml
+  vars: {ENVIRONMENT: staging}
 ---
 apiVersion: moorline.dev/v1
 kind: Release
 metadata:
   name: shop
 spec:
-  path: ../../apps/shop/staging
-  namespace: shop-staging
-  dependsOn: [database]
+  extends: ../../apps/shop/release.yaml
+  vars: {ENVIRONMENT: staging}
+  components: [../../apps/shop/components/preview]
+  images:
+    - {name: nginx, newTag: 1.27.4}

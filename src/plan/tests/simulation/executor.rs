@@ -223,6 +223,8 @@ impl<'a> Round<'a> {
             Read::Dependants => facts.dependants = Some(Vec::new()),
             Read::Users(..) => facts.users = Some(Vec::new()),
             Read::ClaimsAwaitingPods(..)
+            | Read::RevisionOf(..)
+            | Read::RenderAt(_)
             | Read::Inventories(_)
             | Read::OtherTools(_)
             | Read::Dependency(_) => {
@@ -244,17 +246,7 @@ impl<'a> Round<'a> {
         }
         self.passes[unit].render = Render::Done;
         self.note(unit, What::Rendered, None);
-        let objects = Objects::new(self.world.git[name].objects.clone());
-        Ok(Candidate {
-            inputs: objects.digest,
-            desired_state: DesiredState { target: request.target.clone(), objects },
-            source: None,
-            operation: request.operation,
-            helm_revision: None,
-            warnings: Vec::new(),
-            has_chart: false,
-            looks_up: false,
-        })
+        Ok(candidate(request, Objects::new(self.world.git[name].objects.clone())))
     }
 
     fn wait(&mut self, unit: usize, wait: Await, facts: &mut Facts) {
@@ -320,7 +312,9 @@ impl<'a> Round<'a> {
             | Change::PublishProgress
             | Change::AnnouncePlan { .. }
             | Change::AnnounceDone(_) => {}
-            Change::StoreLayout { .. } | Change::CreateNamespace(_) => panic!("the model lacks this change"),
+            Change::RequestRound | Change::StoreLayout { .. } | Change::CreateNamespace(_) => {
+                panic!("the model lacks this change")
+            }
         }
         Ok(())
     }
@@ -441,6 +435,19 @@ impl<'a> Round<'a> {
             self.note(unit, What::DeletedWithNamespace, Some(inner));
         }
         self.world.clusters.objects.remove(object_ref);
+    }
+}
+
+pub fn candidate(request: &RenderRequest, objects: Objects) -> Candidate {
+    Candidate {
+        inputs: objects.digest,
+        desired_state: DesiredState { target: request.target.clone(), objects },
+        source: None,
+        operation: request.operation,
+        helm_revision: None,
+        warnings: Vec::new(),
+        has_chart: false,
+        looks_up: false,
     }
 }
 

@@ -10,6 +10,7 @@ mod cluster;
 mod event;
 mod executor;
 mod faults;
+mod fleet;
 mod git;
 mod history;
 mod world;

@@ -20,7 +20,7 @@ use crate::{
     manifest::{Digest, Object, Objects},
     plan::{
         Action, Declared, Flags, HoldReason, Inputs, Layout, Memory, Mode, ObjectRef, Outcome, Published,
-        Request, RoundInputs, Stored, Target, UnitInput, holds_digest, run_in_memory,
+        Request, RoundInputs, Stored, Target, UnitInput, approval_digest, run_in_memory,
     },
     release::{Commit, Release, Spec},
 };
@@ -97,7 +97,7 @@ impl World {
     pub fn approve(&mut self, release: &ReleaseName, keep: bool) {
         let Some(saved) = self.saved.get_mut(release) else { return };
         let subjects: Vec<_> = saved.record.holds.values().filter_map(|hold| hold.subject).collect();
-        let seen = holds_digest(&saved.record.holds);
+        let seen = approval_digest(&saved.record);
         let request = Request::Approve { release: release.clone(), objects: Vec::new(), seen, keep };
         request
             .edit(&owner(release).release, &mut saved.record, &mut Memory::default(), None, self.now)

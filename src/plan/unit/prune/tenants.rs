@@ -37,7 +37,7 @@ pub(super) fn with_objects_to_remove(unit: &Unit, members: &Members, cluster: &C
     let goes_later = |member: &Member| {
         unit.outcome.removing
             && member.declared.is_removed()
-            && dependencies.iter().any(|id| id.name == *member.name())
+            && dependencies.iter().any(|id| id.name.covers(member.name()))
     };
     members.all.iter().filter(|it| it.name() != unit.name() && !goes_later(it)).filter_map(tenant).collect()
 }

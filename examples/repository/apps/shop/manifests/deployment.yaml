@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: shop
 spec:
-  replicas: 1
+  replicas: ${REPLICAS}
   selector:
     matchLabels:
       app: shop
@@ -15,6 +15,9 @@ spec:
       containers:
         - name: shop
           image: nginx
+          env:
+            - name: PUBLIC_URL
+              value: https://shop.${DOMAIN:=staging.example.com}
           envFrom:
             - configMapRef:
                 name: shop

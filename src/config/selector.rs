@@ -1,12 +1,19 @@
-//! `--selector`, written as for kubectl.
+//! A label selector, written as for kubectl.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use kube::core::{Expression, SelectorExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// The default matches everything.
-#[derive(Clone, Debug, Default)]
-pub struct Selector(Vec<Expression>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(inline, with = "String")]
+pub struct Selector {
+    text: String,
+    requirements: Vec<Expression>,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -16,7 +23,7 @@ pub struct InvalidSelector(String);
 
 impl Selector {
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|requirement| requirement.matches(labels))
+        self.requirements.iter().all(|requirement| requirement.matches(labels))
     }
 }
 
@@ -34,9 +41,17 @@ impl FromStr for Selector {
         });
         let parsed =
             parts.map(|part| requirement(part.trim()).ok_or_else(|| InvalidSelector(part.to_owned())));
-        parsed.collect::<Result<_, _>>().map(Self)
+        Ok(Self { text: text.trim().to_owned(), requirements: parsed.collect::<Result<_, _>>()? })
     }
 }
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+written_as_string!(Selector);
 
 fn requirement(text: &str) -> Option<Expression> {
     if let Some((head, set)) = text.split_once('(') {

@@ -1,0 +1,1 @@
+storage: 200Gi

@@ -1,0 +1,78 @@
+//! Commands on a unit, and on a release for all its units.
+
+use super::*;
+
+#[test]
+fn a_rollback_takes_back_only_what_the_rollout_has_reached() {
+    let fleet = Fleet::new();
+    for version in ["1", "2"] {
+        fleet.declare(two_stages(), version).sync().exits(0);
+    }
+    fleet.declare(two_stages(), "bad").sync().exits(1);
+
+    let preview = fleet.run(&["rollback", "shop", "--dry-run", "-o", "json"]).exits(1);
+    assert_eq!(preview.step("ConfigMap", "web").release, "deploy/shop@canary");
+    assert_eq!(
+        (fleet.versions()[CANARY].as_str(), &fleet.status(CANARY)["phase"]),
+        ("bad", &json!("Failed"))
+    );
+    fleet.run(&["rollback", "shop", "-o", "json"]).exits(0).has_steps(&["update ConfigMap/web"]);
+    assert_eq!(fleet.versions(), ["2", "2", "2"]);
+
+    fleet.declare(two_stages(), "3").sync().exits(1);
+    assert_eq!(fleet.phases(), ["RolledBack"; 3]);
+    fleet.run(&["resume", "shop"]);
+    fleet.sync().exits(0);
+    fleet.run(&["rollback", "shop@us"]).exits(0);
+    assert_eq!(fleet.versions(), ["3", "3", "2"]);
+    fleet.run(&["history", "shop"]).exits(0).mentions(&["deploy/shop@canary", "deploy/shop@us"]);
+}
+
+#[test]
+fn a_suspended_unit_stays_behind_and_an_uninstall_takes_all() {
+    let fleet = Fleet::new();
+    fleet.declare(two_stages(), "1").sync().exits(0);
+    fleet.run(&["suspend", "shop@eu"]).exits(0);
+    fleet.declare(two_stages(), "2").sync().exits(1);
+    assert_eq!(fleet.versions(), ["2", "1", "2"]);
+    fleet.run(&["status", "shop@ue"]).exits(2).mentions(&["did you mean deploy/shop@"]);
+
+    let status = fleet.run(&["status", "shop", "-o", "json"]).exits(1).json();
+    let clusters =
+        |unit: &Value| unit["inventory"].as_array().unwrap().iter().map(|it| it["cluster"].clone()).collect();
+    let inventories: Vec<Value> = status["releases"].as_array().unwrap().iter().map(clusters).collect();
+    assert_eq!(inventories, [json!(["canary"]), json!(["eu"]), json!(["us"])]);
+    assert_eq!((&status["stages"][1]["name"], &status["stages"][1]["ready"]), (&json!("rest"), &json!(1)));
+
+    fleet.run(&["uninstall", "shop", "--yes"]).exits(0);
+    fleet.sync().exits(1);
+    assert_eq!(fleet.versions(), ["-"; 3]);
+}
+
+#[test]
+fn refresh_resolves_a_range_again_and_the_new_version_goes_through_the_stages() {
+    let fleet = Fleet::new();
+    let upstream = fleet.world.another_repo("upstream");
+    let publish = |tag: &str, version: &str| {
+        upstream.put("web.yaml", &[config_map("web", version)]).push("Release");
+        upstream.tag(tag);
+    };
+    publish("v1.0.0", "1");
+    let source = json!({"git": {"url": upstream.url(), "ref": "semver:1.x"}});
+    fleet.declare_with(stages(json!({}), json!({"approval": "manual"})).with("/source", source.clone()), &[]);
+    fleet.run(&["sync", "--approve"]).exits(0);
+    fleet.run(&["refresh"]).exits(2).mentions(&["sync --refresh"]);
+
+    // The later stage gets the version that the canary has resolved, also from a command that resolves nothing.
+    publish("v1.1.0", "2");
+    fleet.run(&["sync", "--refresh", "--release", "shop@canary"]).exits(0);
+    fleet.run(&["sync", "--approve"]).exits(0);
+    assert_eq!(fleet.versions(), ["2"; 3]);
+
+    let daemon = fleet.daemon();
+    daemon.wait_for_log("read the source");
+    fleet.run(&["status", "--wait"]).exits(0);
+    publish("v1.2.0", "bad");
+    fleet.run(&["refresh", "shop"]).exits(1).mentions(&["Failed"]);
+    assert_eq!(fleet.versions(), ["bad", "2", "2"]);
+}
