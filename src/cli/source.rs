@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::Error;
 use crate::{
-    config::{Config, Namespace, Reference, ReleaseName, Repository, RepositoryName},
+    config::{Config, Namespace, Reference, Repository, RepositoryName, UnitName},
     plan::Naming,
     release::ReleaseRef,
     source::identify,
@@ -27,9 +27,9 @@ pub struct SourceArgs {
     /// The namespace for releases that name none [default: default]
     #[arg(short, long, env = "MOORLINE_NAMESPACE")]
     pub namespace: Option<Namespace>,
-    /// Only this release, as NAME or REPOSITORY/NAME, though all are read; may be repeated
+    /// Only this release, as NAME, NAME@CLUSTER or REPOSITORY/NAME, though all are read; may be repeated
     #[arg(long = "release", env = "MOORLINE_RELEASE", value_name = "NAME", value_delimiter = ',')]
-    pub releases: Vec<ReleaseRef>,
+    pub releases: Vec<ReleaseRef<UnitName>>,
 }
 
 #[derive(Clone, Default, clap::Args)]
@@ -85,7 +85,7 @@ impl SourceArgs {
     }
 
     /// `--release`, within the one repository that [`Self::repositories`] gives for it.
-    pub fn release_names(&self) -> Vec<ReleaseName> {
+    pub fn release_names(&self) -> Vec<UnitName> {
         self.releases.iter().map(|release| release.name.clone()).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Error, Global, request::Requester};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     plan::{Request, Severity},
 };
 
@@ -56,7 +56,7 @@ impl Scope {
     async fn submit(
         self,
         global: &Global,
-        request: impl FnOnce(Option<ReleaseName>) -> Request,
+        request: impl FnOnce(Option<UnitName>) -> Request,
     ) -> Result<Severity, Error> {
         let requester = Requester::open(global)?;
         match &self.release {

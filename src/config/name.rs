@@ -41,7 +41,7 @@ macro_rules! dns_label {
         impl FromStr for $name {
             type Err = InvalidName;
             fn from_str(text: &str) -> Result<Self, InvalidName> {
-                if is_dns_label(text) || ($what == "release name" && text.splitn(2, '@').all(is_dns_label)) {
+                if is_dns_label(text) {
                     Ok(Self(text.into()))
                 } else {
                     Err(InvalidName { what: $what, text: text.to_owned() })
@@ -77,7 +77,47 @@ impl Default for StageName {
     }
 }
 
-pub type UnitName = ReleaseName;
+/// A release on a cluster: `NAME`, or `NAME@CLUSTER` for a release that has `clusters`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct UnitName(Arc<str>);
+
+impl std::ops::Deref for UnitName {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for UnitName {
+    type Err = InvalidName;
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        Ok(match text.split_once('@') {
+            Some((release, cluster)) => Self::new(&release.parse()?, Some(&cluster.parse()?)),
+            None => Self::new(&text.parse()?, None),
+        })
+    }
+}
+
+impl TryFrom<String> for UnitName {
+    type Error = InvalidName;
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for UnitName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// The one unit of a release without `clusters`, or in a request all its units.
+impl From<&ReleaseName> for UnitName {
+    fn from(release: &ReleaseName) -> Self {
+        Self::new(release, None)
+    }
+}
 
 impl UnitName {
     pub fn new(release: &ReleaseName, cluster: Option<&ClusterName>) -> Self {
@@ -138,12 +178,12 @@ impl From<&RepositoryName> for ReleaseName {
     }
 }
 
-/// A release's full name, `REPOSITORY/NAME`.
+/// A unit's full name: `REPOSITORY/NAME`, or `REPOSITORY/NAME@CLUSTER`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ReleaseId {
     pub repository: RepositoryName,
-    pub name: ReleaseName,
+    pub name: UnitName,
 }
 
 impl fmt::Display for ReleaseId {
@@ -170,5 +210,19 @@ impl TryFrom<String> for ReleaseId {
 impl From<ReleaseId> for String {
     fn from(id: ReleaseId) -> String {
         id.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_unit_s_name_has_a_cluster() {
+        assert!("shop@eu".parse::<ReleaseName>().is_err());
+        assert_eq!("shop@eu".parse::<UnitName>().unwrap().parts(), ("shop", Some("eu")));
+        for text in ["shop@", "@eu", "shop@eu@us", "shop@EU"] {
+            assert!(text.parse::<UnitName>().is_err(), "{text}");
+        }
     }
 }

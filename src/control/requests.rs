@@ -6,7 +6,7 @@ use chrono::Utc;
 use futures::future::join_all;
 
 use crate::{
-    config::{self, ReleaseName, RepositoryName},
+    config::{self, RepositoryName, UnitName},
     plan::{Flags, Memory, Outcome, Request, Stored, Suspension},
     state::{self, Holder, Lease, WaitPolicy},
     sync::{Error, Options, Services, Session},
@@ -14,7 +14,7 @@ use crate::{
 
 /// Stops the passes under way on the releases concerned, and stores the request's effect. Gives those
 /// releases, for which the caller then begins a round.
-pub async fn store_request(session: &Session, request: &Request) -> Result<Vec<ReleaseName>, Error> {
+pub async fn store_request(session: &Session, request: &Request) -> Result<Vec<UnitName>, Error> {
     let all = session.releases();
     if let Some(name) = request.release() {
         request.check_dependants(&session.id(name), &all).map_err(Error::Declined)?;
@@ -42,10 +42,10 @@ pub async fn store_request(session: &Session, request: &Request) -> Result<Vec<R
 
 async fn edit(
     session: &Session,
-    name: &ReleaseName,
+    name: &UnitName,
     request: &Request,
     blanket: Option<&Suspension>,
-) -> Result<Option<ReleaseName>, Error> {
+) -> Result<Option<UnitName>, Error> {
     if matches!(request, Request::Refresh { .. }) {
         session.forget_sources(name).await;
         return Ok(Some(name.clone()));

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use crate::{
     cluster::Fence,
-    config::{self, ReleaseName, RepositoryName},
+    config::{self, RepositoryName, UnitName},
     plan::{Outcome, Step},
     release::{Commit, Identity},
     sync::{Round, Session},
@@ -39,7 +39,7 @@ pub struct RepositoryView {
     /// What keeps it from being read or run.
     pub problem: Option<String>,
     /// Each release's last outcome. Only held steps, and the steps of a dry run, keep `before` and `after`.
-    pub outcomes: BTreeMap<ReleaseName, Arc<Outcome>>,
+    pub outcomes: BTreeMap<UnitName, Arc<Outcome>>,
     /// The newest first.
     pub repairs: VecDeque<Arc<Repair>>,
 }
@@ -47,7 +47,7 @@ pub struct RepositoryView {
 /// Drift that was undone.
 pub struct Repair {
     pub time: DateTime<Utc>,
-    pub release: ReleaseName,
+    pub release: UnitName,
     /// Without `before` and `after`. Its `drifted` says who changed what.
     pub step: Step,
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Daemon;
 use crate::{
-    config::{self, ReleaseName, RepositoryName},
+    config::{self, RepositoryName, UnitName},
     control::{self, Description},
     plan::{Flags, Request},
     report::{self, Kind, Report},
@@ -16,7 +16,7 @@ use crate::{
 pub async fn describe(
     daemon: &Daemon,
     repository: &RepositoryName,
-    release: &ReleaseName,
+    release: &UnitName,
     skip: usize,
 ) -> Answer {
     let store =

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{queries, rounds::Rounds, worker::Worker};
 use crate::{
-    config::{Backoff, ReleaseId, ReleaseName},
+    config::{Backoff, ReleaseId, UnitName},
     control::{
         self,
         mailbox::{self, Incoming, Internal, Mailbox, RequestId},
@@ -30,7 +30,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct StoredRequest {
     request_id: RequestId,
     request: Request,
-    releases: Result<Vec<ReleaseName>, String>,
+    releases: Result<Vec<UnitName>, String>,
 }
 
 type Awaited = Vec<(ReleaseId, oneshot::Receiver<Outcome>)>;
@@ -120,13 +120,13 @@ impl Rounds {
         Mailbox::new(&self.daemon.services.home, &self.daemon.services.instance, &self.session.name)
     }
 
-    fn writes_release(&self, release: &ReleaseName) -> bool {
+    fn writes_release(&self, release: &UnitName) -> bool {
         self.daemon.options.flags.selects(release)
     }
 
-    fn await_outcomes(&mut self, mut releases: Vec<ReleaseName>) -> Awaited {
+    fn await_outcomes(&mut self, mut releases: Vec<UnitName>) -> Awaited {
         releases.retain(|release| self.writes_release(release));
-        let awaited = |name: ReleaseName| {
+        let awaited = |name: UnitName| {
             let worker = self.workers.entry(name.clone()).or_insert_with(|| Worker::new(&name));
             (
                 ReleaseId { repository: self.session.name.clone(), name },

@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     cluster::Fence,
-    config::{Backoff, ReleaseName},
+    config::{Backoff, UnitName},
     control::mailbox::RequestId,
     source::Snapshot,
     sync::{self, Options, Round, Session},
@@ -47,7 +47,7 @@ pub struct Rounds {
     pub stop: CancellationToken,
     /// These end by themselves once `stop` is cancelled, and are never dropped midway.
     pub tasks: JoinSet<()>,
-    pub workers: BTreeMap<ReleaseName, Arc<Worker>>,
+    pub workers: BTreeMap<UnitName, Arc<Worker>>,
     /// How many rounds have begun.
     pub round_number: u64,
     /// The open requests that have been taken already.

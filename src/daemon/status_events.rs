@@ -12,7 +12,7 @@ use tokio::{
 use super::Daemon;
 use crate::{
     cluster::{self, OrAbsent},
-    config::{ReleaseId, ReleaseName, RepositoryName},
+    config::{ReleaseId, RepositoryName, UnitName},
     manifest::Live,
     status::{WatchEvent, Watcher, repository_resource},
 };
@@ -24,9 +24,9 @@ pub enum StatusEvent {
     /// With the object's metadata, whose annotations hold the requests.
     RepositoryChanged(Live),
     RepositoryMissing,
-    ReleaseDeleted(ReleaseName),
+    ReleaseDeleted(UnitName),
     /// The repository's releases that have a `Release` object.
-    ReleasesListed(BTreeSet<ReleaseName>),
+    ReleasesListed(BTreeSet<UnitName>),
 }
 
 #[derive(Default)]

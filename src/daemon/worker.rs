@@ -16,7 +16,7 @@ use tokio::{
 
 use super::Daemon;
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     plan::Outcome,
     sync::{Round, Session},
 };
@@ -26,7 +26,7 @@ use crate::{
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Worker {
-    release: ReleaseName,
+    release: UnitName,
     /// Held while a round's passes run. A round that is superseded while it waits for this runs no pass.
     running: tokio::sync::Mutex<()>,
     status_was_deleted: AtomicBool,
@@ -41,7 +41,7 @@ struct Waiter {
 }
 
 impl Worker {
-    pub fn new(release: &ReleaseName) -> Arc<Self> {
+    pub fn new(release: &UnitName) -> Arc<Self> {
         Arc::new(Self {
             release: release.clone(),
             running: ().into(),

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use super::{ValuesKey, context::RenderContext};
 use crate::{
     cluster::Access,
-    config::{self, ReleaseName},
+    config::{self, UnitName},
     manifest::{HelmOperation, Objects, Tree},
     plan::{Candidate, DesiredState, Failure, Part, RenderRequest, Reuse, Revision},
     render::{self, Job, Prepared, Rendered, Renderer},
@@ -18,7 +18,7 @@ use crate::{
 pub trait StoredObjects: Sync {
     fn objects<'a>(
         &'a self,
-        release: &'a ReleaseName,
+        release: &'a UnitName,
         revision: &'a Revision,
     ) -> BoxFuture<'a, Result<Objects, Failure>>;
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{DesiredState, Record, Revision, Target};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Digest, HelmOperation},
     release::{Release, Resolved},
 };
@@ -34,14 +34,14 @@ pub struct RenderRequest {
     /// The version to keep while it fits the range.
     pub recorded: Option<Resolved>,
     /// The stored revisions that may be reused, best first, each with its release.
-    pub(super) reusable: Vec<(ReleaseName, Revision)>,
+    pub(super) reusable: Vec<(UnitName, Revision)>,
     pub(super) unrecorded: Option<Candidate>,
     /// Its revisions so far, oldest first. A renamed release starts with those of its old name.
     pub(super) history: Vec<Revision>,
 }
 
 pub enum Reuse<'a> {
-    Stored { release: &'a ReleaseName, revision: &'a Revision },
+    Stored { release: &'a UnitName, revision: &'a Revision },
     Unrecorded(&'a Candidate),
 }
 
@@ -124,7 +124,7 @@ mod tests {
         let found = Finder::default().find(&tree, &RepoPath::default(), &"shop".parse().unwrap());
         let release = found.unwrap().releases.remove(0);
         RenderRequest {
-            reusable: history.iter().rev().map(|it| (release.name.clone(), it.clone())).collect(),
+            reusable: history.iter().rev().map(|it| ((&release.name).into(), it.clone())).collect(),
             release,
             target: Target::default(),
             operation: HelmOperation::Upgrade,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Comparison, DesiredObject, Policy, Shown, Sibling, Stage};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{GroupKind, Object, Refusal},
 };
 
@@ -41,7 +41,7 @@ pub(super) fn by_other_release<'a>(
     policy: &'a Policy,
     refused: &DesiredObject,
     refusal: &Refusal,
-) -> Option<&'a ReleaseName> {
+) -> Option<&'a UnitName> {
     let kind = &refused.object.kind;
     let may_cure = |other: &&Arc<Sibling>| {
         let Some(desired_state) = &other.desired_state else { return false };

@@ -20,7 +20,7 @@ pub fn release_dependencies<'a>(
     spec.depends_on.iter().filter_map(|dependency| match dependency {
         Dependency::Release(named) => Some(ReleaseId {
             repository: named.repository.as_ref().unwrap_or(repository).clone(),
-            name: named.name.clone(),
+            name: (&named.name).into(),
         }),
         Dependency::Object(_) => None,
     })

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ObjectRef;
 use crate::{
-    config::{ReleaseId, ReleaseName},
+    config::{ReleaseId, UnitName},
     manifest::Digest,
 };
 
@@ -90,7 +90,7 @@ pub enum HoldReason {
     Uninstall,
     /// The delete goes ahead by itself once these have rendered.
     AwaitsReleases {
-        releases: Vec<ReleaseName>,
+        releases: Vec<UnitName>,
         /// What holds it once this wait has been ended by an approval.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         then: Option<Box<HoldReason>>,

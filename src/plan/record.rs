@@ -13,7 +13,7 @@ use super::{
     ApprovalScopes, Cluster, DesiredState, HeldRevision, Hold, HoldReason, Holds, ObjectRef, Target,
 };
 use crate::{
-    config::{ClusterName, Namespace, Reference, ReleaseName, ServiceAccount, UnitName},
+    config::{ClusterName, Namespace, Reference, ServiceAccount, UnitName},
     manifest::{Digest, Hasher, HelmOperation, HookPhase},
     release::{Commit, Resolved, Spec},
 };
@@ -87,10 +87,10 @@ pub struct Record {
     pub removal: Option<Removal>,
     /// The releases that came into git as this one left it, until they have been Ready.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub successors: BTreeSet<ReleaseName>,
+    pub successors: BTreeSet<UnitName>,
     /// Releases that have never rendered, and that its approved deletes no longer wait for.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub not_awaited: BTreeSet<ReleaseName>,
+    pub not_awaited: BTreeSet<UnitName>,
     /// Whether any revision came from a chart. `None` if the program that made them did not record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_chart: Option<bool>,

@@ -8,7 +8,7 @@ use super::{
     RolloutState, Severity, Suspension, some_of,
 };
 use crate::{
-    config::{ReleaseId, ReleaseName, UnitName},
+    config::{ReleaseId, UnitName},
     manifest::{Digest, Hasher, HookPhase},
 };
 
@@ -17,35 +17,35 @@ use crate::{
 pub enum Request {
     /// No objects means all that `seen` stands for.
     Approve {
-        release: ReleaseName,
+        release: UnitName,
         objects: Vec<ObjectRef>,
         seen: Digest,
         keep: bool,
     },
     /// No release means all of the repository's, here and below.
     Suspend {
-        release: Option<ReleaseName>,
+        release: Option<UnitName>,
         reason: Option<String>,
     },
     Resume {
-        release: Option<ReleaseName>,
+        release: Option<UnitName>,
     },
     Rollback {
-        release: ReleaseName,
+        release: UnitName,
         revision: Option<u32>,
     },
     Uninstall {
-        release: Option<ReleaseName>,
+        release: Option<UnitName>,
         keep: bool,
         approve: bool,
     },
     /// Has sources fetched and ranges resolved again.
     Refresh {
-        release: Option<ReleaseName>,
+        release: Option<UnitName>,
     },
     /// For the units of a fleet, where each needs a request of its own.
     Each {
-        release: ReleaseName,
+        release: UnitName,
         requests: Vec<Request>,
     },
 }
@@ -71,7 +71,7 @@ impl Request {
         }
     }
 
-    pub fn release(&self) -> Option<&ReleaseName> {
+    pub fn release(&self) -> Option<&UnitName> {
         match self {
             Self::Approve { release, .. } | Self::Rollback { release, .. } | Self::Each { release, .. } => {
                 Some(release)

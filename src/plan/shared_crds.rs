@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Comparison, DesiredObject, ObjectRef, Policy, Sibling, is_from_crds_folder};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Live, Object},
     release::Crds,
 };
@@ -20,7 +20,7 @@ pub(super) enum Left {
     AsItIs,
     /// As it is, though it lacks fields that this release's version has.
     Lacking,
-    To(ReleaseName),
+    To(UnitName),
 }
 
 pub(super) fn is_shared(crds: Option<Crds>, object: &Object) -> bool {
@@ -52,7 +52,7 @@ impl Sibling {
 
 /// A release that ships the object.
 struct Shipper<'a> {
-    name: &'a ReleaseName,
+    name: &'a UnitName,
     object: &'a Object,
     crds: Option<Crds>,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{EntryState, Inventory, ObjectRef, StaleWait};
 use crate::{
-    config::{ClusterName, Namespace, ReleaseId, ReleaseName},
+    config::{ClusterName, Namespace, ReleaseId, UnitName},
     manifest::{GroupKind, Object, ObjectId, Objects},
     release::Crds,
 };
@@ -67,7 +67,7 @@ impl DesiredState {
 
 #[derive(Clone, Debug)]
 pub struct Sibling {
-    pub name: ReleaseName,
+    pub name: UnitName,
     /// What git says, where that is known.
     pub desired_state: Option<DesiredState>,
     /// A suspension, a pin or an error keeps it as it is, so it also wants all that it has.
@@ -141,7 +141,7 @@ pub struct LookalikeRules<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Siblings {
     pub others: Vec<Arc<Sibling>>,
-    pub inventories_at_round_start: BTreeMap<ReleaseName, Arc<Inventory>>,
+    pub inventories_at_round_start: BTreeMap<UnitName, Arc<Inventory>>,
     /// A release, or a file, that fails to render: what it wants is unknown.
     pub unknown: Option<String>,
     pub never_rendered: Unrendered,
@@ -154,9 +154,9 @@ pub enum Unrendered {
     #[default]
     NotApprovable,
     /// They are all that is unknown.
-    Approvable(Vec<ReleaseName>),
+    Approvable(Vec<UnitName>),
     /// They no longer count as unknown, for the deletes that were approved.
-    Approved(Vec<ReleaseName>),
+    Approved(Vec<UnitName>),
 }
 
 impl Siblings {
@@ -175,7 +175,7 @@ impl Siblings {
     }
 
     /// Whether that release wants an object of this name, whatever it calls its cluster.
-    pub fn wants_anywhere(&self, name: &ReleaseName, id: &ObjectId) -> bool {
+    pub fn wants_anywhere(&self, name: &UnitName, id: &ObjectId) -> bool {
         self.others.iter().filter(|other| other.name == *name).any(|other| {
             let wanted = other.desired_state.iter().map(|desired_state| &desired_state.target.cluster);
             let mut clusters = wanted.chain(other.inventory.keys().next().map(|owned| &owned.cluster));

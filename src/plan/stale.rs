@@ -8,7 +8,7 @@ use super::{
     hold::SAMPLE,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Digest, GroupKind, Live, ObjectId, Owner, PruneMarker},
 };
 
@@ -77,14 +77,14 @@ pub enum PruneDecision {
     /// A chart's hook outlives its release. Unlike what is kept, it does not protect its Namespace.
     LeaveHook,
     /// A hook that is left from an earlier run gets the labels of the release that has taken it up.
-    Relabel(ReleaseName),
+    Relabel(UnitName),
     Hold(Hold),
     Delete,
 }
 
 impl PruneDecision {
     /// The release that has to act before the object is judged again.
-    pub fn awaited_release(&self) -> Option<&ReleaseName> {
+    pub fn awaited_release(&self) -> Option<&UnitName> {
         match self {
             Self::Wait(StaleWait::HandOver(release) | StaleWait::Tenant(release)) => Some(release),
             _ => None,

@@ -3,21 +3,21 @@
 use std::fmt;
 
 use super::some_of;
-use crate::config::{ReleaseId, ReleaseName};
+use crate::config::{ReleaseId, UnitName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StaleWait {
-    HandOver(ReleaseName),
+    HandOver(UnitName),
     Unknown(String),
     /// As `Unknown`, but an approval of this release's deletes ends the wait.
     NeverRendered {
-        releases: Vec<ReleaseName>,
+        releases: Vec<UnitName>,
         approve: ReleaseId,
     },
     /// A release that is new in git, and may be this one under another name, is not Ready.
-    Successor(ReleaseName),
+    Successor(UnitName),
     /// A release that runs as an account needs this object to remove its own.
-    Tenant(ReleaseName),
+    Tenant(UnitName),
 }
 
 impl fmt::Display for StaleWait {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FieldChange, HoldReason, ObjectRef, Shown, Unverified};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{HookPhase, Origin},
 };
 
@@ -34,7 +34,7 @@ pub enum Action {
     Update,
     Adopt,
     Move {
-        from: ReleaseName,
+        from: UnitName,
     },
     Replace,
     Delete,

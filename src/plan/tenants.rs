@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::{ObjectRef, Stale};
-use crate::config::{ReleaseName, ServiceAccount};
+use crate::config::{ServiceAccount, UnitName};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// Another release that runs as an account, and has objects left to remove on this cluster.
 pub struct Tenant {
-    pub release: ReleaseName,
+    pub release: UnitName,
     pub account: ServiceAccount,
 }
 

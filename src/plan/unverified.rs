@@ -11,7 +11,7 @@ use super::{
     shared_crds::{self, Left},
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{GroupKind, Object, ObjectId, Refusal},
 };
 
@@ -28,7 +28,7 @@ pub enum Unverified {
     /// The refusal is about another object, which changes too.
     OtherObject(String),
     /// As `OtherObject`, where another release makes that change.
-    OtherRelease(ReleaseName, String),
+    OtherRelease(UnitName, String),
     PrunesFirst(String),
     /// A release or an object that it depends on is not there yet.
     Dependency(String),
@@ -111,7 +111,7 @@ impl<'a> Prerequisites<'a> {
     }
 
     /// The release that takes over the shared CRD of this kind.
-    fn next_definer(&self, kind: &GroupKind) -> Option<&ReleaseName> {
+    fn next_definer(&self, kind: &GroupKind) -> Option<&UnitName> {
         let crd = self.policy.desired_state.definition(kind)?;
         self.left.iter().find_map(|(object_ref, left)| match left {
             Left::To(release) if object_ref.id.name == crd.name => Some(release),

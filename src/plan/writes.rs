@@ -9,7 +9,7 @@ use super::{
     HoldReason, Holds, Inventory, ObjectRef, Preparation, Siblings, Step, Unverified, comparison::Existing,
     shared_crds::Left, unverified::Prerequisites,
 };
-use crate::config::ReleaseName;
+use crate::config::UnitName;
 use crate::manifest::{Digest, Hasher, HookPhase, ObjectId, Origin, Owner, PruneMarker};
 use crate::release::Crds;
 
@@ -26,7 +26,7 @@ pub struct Policy<'a> {
     /// What it does with its chart's `crds/`. `None` if `desired_state` comes from no chart.
     pub crds: Option<Crds>,
     /// This release, and the others that are expected to write without waiting for it. All see the same order.
-    pub writers: &'a [ReleaseName],
+    pub writers: &'a [UnitName],
     /// The repository has lost its last `moorline.yaml`, and nobody has agreed to that yet.
     pub undeclared: bool,
     pub prunes_first: bool,
@@ -302,7 +302,7 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
         let wanting = policy.siblings.wanting(object_ref);
         wanting.filter(|other| !other.shares(object_ref) || (other.frozen && holder == Some(&other.name)))
     };
-    let holds_on = |holder: &&ReleaseName| *holder == ours || rivals().any(|other| other.name == **holder);
+    let holds_on = |holder: &&UnitName| *holder == ours || rivals().any(|other| other.name == **holder);
     let rival = rivals().find(|other| match holder.filter(holds_on) {
         Some(holder) => *holder == other.name,
         // Whoever had it first keeps it; between newcomers the first by name does.

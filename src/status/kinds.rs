@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::{ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary};
 use crate::{
     cluster::Resource,
-    config::{ReleaseId, ReleaseName, RepositoryName},
+    config::{ReleaseId, RepositoryName, UnitName},
     manifest::Live,
 };
 
@@ -46,7 +46,7 @@ pub(super) fn uid_and_generation(live: &Live) -> (String, u64) {
     (live.uid().to_owned(), live.metadata()["generation"].as_u64().unwrap_or(1))
 }
 
-pub(super) fn release_object_name(repository: &RepositoryName, release: &ReleaseName) -> String {
+pub(super) fn release_object_name(repository: &RepositoryName, release: &UnitName) -> String {
     format!("{repository}.{}", release.dotted())
 }
 

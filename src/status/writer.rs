@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{self, Client, Resource, kinds},
-    config::{Namespace, NotificationEvent, Reference, ReleaseName, RepositoryName},
+    config::{Namespace, NotificationEvent, Reference, RepositoryName, UnitName},
     manifest::labels,
     plan::{Gate, Outcome, Record},
     release::{Commit, Identity},
@@ -30,7 +30,7 @@ pub struct StatusWriter {
     name: RepositoryName,
     /// If false, statuses are only kept in memory, as in a dry run.
     writes: bool,
-    releases: Mutex<BTreeMap<ReleaseName, ReleaseObject>>,
+    releases: Mutex<BTreeMap<UnitName, ReleaseObject>>,
     repository: Mutex<RepositoryObject>,
 }
 
@@ -51,11 +51,11 @@ impl StatusWriter {
         Ok(())
     }
 
-    pub fn releases(&self) -> BTreeMap<ReleaseName, ReleaseObject> {
+    pub fn releases(&self) -> BTreeMap<UnitName, ReleaseObject> {
         self.releases.lock().clone()
     }
 
-    pub fn release_names(&self) -> Vec<ReleaseName> {
+    pub fn release_names(&self) -> Vec<UnitName> {
         self.releases.lock().keys().cloned().collect()
     }
 
@@ -64,7 +64,7 @@ impl StatusWriter {
     }
 
     /// Someone deleted this release's object, or with `None` the repository's: write it whole next time.
-    pub fn note_deleted(&self, release: Option<&ReleaseName>) {
+    pub fn note_deleted(&self, release: Option<&UnitName>) {
         match release {
             Some(release) => {
                 if let Some(object) = self.releases.lock().get_mut(release) {
@@ -100,12 +100,12 @@ impl StatusWriter {
     }
 
     /// When the release's status is to be published again, as a change of its health will have lasted by then.
-    pub fn notice_due(&self, release: &ReleaseName) -> Option<DateTime<Utc>> {
+    pub fn notice_due(&self, release: &UnitName) -> Option<DateTime<Utc>> {
         degradation::due(&self.releases.lock().get(release)?.status)
     }
 
     /// Changes only the phase and the message, and records no Event.
-    pub async fn publish_wait(&self, release: &ReleaseName, gate: &Gate) -> Result<(), Error> {
+    pub async fn publish_wait(&self, release: &UnitName, gate: &Gate) -> Result<(), Error> {
         let earlier = self.releases.lock().get(release).cloned().unwrap_or_default();
         let mut object =
             StatusObject { status: earlier.status.waiting_for(gate), stored: None, ..earlier.clone() };
@@ -151,7 +151,7 @@ impl StatusWriter {
     }
 
     /// Removes a release's object, or with `None` the repository's.
-    pub async fn withdraw(&self, release: Option<&ReleaseName>) -> Result<(), Error> {
+    pub async fn withdraw(&self, release: Option<&UnitName>) -> Result<(), Error> {
         let (resource, name) = match release {
             Some(release) if !self.releases.lock().contains_key(release) => return Ok(()),
             Some(release) => (release_resource(), release_object_name(&self.name, release)),

@@ -2,7 +2,7 @@
 
 use super::{Error, Session, worker::Slot};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     plan::{Memory, Published, Stored, Suspension},
     state::ReleaseState,
 };
@@ -52,7 +52,7 @@ impl Session {
     /// to the release, and so does this.
     pub async fn edit(
         &self,
-        name: &ReleaseName,
+        name: &UnitName,
         edit: impl FnOnce(&mut Stored, &mut Memory) -> Result<bool, String>,
     ) -> Result<bool, Error> {
         let Some(slot) = self.slots.lock().get(name).cloned() else { return Ok(false) };
@@ -71,7 +71,7 @@ impl Session {
     }
 
     /// Stops the pass under way on the release. The next one uses no cached answer about a source from before now.
-    pub async fn forget_sources(&self, name: &ReleaseName) {
+    pub async fn forget_sources(&self, name: &UnitName) {
         let slot = self.slots.lock().get(name).cloned();
         if let Some(slot) = slot {
             slot.interrupt().await.opened = tokio::time::Instant::now();

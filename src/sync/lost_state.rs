@@ -6,7 +6,7 @@ use futures::{StreamExt, channel::mpsc};
 
 use super::{Session, worker::Slot};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     state::{self, Deletion},
 };
 
@@ -53,12 +53,7 @@ impl Session {
         tokio::join!(repository, futures::future::join_all(releases));
     }
 
-    async fn restore(
-        &self,
-        name: &ReleaseName,
-        slot: &Slot,
-        deletion: &Deletion,
-    ) -> Result<(), state::Error> {
+    async fn restore(&self, name: &UnitName, slot: &Slot, deletion: &Deletion) -> Result<(), state::Error> {
         let worker = &mut *slot.worker.lock().await;
         // Deleting the head is how a user recovers from damaged state, so that is read again and not restored.
         if worker.memory.state_in_doubt || worker.memory.state_is_damaged {

@@ -159,7 +159,7 @@ async fn converge(
     }
     // A file too broken to name its release is reported under the repository's name.
     let mut nameless = Outcome::new(
-        session.id(&ReleaseName::from(&session.name)),
+        session.id(&(&ReleaseName::from(&session.name)).into()),
         Some(commit.id).filter(|id| !id.is_empty()),
     );
     let reported = |problem: &&String| {

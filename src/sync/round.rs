@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Options, worker::Slot};
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     observe::OtherToolsCache,
     plan::{
         self, AtRoundStart, Declared, MassDeleteCache, MemberProgress, Members, Milestone, ReleaseSelector,
@@ -27,7 +27,7 @@ pub struct Round {
     /// `None` works from the stored revisions alone.
     pub(super) snapshot: Option<Snapshot>,
     pub(super) options: Options,
-    pub(super) members: BTreeMap<ReleaseName, Member>,
+    pub(super) members: BTreeMap<UnitName, Member>,
     pub(super) mass_delete: Arc<MassDeleteCache>,
     pub(super) other_tools: OtherToolsCache,
 }
@@ -68,7 +68,7 @@ impl Member {
 
 impl Round {
     /// Every release that is in git, in the stored state or among the status objects. Each needs a pass.
-    pub fn releases(&self) -> impl Iterator<Item = &ReleaseName> {
+    pub fn releases(&self) -> impl Iterator<Item = &UnitName> {
         self.members.keys()
     }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::Fence,
-    config::{self, ReleaseId, ReleaseName, RepositoryName, UnitName},
+    config::{self, ReleaseId, RepositoryName, UnitName},
     plan::{
         Cluster, Declarations, Declared, Flags, Layout, Outcome, Record, RoundInputs, SourceRead,
         check_source, note_source,
@@ -30,7 +30,7 @@ pub struct Session {
     pub(super) fence: Fence,
     pub(super) store: Store,
     pub(super) repository: tokio::sync::Mutex<RepositoryState>,
-    pub(super) slots: Mutex<BTreeMap<ReleaseName, Arc<Slot>>>,
+    pub(super) slots: Mutex<BTreeMap<UnitName, Arc<Slot>>>,
     /// Without the Lease, changes to the state stay in memory.
     pub(super) holds_lease: bool,
     /// For the units of fleets.
@@ -61,7 +61,7 @@ impl Session {
         let clusters = async { Ok(services.clusters.read_secrets().await?) };
         let ((repository, releases), ..) = tokio::try_join!(store.load(), published, discovery, clusters)?;
         let renders = SharedRenders::default();
-        let slot = |(release, state): (ReleaseName, ReleaseState)| {
+        let slot = |(release, state): (UnitName, ReleaseState)| {
             (
                 release.clone(),
                 Slot::new(&ReleaseId { repository: name.clone(), name: release }, state, &renders),
@@ -88,11 +88,11 @@ impl Session {
     }
 
     /// A release's record as last published by its pass.
-    pub fn record(&self, release: &ReleaseName) -> Option<Arc<Record>> {
+    pub fn record(&self, release: &UnitName) -> Option<Arc<Record>> {
         self.slots.lock().get(release)?.published.lock().record.clone()
     }
 
-    pub fn id(&self, name: &ReleaseName) -> ReleaseId {
+    pub fn id(&self, name: &UnitName) -> ReleaseId {
         ReleaseId { repository: self.name.clone(), name: name.clone() }
     }
 
@@ -166,12 +166,12 @@ impl Session {
         names.map(|name| (name.clone(), name.cluster().or_else(|| stored(&name)))).collect()
     }
 
-    fn members(&self, declared: BTreeMap<ReleaseName, Declared>) -> BTreeMap<ReleaseName, Member> {
+    fn members(&self, declared: BTreeMap<UnitName, Declared>) -> BTreeMap<UnitName, Member> {
         let mut slots = self.slots.lock();
         slots.retain(|name, slot| {
             declared.contains_key(name) || !slot.worker.try_lock().is_ok_and(|it| it.is_empty())
         });
-        let member = |(name, declared): (ReleaseName, Declared)| {
+        let member = |(name, declared): (UnitName, Declared)| {
             let slot = slots
                 .entry(name.clone())
                 .or_insert_with(|| Slot::new(&self.id(&name), ReleaseState::default(), &self.renders));
@@ -223,7 +223,7 @@ impl Session {
     }
 
     /// One pass over one release. It waits its turn behind any other pass over that release.
-    pub async fn pass(&self, round: &Arc<Round>, release: &ReleaseName) -> PassResult {
+    pub async fn pass(&self, round: &Arc<Round>, release: &UnitName) -> PassResult {
         let Some(member) = round.members.get(release) else {
             return PassResult { outcome: None, wake: Box::pin(std::future::pending()) };
         };
@@ -247,7 +247,7 @@ impl Session {
     }
 
     /// Makes the release's `wake` resolve, for instance after its status object was deleted.
-    pub fn request_pass(&self, release: &ReleaseName) {
+    pub fn request_pass(&self, release: &UnitName) {
         self.services.informers.notify(&self.id(release));
     }
 

@@ -7,11 +7,11 @@ use tokio::sync::watch;
 
 use super::Round;
 use crate::{
-    config::{ReleaseId, ReleaseName, RepositoryName},
+    config::{ReleaseId, RepositoryName, UnitName},
     plan::{Cluster, MemberProgress, Milestone, dependency_units},
 };
 
-type Passes = BTreeMap<ReleaseName, watch::Receiver<MemberProgress>>;
+type Passes = BTreeMap<UnitName, watch::Receiver<MemberProgress>>;
 
 #[derive(Clone, Default)]
 pub struct SideBySide(Arc<Mutex<BTreeMap<RepositoryName, watch::Receiver<Option<Passes>>>>>);

@@ -8,7 +8,7 @@ use super::outages::outages;
 use crate::{
     cli::output,
     cluster::Client,
-    config::{Namespace, ReleaseId, ReleaseName, RepositoryName},
+    config::{Namespace, ReleaseId, RepositoryName, UnitName},
     plan::{Action, Gate, Health, Hold, ObjectRef, Outcome, RolloutState, Step},
     report::{Overview, ReleaseView, RepositoryView},
     state::{Error, ReleaseState, Store},
@@ -76,7 +76,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
 }
 
 /// `Store::load` only marks a release as damaged. Reading it alone gives the error, which names the Secret.
-async fn damage(store: &Store, states: &BTreeMap<ReleaseName, ReleaseState>) -> Vec<Error> {
+async fn damage(store: &Store, states: &BTreeMap<UnitName, ReleaseState>) -> Vec<Error> {
     let damaged = states.iter().filter(|(_, state)| state.stored.is_damaged);
     let results = join_all(damaged.map(|(release, _)| store.load_release(release))).await;
     results.into_iter().filter_map(Result::err).collect()

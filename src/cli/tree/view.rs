@@ -58,7 +58,7 @@ impl<'a> ReleaseView<'a> {
         let full_name = |dependency: &Dependency| {
             let Dependency::Release(named) = dependency else { return None };
             let repository = named.repository.as_ref().unwrap_or(&release.id.repository).clone();
-            Some(ReleaseId { repository, name: named.name.clone() }.to_string())
+            Some(ReleaseId { repository, name: (&named.name).into() }.to_string())
         };
         Self { release, depends_on: release.spec.depends_on.iter().filter_map(full_name).collect(), objects }
     }

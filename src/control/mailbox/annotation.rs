@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::strict;
-use crate::config::ReleaseName;
+use crate::config::UnitName;
 
 /// A reason quotes the request, which can be of any length.
 const LONGEST_REASON: usize = 500;
@@ -24,7 +24,7 @@ pub enum Internal<R> {
     Fetch {},
     /// What a command needs of a release's record, for a user who may not read Secrets.
     /// The answer lists as many holds as fit, after the first `skip`.
-    Describe { release: ReleaseName, skip: usize },
+    Describe { release: UnitName, skip: usize },
     /// The steps that the request would take, for the same user.
     Preview(R),
 }

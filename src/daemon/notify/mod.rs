@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::deliver::{Sender, Timing};
 use crate::{
-    config::{Credential, Destination, Notification, NotificationEvent, ReleaseName, RepositoryName},
+    config::{Credential, Destination, Notification, NotificationEvent, RepositoryName, UnitName},
     source::Credentials,
 };
 
@@ -26,7 +26,7 @@ const MAX_MESSAGE_CHARS: usize = 2500;
 pub struct Notice {
     pub event: NotificationEvent,
     pub repository: RepositoryName,
-    pub release: Option<ReleaseName>,
+    pub release: Option<UnitName>,
     /// The repository's, as `host/owner/name`.
     pub origin: String,
     /// The full hash of the commit that the event is about. For a rollback, that is the commit that was

@@ -117,7 +117,7 @@ pub enum ReleaseSelector {
     All,
     /// Those that go to this cluster, or have objects there.
     OnCluster(Option<ClusterName>),
-    Named(Vec<ReleaseName>),
+    Named(Vec<UnitName>),
     /// The wait ends as soon as one of these is no longer as given here, whatever the milestone.
     AnyOf(Vec<(UnitName, MemberProgress)>),
 }
@@ -141,7 +141,7 @@ impl Milestone {
 }
 
 impl ReleaseSelector {
-    pub fn includes(&self, name: &ReleaseName, declared: &Declared, at_start: &AtRoundStart) -> bool {
+    pub fn includes(&self, name: &UnitName, declared: &Declared, at_start: &AtRoundStart) -> bool {
         match self {
             Self::All => true,
             Self::OnCluster(cluster) => {
@@ -188,7 +188,7 @@ impl Published {
             sibling: Arc::new(sibling),
             frozen,
             record: stored.exists().then(|| Arc::new(record.clone())),
-            depends_on: local.map(|other| other.name).collect(),
+            depends_on: local.map(|other| other.name.release()).collect(),
             has_never_rendered: record.revisions.is_empty() && !stored.is_damaged,
         }
     }
@@ -223,19 +223,19 @@ impl Published {
 }
 
 impl Member {
-    pub fn name(&self) -> &ReleaseName {
+    pub fn name(&self) -> &UnitName {
         &self.published.sibling.name
     }
 }
 
 impl Members {
-    pub fn get(&self, name: &ReleaseName) -> Option<&Member> {
+    pub fn get(&self, name: &UnitName) -> Option<&Member> {
         self.all.binary_search_by(|member| member.name().cmp(name)).ok().map(|index| &self.all[index])
     }
 
     /// The releases whose chain of `dependsOn` is no longer than that of `own`, so that none waits for it.
     /// The shortest chains come first.
-    pub fn no_later_than(&self, own: &ReleaseName) -> Vec<&Member> {
+    pub fn no_later_than(&self, own: &UnitName) -> Vec<&Member> {
         let (mut ordered, mut placed) = (Vec::new(), BTreeSet::new());
         while !placed.contains(own) {
             let is_next = |member: &&Member| {
@@ -266,10 +266,10 @@ impl Members {
     /// `not_awaited` are releases that have never rendered, and that a person has said not to wait for.
     pub fn siblings(
         &self,
-        own: &ReleaseName,
+        own: &UnitName,
         clusters: &BTreeSet<Option<ClusterName>>,
         assumption: Assumption,
-        not_awaited: &BTreeSet<ReleaseName>,
+        not_awaited: &BTreeSet<UnitName>,
     ) -> Siblings {
         let (mut siblings, mut unknown, mut never_rendered) = (Siblings::default(), Vec::new(), Vec::new());
         for member in self.all.iter().filter(|member| member.name() != own) {

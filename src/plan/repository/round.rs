@@ -63,7 +63,7 @@ pub struct Flags {
     pub no_wait: bool,
     pub timeout: Option<Duration>,
     /// Write only these releases; all are still read. Empty means all.
-    pub only: Vec<ReleaseName>,
+    pub only: Vec<UnitName>,
     /// For releases that name no mode.
     pub drift: DriftMode,
     /// For releases that name no schedule.

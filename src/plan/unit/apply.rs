@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::{Attempt, Await, Change, Decision, Facts, Stop, Unfinished, context::Unit, need, task::Task};
 use crate::{
-    config::{Backoff, ReleaseName},
+    config::{Backoff, UnitName},
     manifest::Fingerprint,
     plan::{
         self, Action, Cause, Entry, EntryState, Failure, Health, Part, Step, Timing, Unhealthy, Unverified,
@@ -208,7 +208,7 @@ impl Retries {
     }
 }
 
-fn is_still_applying(facts: &Facts, release: &ReleaseName) -> Result<bool, Unfinished> {
+fn is_still_applying(facts: &Facts, release: &UnitName) -> Result<bool, Unfinished> {
     Ok(facts.members()?.get(release).is_some_and(|member| !member.progress.applied && !member.progress.idle))
 }
 

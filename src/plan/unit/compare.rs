@@ -9,7 +9,7 @@ use super::{
     task::Task,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{HookPhase, Object, Owner},
     plan::{
         Cause, Comparison, DesiredObject, EntryState, Failure, HoldReason, Member, Members, Milestone,
@@ -233,11 +233,10 @@ fn crds(unit: &Unit, goal: &Goal) -> Option<Crds> {
     is_chart.then(|| unit.run.spec.helm.as_ref().map(|helm| helm.crds).unwrap_or_default())
 }
 
-fn expected_writers(unit: &Unit, members: &Members) -> Vec<ReleaseName> {
-    let only = &unit.flags().only;
+fn expected_writers(unit: &Unit, members: &Members) -> Vec<UnitName> {
     let will_write = |member: &Member| {
         let has_failed = unit.writes() && member.progress.idle && !member.progress.applied;
-        !member.published.sibling.frozen && !has_failed && (only.is_empty() || only.contains(member.name()))
+        !member.published.sibling.frozen && !has_failed && unit.flags().selects(member.name())
     };
     let no_later = members.no_later_than(unit.name()).into_iter();
     no_later.filter(|it| it.name() == unit.name() || will_write(it)).map(|it| it.name().clone()).collect()
@@ -247,7 +246,7 @@ fn plan_with(
     unit: &Unit,
     job: &Job,
     siblings: &Siblings,
-    writers: &[ReleaseName],
+    writers: &[UnitName],
     abandoned: &BTreeSet<ObjectRef>,
 ) -> Plan {
     let (goal, record, inventory) = (&job.goal, &unit.stored.record, &unit.stored.inventory);

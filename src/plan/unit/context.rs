@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 
 use super::{Await, Cluster, Event, Facts, Memory, Read, Trigger, Unfinished, Wakes, need};
 use crate::{
-    config::{ReleaseName, ServiceAccount},
+    config::{ServiceAccount, UnitName},
     health::Checks,
     manifest::{Object, Objects, Owner},
     plan::{
@@ -194,7 +194,7 @@ impl<'a> Unit<'a> {
         &self.inputs.round.flags
     }
 
-    pub fn name(&self) -> &'a ReleaseName {
+    pub fn name(&self) -> &'a UnitName {
         &self.inputs.owner.release.name
     }
 

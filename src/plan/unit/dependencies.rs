@@ -50,7 +50,7 @@ pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
             {
                 None => dependencies.extend(sibling_units(unit, &named.name)),
                 Some(other) => {
-                    let id = ReleaseId { repository: other.clone(), name: named.name.clone() };
+                    let id = ReleaseId { repository: other.clone(), name: (&named.name).into() };
                     external.push_back(Awaited::External(ExternalDependency::Release(id, own_cluster(unit))));
                 }
             },
@@ -127,7 +127,7 @@ fn all_ready(unit: &Unit, manual_gate: Option<Gate>) -> Vec<Task> {
     }
 }
 
-fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &ReleaseName) -> Result<Option<Gate>, Unfinished> {
+fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &UnitName) -> Result<Option<Gate>, Unfinished> {
     let on = format!("release {name}");
     let gate = if unit.writes() {
         let id = ReleaseId { repository: unit.inputs.owner.release.repository.clone(), name: name.clone() };

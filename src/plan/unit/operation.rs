@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 
 use super::Stop;
 use crate::{
-    config::{ClusterName, ReleaseId, ReleaseName, UnitName},
+    config::{ClusterName, ReleaseId, UnitName},
     manifest::{Digest, Fingerprint, Live, ObjectId, Objects, Refusal},
     plan::{
         Candidate, Comparison, Contents, Dependant, DesiredObject, DesiredState, EntryState, Failure,
@@ -230,7 +230,7 @@ pub enum RemoveHow {
     /// It loses the labels, and gains `moorline.dev/kept-by`.
     Keep,
     Unlabel,
-    Relabel(ReleaseName),
+    Relabel(UnitName),
 }
 
 pub enum Removed {

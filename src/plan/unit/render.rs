@@ -8,7 +8,7 @@ use super::{
     gates, need,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::HelmOperation,
     plan::{
         Activity, Candidate, Declared, Failure, KeepsInventory, Part, Record, RenderRequest, RenderState,
@@ -123,7 +123,7 @@ pub(super) fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> R
 }
 
 /// The releases that a new one may be under another name: they have left git, and had its target.
-fn predecessors<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a (ReleaseName, Arc<Record>)> + use<'a> {
+fn predecessors<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a (UnitName, Arc<Record>)> + use<'a> {
     let target = match &unit.inputs.declared {
         Declared::Present { target, .. } if unit.stored.record.revisions.is_empty() => Some(target),
         _ => None,
@@ -133,9 +133,9 @@ fn predecessors<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a (ReleaseName, A
 }
 
 /// The predecessor that is the same release to Helm.
-pub(super) fn renamed_from<'a>(unit: &Unit<'a>) -> Option<&'a ReleaseName> {
+pub(super) fn renamed_from<'a>(unit: &Unit<'a>) -> Option<&'a UnitName> {
     let Declared::Present { release, target } = &unit.inputs.declared else { return None };
-    let is_same = |(name, before): &&(ReleaseName, Arc<Record>)| {
+    let is_same = |(name, before): &&(UnitName, Arc<Record>)| {
         before.operation(&target.namespace) == HelmOperation::Upgrade
             && before.spec.helm_name(&name.release()) == release.spec.helm_name(&release.name)
     };

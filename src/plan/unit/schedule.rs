@@ -9,7 +9,7 @@ use super::{
     context::{LONGEST_DURATION, Unit},
 };
 use crate::{
-    config::{Backoff, ReleaseName, Schedule},
+    config::{Backoff, Schedule, UnitName},
     manifest::Digest,
     plan::{Gate, Health, Milestone, Mode, Outcome, Part, RoundInputs},
     release::Spec,
@@ -30,7 +30,7 @@ pub enum Trigger {
 #[derive(Clone)]
 pub enum Event {
     Time(DateTime<Utc>),
-    Member(ReleaseName, Milestone),
+    Member(UnitName, Milestone),
     ApisChange(Cluster),
     /// It becomes ready.
     Dependency(ExternalDependency),

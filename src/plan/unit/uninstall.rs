@@ -11,7 +11,7 @@ use super::{
     task::Task,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::HookPhase,
     plan::{
         Approval, Declared, Dependant, DesiredState, Gate, HoldReason, KeepsInventory, Member, Members,
@@ -169,7 +169,7 @@ pub(super) fn check_successors(unit: &mut Unit, facts: &Facts, nothing: &Arc<Goa
     Ok(vec![Task::of(wait), Task::CheckUsers(nothing.clone())])
 }
 
-fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<ReleaseName> {
+fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> Vec<UnitName> {
     members.into_iter().map(|member| member.name().clone()).collect()
 }
 
@@ -309,7 +309,7 @@ fn delete_hooks(desired_state: &DesiredState) -> Vec<ObjectRef> {
 }
 
 /// A release that takes some of its objects over, and that is new or has its delete hooks too.
-fn renamed_to(unit: &Unit, siblings: &Siblings, hooks: &[ObjectRef]) -> Option<ReleaseName> {
+fn renamed_to(unit: &Unit, siblings: &Siblings, hooks: &[ObjectRef]) -> Option<UnitName> {
     let mut next_owners = unit.stored.inventory.keys().flat_map(|object_ref| siblings.wanting(object_ref));
     let successors = &unit.stored.record.successors;
     let successor =

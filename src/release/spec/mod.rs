@@ -7,7 +7,7 @@ mod health;
 mod helm;
 mod namespace;
 
-use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Display, str::FromStr, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,8 +16,8 @@ use serde_json::Value;
 pub use self::{clusters::*, data::*, drift::*, health::*, helm::*, namespace::*};
 use crate::{
     config::{
-        ClusterName, Expression, Namespace, Reference, ReleaseName, RepositoryName, TimeZone, VersionRange,
-        Window,
+        ClusterName, Expression, InvalidName, Namespace, Reference, ReleaseName, RepositoryName, TimeZone,
+        VersionRange, Window,
     },
     manifest::{Digest, Origin, RepoPath},
 };
@@ -192,22 +192,22 @@ pub enum Dependency {
     Object(Box<ObjectDependency>),
 }
 
-/// A release by its bare or its full name.
+/// A release by its bare or its full name. On the command line, `Name` is that of a unit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct ReleaseRef {
+#[serde(try_from = "String", into = "String", bound = "Name: Clone + Display + FromStr<Err = InvalidName>")]
+pub struct ReleaseRef<Name = ReleaseName> {
     pub repository: Option<RepositoryName>,
-    pub name: ReleaseName,
+    pub name: Name,
 }
 
-impl ReleaseRef {
+impl<Name> ReleaseRef<Name> {
     pub fn is_in(&self, repository: &RepositoryName) -> bool {
         self.repository.as_ref().is_none_or(|named| named == repository)
     }
 }
 
-impl std::str::FromStr for ReleaseRef {
-    type Err = <ReleaseName as std::str::FromStr>::Err;
+impl<Name: FromStr<Err = InvalidName>> FromStr for ReleaseRef<Name> {
+    type Err = InvalidName;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Ok(match text.split_once('/') {
             Some((repository, name)) => Self { repository: Some(repository.parse()?), name: name.parse()? },
@@ -216,15 +216,15 @@ impl std::str::FromStr for ReleaseRef {
     }
 }
 
-impl TryFrom<String> for ReleaseRef {
-    type Error = <Self as std::str::FromStr>::Err;
+impl<Name: FromStr<Err = InvalidName>> TryFrom<String> for ReleaseRef<Name> {
+    type Error = InvalidName;
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
     }
 }
 
-impl From<ReleaseRef> for String {
-    fn from(release: ReleaseRef) -> String {
+impl<Name: Display> From<ReleaseRef<Name>> for String {
+    fn from(release: ReleaseRef<Name>) -> String {
         match release.repository {
             Some(repository) => format!("{repository}/{}", release.name),
             None => release.name.to_string(),

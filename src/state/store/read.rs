@@ -25,7 +25,7 @@ impl Store {
     pub async fn names(
         client: &Client,
         namespace: &Namespace,
-    ) -> Result<BTreeMap<RepositoryName, BTreeSet<ReleaseName>>, Error> {
+    ) -> Result<BTreeMap<RepositoryName, BTreeSet<UnitName>>, Error> {
         let query = Query::new(&secrets(), Some(namespace))
             .labelled(format!("{PART_LABEL} in ({REPOSITORY},{HEAD})"));
         let mut names = BTreeMap::<_, BTreeSet<_>>::new();
@@ -37,7 +37,7 @@ impl Store {
         Ok(names)
     }
 
-    pub async fn load(&self) -> Result<(RepositoryState, BTreeMap<ReleaseName, ReleaseState>), Error> {
+    pub async fn load(&self) -> Result<(RepositoryState, BTreeMap<UnitName, ReleaseState>), Error> {
         let mut groups = self.read("").await?;
         let mut repository = RepositoryState::default();
         if let Some(envelope) =
@@ -89,7 +89,7 @@ impl Store {
         Self { repository: repository.clone(), ..self.clone() }
     }
 
-    pub async fn load_release(&self, release: &ReleaseName) -> Result<ReleaseState, Error> {
+    pub async fn load_release(&self, release: &UnitName) -> Result<ReleaseState, Error> {
         let mut groups = self.read(&envelope::unit_selector(release)).await?;
         assemble(&groups.remove(&Some(release.clone())).unwrap_or_default())
     }
@@ -115,7 +115,7 @@ impl Store {
         Ok(groups)
     }
 
-    pub async fn objects(&self, release: &ReleaseName, revision: &Revision) -> Result<Objects, Error> {
+    pub async fn objects(&self, release: &UnitName, revision: &Revision) -> Result<Objects, Error> {
         let mut objects = Vec::new();
         for some in revision.buckets.chunks(100) {
             let ids: Vec<_> = some.iter().map(Digest::to_string).collect();

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 use super::Store;
 use crate::{
     cluster::Change,
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Digest, Live, Objects},
     plan::Unsaved,
     state::{Error, ReleaseState, RepositoryState, envelope},
@@ -13,7 +13,7 @@ use crate::{
 
 pub enum Deletion {
     /// A Secret of this release, or with `None` the repository's own. moorline's own deletes are among these.
-    Seen { release: Option<ReleaseName>, secret: String },
+    Seen { release: Option<UnitName>, secret: String },
     /// The watch has begun, or begun again. These are all the Secrets that there are.
     AllBut(BTreeSet<String>),
 }
@@ -46,7 +46,7 @@ impl Store {
     }
 
     /// The Secrets that hold this state.
-    pub fn secrets_of(&self, release: &ReleaseName, state: &ReleaseState) -> Vec<String> {
+    pub fn secrets_of(&self, release: &UnitName, state: &ReleaseState) -> Vec<String> {
         let named = state.referenced();
         let buckets = state.pieces.iter().filter(|(id, _)| named.contains(*id)).flat_map(|(_, names)| names);
         state.exists().then(|| self.name(Some(release))).into_iter().chain(buckets.cloned()).collect()
@@ -56,7 +56,7 @@ impl Store {
     /// Gives the numbers of those, or `None` if nothing was missing.
     pub async fn restore(
         &self,
-        release: &ReleaseName,
+        release: &UnitName,
         state: &mut ReleaseState,
         in_memory: &[Objects],
     ) -> Result<Option<Vec<u32>>, Error> {
@@ -77,7 +77,7 @@ impl Store {
 
     async fn write_missing(
         &self,
-        release: &ReleaseName,
+        release: &UnitName,
         state: &mut ReleaseState,
         in_memory: &[Objects],
     ) -> Result<Vec<u32>, Error> {

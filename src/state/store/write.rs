@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::{HEAD, HOLDS, Head, INVENTORY, REPOSITORY, REVISION, Store, StoredObject};
 use crate::{
     cluster::{OrAbsent, kinds::secrets},
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Digest, Hasher, Object, ObjectId, Objects},
     plan::{ObjectRef, Unsaved},
     state::{
@@ -28,7 +28,7 @@ impl Store {
     /// Writes the buckets that a revision lacks, and names them all. They count once a head refers to them.
     pub async fn put_objects(
         &self,
-        release: &ReleaseName,
+        release: &UnitName,
         state: &mut ReleaseState,
         objects: &Objects,
     ) -> Result<Vec<Digest>, Error> {
@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// Costs nothing if nothing has changed and nothing is left over.
-    pub async fn save(&self, release: &ReleaseName, state: &mut ReleaseState) -> Result<(), Error> {
+    pub async fn save(&self, release: &UnitName, state: &mut ReleaseState) -> Result<(), Error> {
         if state.is_saved() {
             // A crash may have left buckets that no head names.
             self.sweep(state).await;
@@ -88,7 +88,7 @@ impl Store {
         Ok(())
     }
 
-    pub async fn remove(&self, release: &ReleaseName, state: &mut ReleaseState) -> Result<(), Error> {
+    pub async fn remove(&self, release: &UnitName, state: &mut ReleaseState) -> Result<(), Error> {
         if state.exists() {
             self.delete(&self.name(Some(release))).await?;
         }
@@ -112,7 +112,7 @@ impl Store {
 
     async fn put_buckets<T, S: Serialize>(
         &self,
-        release: &ReleaseName,
+        release: &UnitName,
         state: &mut ReleaseState,
         part: &str,
         members: Vec<Member<T>>,
@@ -167,7 +167,7 @@ impl Store {
 
     pub(super) async fn swap(
         &self,
-        release: Option<&ReleaseName>,
+        release: Option<&UnitName>,
         bytes: &[u8],
         version: Option<&str>,
     ) -> Result<String, Error> {
@@ -196,7 +196,7 @@ impl Store {
     }
 
     /// The name of a release's head, or with `None` of the repository's Secret.
-    pub fn name(&self, release: Option<&ReleaseName>) -> String {
+    pub fn name(&self, release: Option<&UnitName>) -> String {
         match release {
             Some(release) => format!("moorline.{}.{}", self.repository, release.dotted()),
             None => format!("moorline.{}", self.repository),

@@ -19,7 +19,7 @@ pub(super) use wakes::WakeWatcher;
 use super::{Progress, Round, Session, round::Member, worker::Worker};
 use crate::{
     cluster::Access,
-    config::{ReleaseName, ServiceAccount},
+    config::{ServiceAccount, UnitName},
     manifest::Owner,
     plan::{
         Change, Cluster, Declared, Facts, Failure, Inputs, Operation, Part, Planner, Role, Stop,
@@ -47,7 +47,7 @@ pub(super) struct UnitExecutor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(session: &'a Session, round: &'a Round, member: &'a Member, name: &ReleaseName) -> Self {
+    pub fn new(session: &'a Session, round: &'a Round, member: &'a Member, name: &UnitName) -> Self {
         let halt = round.options.stop.child_token();
         *member.slot.halt.lock() = halt.clone();
         let owner = Owner { instance: session.services.instance.clone(), release: session.id(name) };
@@ -96,7 +96,7 @@ impl<'a> Executor<'a> {
         (self.session.services.progress)(&self.owner.release, progress);
     }
 
-    fn name(&self) -> &ReleaseName {
+    fn name(&self) -> &UnitName {
         &self.owner.release.name
     }
 

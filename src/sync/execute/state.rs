@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 
 use super::UnitExecutor;
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     desired::StoredObjects,
     manifest::{Digest, Objects},
     plan::{Failure, Memory, Part, Revision, Stop},
@@ -26,7 +26,7 @@ pub(super) async fn load(unit: UnitExecutor<'_>, worker: &mut Worker) -> Result<
 
 pub(super) async fn objects(
     unit: UnitExecutor<'_>,
-    release: &ReleaseName,
+    release: &UnitName,
     revision: &Revision,
 ) -> Result<Objects, Failure> {
     unit.executor
@@ -37,7 +37,7 @@ pub(super) async fn objects(
         .map_err(|error| with_way_out(unit, release, error))
 }
 
-fn with_way_out(unit: UnitExecutor, release: &ReleaseName, error: state::Error) -> Failure {
+fn with_way_out(unit: UnitExecutor, release: &UnitName, error: state::Error) -> Failure {
     if !matches!(error, state::Error::Damaged(_)) {
         return error.into();
     }
@@ -58,7 +58,7 @@ pub(super) struct Revisions<'a> {
 impl StoredObjects for Revisions<'_> {
     fn objects<'a>(
         &'a self,
-        release: &'a ReleaseName,
+        release: &'a UnitName,
         revision: &'a Revision,
     ) -> BoxFuture<'a, Result<Objects, Failure>> {
         let known = self.memory.known_objects().find(|objects| objects.digest == revision.content).cloned();

@@ -7,7 +7,7 @@ use super::{
     world::World,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     plan::{Hold, HoldReason, ObjectRef, Outcome},
 };
 
@@ -49,7 +49,7 @@ pub fn may_delete(round: &Round, unit: usize, target: &ObjectRef, is_approved: b
     }
 }
 
-fn needs_no_approval(round: &Round, name: &ReleaseName, target: &ObjectRef) {
+fn needs_no_approval(round: &Round, name: &UnitName, target: &ObjectRef) {
     let (world, deletes) = (&*round.world, round.unapproved_deletes);
     let why = if holds_data(target) {
         "it holds data"
@@ -67,7 +67,7 @@ fn needs_no_approval(round: &Round, name: &ReleaseName, target: &ObjectRef) {
     panic!("{name} deletes {target} with no approval for its UID, though {why}");
 }
 
-fn is_known_to_be_unwanted(round: &Round, name: &ReleaseName, target: &ObjectRef, is_approved: bool) {
+fn is_known_to_be_unwanted(round: &Round, name: &UnitName, target: &ObjectRef, is_approved: bool) {
     let world = &*round.world;
     for pass in &round.passes {
         let other = pass.name();
@@ -91,7 +91,7 @@ fn is_known_to_be_unwanted(round: &Round, name: &ReleaseName, target: &ObjectRef
 }
 
 /// After a round that did not crash. A pass that has no outcome waits for another release for ever.
-pub fn every_pass_ended(names: &[ReleaseName], outcomes: &[Outcome]) {
+pub fn every_pass_ended(names: &[UnitName], outcomes: &[Outcome]) {
     for name in names {
         assert!(
             outcomes.iter().any(|outcome| outcome.release.name == *name),
@@ -141,7 +141,7 @@ pub fn converged(world: &World, outcomes: &[Outcome]) {
 /// For a round that follows an undisturbed one. Its events begin at `first_event`.
 pub fn nothing_written(world: &World, first_event: usize) {
     // Such a hold lists what is in the Namespace, and another release may have added to that since.
-    let lists_contents = |name: &ReleaseName| {
+    let lists_contents = |name: &UnitName| {
         world.saved[name].record.holds.values().any(|hold| matches!(hold.reason, HoldReason::InUse { .. }))
     };
     for event in &world.events[first_event..] {
@@ -157,10 +157,10 @@ fn holds_data(target: &ObjectRef) -> bool {
     matches!(&*target.id.kind.kind, "Namespace" | "PersistentVolumeClaim")
 }
 
-fn is_in_saved_inventory(world: &World, name: &ReleaseName, target: &ObjectRef) -> bool {
+fn is_in_saved_inventory(world: &World, name: &UnitName, target: &ObjectRef) -> bool {
     world.saved.get(name).is_some_and(|saved| saved.inventory.contains_key(target))
 }
 
-fn saved_hold<'a>(world: &'a World, name: &ReleaseName, target: &ObjectRef) -> Option<&'a Hold> {
+fn saved_hold<'a>(world: &'a World, name: &UnitName, target: &ObjectRef) -> Option<&'a Hold> {
     world.saved.get(name)?.record.holds.get(target).filter(|hold| hold.is_step())
 }

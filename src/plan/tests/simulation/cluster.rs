@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    config::{ReleaseId, ReleaseName},
+    config::{ReleaseId, UnitName},
     health::Verdict,
     manifest::{Digest, Fingerprint, GroupKind, Live, ObjectId, Owner, PruneMarker},
     plan::{
@@ -38,7 +38,7 @@ pub struct LiveObject {
     pub is_ready: bool,
 }
 
-pub fn owner(release: &ReleaseName) -> Owner {
+pub fn owner(release: &UnitName) -> Owner {
     let release = ReleaseId { repository: "deploy".parse().unwrap(), name: release.clone() };
     Owner { instance: "moorline".parse().unwrap(), release }
 }
@@ -50,7 +50,7 @@ pub fn foreign_owner() -> Owner {
 
 impl LiveObject {
     /// The release of the repository under test whose labels it has.
-    pub fn release(&self) -> Option<&ReleaseName> {
+    pub fn release(&self) -> Option<&UnitName> {
         self.owner.as_ref().filter(|owner| &*owner.instance == "moorline").map(|owner| &owner.release.name)
     }
 

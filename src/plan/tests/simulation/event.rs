@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::{config::ReleaseName, plan::ObjectRef};
+use crate::{config::UnitName, plan::ObjectRef};
 
 pub struct Event {
     pub what: What,
-    pub release: Option<ReleaseName>,
+    pub release: Option<UnitName>,
     pub object_ref: Option<ObjectRef>,
 }
 

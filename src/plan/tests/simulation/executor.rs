@@ -12,7 +12,7 @@ use super::{
     world::World,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Digest, Fingerprint, Objects, Owner},
     plan::{
         Await, Candidate, Change, Cluster, DesiredObject, DesiredState, Facts, Failure, HookEnd,
@@ -62,7 +62,7 @@ enum Delivery {
 }
 
 impl Pass {
-    pub fn name(&self) -> &ReleaseName {
+    pub fn name(&self) -> &UnitName {
         &self.owner.release.name
     }
 }
@@ -106,7 +106,7 @@ impl InMemoryExecutor for Round<'_> {
 }
 
 impl<'a> Round<'a> {
-    pub fn new(world: &'a mut World, faults: Faults, names: &[ReleaseName]) -> Self {
+    pub fn new(world: &'a mut World, faults: Faults, names: &[UnitName]) -> Self {
         let pass = |name| Pass {
             owner: owner(name),
             render: Render::Unknown,
@@ -235,7 +235,7 @@ impl<'a> Round<'a> {
     }
 
     fn render(&mut self, unit: usize, request: &RenderRequest) -> Result<Candidate, Failure> {
-        let name = &request.release.name;
+        let name = &UnitName::from(&request.release.name);
         if self.faults.failing_render.as_ref() == Some(name) {
             self.note(unit, What::RenderFailed, None);
             return Err(Failure::permanent(Part::Render, "a manifest does not parse"));

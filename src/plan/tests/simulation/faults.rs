@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::config::ReleaseName;
+use crate::config::UnitName;
 
 #[derive(Default)]
 pub struct Faults {
@@ -23,8 +23,8 @@ pub struct Faults {
     /// As by RBAC or a quota, so that trying again does not help.
     pub forbidden_saves: bool,
     pub git_unreadable: bool,
-    pub broken_release_file: Option<ReleaseName>,
-    pub failing_render: Option<ReleaseName>,
+    pub broken_release_file: Option<UnitName>,
+    pub failing_render: Option<UnitName>,
     pub failing_hook: Option<&'static str>,
 }
 

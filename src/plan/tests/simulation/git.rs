@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value, json};
 
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::{Object, ObjectId, Origin},
     plan::{Cluster, ObjectRef},
 };
 
-pub type Git = BTreeMap<ReleaseName, GitRelease>;
+pub type Git = BTreeMap<UnitName, GitRelease>;
 
 #[derive(Default)]
 pub struct GitRelease {
@@ -24,7 +24,7 @@ impl GitRelease {
     }
 }
 
-pub fn name(release: &str) -> ReleaseName {
+pub fn name(release: &str) -> UnitName {
     release.parse().unwrap()
 }
 

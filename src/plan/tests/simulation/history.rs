@@ -14,7 +14,7 @@ use super::{
     world::World,
 };
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     manifest::Object,
     plan::{Cluster, Mode, ObjectRef},
 };
@@ -50,7 +50,7 @@ static MANY: LazyLock<Vec<Arc<Object>>> =
 struct History<'a> {
     rng: Rng,
     world: &'a mut World,
-    releases: Vec<ReleaseName>,
+    releases: Vec<UnitName>,
 }
 
 pub fn play(seed: u64, world: &mut World) {
@@ -80,7 +80,7 @@ impl History<'_> {
         self.rng.u32(..count) == 0
     }
 
-    fn any_release(&mut self) -> ReleaseName {
+    fn any_release(&mut self) -> UnitName {
         self.releases[self.rng.usize(..self.releases.len())].clone()
     }
 
@@ -178,7 +178,7 @@ impl History<'_> {
     }
 
     /// The approval was for the objects before, and must not carry over.
-    fn recreate_held(&mut self, release: &ReleaseName) {
+    fn recreate_held(&mut self, release: &UnitName) {
         let held: Vec<_> = self.world.saved[release].record.holds.keys().cloned().collect();
         for target in &held {
             self.world.clusters.recreate(target);

@@ -16,7 +16,7 @@ use super::{
     git::{Git, name},
 };
 use crate::{
-    config::{ReleaseName, Schedule},
+    config::{Schedule, UnitName},
     manifest::{Digest, Object, Objects},
     plan::{
         Action, Declared, Flags, HoldReason, Inputs, Layout, Memory, Mode, ObjectRef, Outcome, Published,
@@ -33,14 +33,14 @@ pub struct World {
     pub git: Git,
     pub clusters: Clusters,
     /// What the state Secrets hold. Only this and `revisions` survive a crash.
-    pub saved: BTreeMap<ReleaseName, Stored>,
+    pub saved: BTreeMap<UnitName, Stored>,
     pub revisions: HashMap<Digest, Objects>,
     /// The digests of the UIDs whose delete a person has approved.
     pub approved: BTreeSet<Digest>,
     pub events: Vec<Event>,
     pub now: DateTime<Utc>,
     /// What the running daemon has in memory.
-    process: BTreeMap<ReleaseName, (Stored, Memory)>,
+    process: BTreeMap<UnitName, (Stored, Memory)>,
     rounds: u64,
 }
 
@@ -49,7 +49,7 @@ impl World {
         self.git.entry(name(release)).or_default().objects = objects.into_iter().collect();
     }
 
-    pub fn note(&mut self, what: What, release: Option<&ReleaseName>, object_ref: Option<&ObjectRef>) {
+    pub fn note(&mut self, what: What, release: Option<&UnitName>, object_ref: Option<&ObjectRef>) {
         self.events.push(Event { what, release: release.cloned(), object_ref: object_ref.cloned() });
     }
 
@@ -94,7 +94,7 @@ impl World {
     }
 
     /// `moorline approve`, for all that the release holds.
-    pub fn approve(&mut self, release: &ReleaseName, keep: bool) {
+    pub fn approve(&mut self, release: &UnitName, keep: bool) {
         let Some(saved) = self.saved.get_mut(release) else { return };
         let subjects: Vec<_> = saved.record.holds.values().filter_map(|hold| hold.subject).collect();
         let seen = approval_digest(&saved.record);
@@ -115,7 +115,7 @@ impl World {
     }
 
     /// Every release that is in git or has stored state. A new process reads that state afresh.
-    fn load(&mut self) -> BTreeMap<ReleaseName, (Stored, Memory)> {
+    fn load(&mut self) -> BTreeMap<UnitName, (Stored, Memory)> {
         let mut process = std::mem::take(&mut self.process);
         process.retain(|name, (stored, memory)| {
             self.git.contains_key(name) || stored.exists() || memory.state_in_doubt
@@ -130,11 +130,7 @@ impl World {
         process
     }
 
-    fn round_inputs(
-        &self,
-        process: &BTreeMap<ReleaseName, (Stored, Memory)>,
-        faults: &Faults,
-    ) -> RoundInputs {
+    fn round_inputs(&self, process: &BTreeMap<UnitName, (Stored, Memory)>, faults: &Faults) -> RoundInputs {
         static HOURLY: LazyLock<Schedule> = LazyLock::new(|| "0 * * * *".parse().unwrap());
         let flags = Flags { full: self.full_check, drift_schedule: Some(HOURLY.clone()), ..Flags::default() };
         let without_git =
@@ -154,7 +150,7 @@ impl World {
         }
     }
 
-    fn declared(&mut self, name: &ReleaseName, faults: &Faults) -> Declared {
+    fn declared(&mut self, name: &UnitName, faults: &Faults) -> Declared {
         if faults.git_unreadable {
             self.note(What::GitUnreadable, Some(name), None);
             return Declared::Unknown;
@@ -167,7 +163,7 @@ impl World {
             return Declared::Broken("moorline.yaml does not parse".into());
         }
         let release = Release {
-            name: name.clone(),
+            name: name.release(),
             labels: BTreeMap::new(),
             spec: Spec { cluster: cluster.clone(), ..Spec::default() },
             folder: Default::default(),

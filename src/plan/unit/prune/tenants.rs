@@ -1,7 +1,7 @@
 //! The releases whose accounts a prune must leave their rights for now.
 
 use crate::{
-    config::ReleaseName,
+    config::UnitName,
     plan::{
         Entry, EntryState, Member, Members, ObjectRef, PruneDecision, Stale, StaleWait, Tenant, holds_data,
         release_dependencies,
@@ -42,7 +42,7 @@ pub(super) fn with_objects_to_remove(unit: &Unit, members: &Members, cluster: &C
     members.all.iter().filter(|it| it.name() != unit.name() && !goes_later(it)).filter_map(tenant).collect()
 }
 
-pub(super) fn awaited(judged: &[(Stale, PruneDecision)]) -> Vec<ReleaseName> {
+pub(super) fn awaited(judged: &[(Stale, PruneDecision)]) -> Vec<UnitName> {
     let tenant = |(_, decision): &(Stale, PruneDecision)| match decision {
         PruneDecision::Wait(StaleWait::Tenant(release)) => Some(release.clone()),
         _ => None,
