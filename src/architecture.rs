@@ -22,11 +22,12 @@ enum MayUse {
 }
 
 /// Every folder may also use `allocator`.
-const FOLDERS: [(&str, MayUse); 19] = [
+const FOLDERS: [(&str, MayUse); 20] = [
     ("allocator", MayUse::Nothing),
     ("config", MayUse::Nothing),
     ("manifest", MayUse::Config),
     ("release", MayUse::SharedAnd(&[])),
+    ("compat", MayUse::SharedAnd(&["release"])),
     ("source", MayUse::SharedAnd(&["release"])),
     ("render", MayUse::SharedAnd(&["release"])),
     ("health", MayUse::SharedAnd(&["release"])),

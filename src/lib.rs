@@ -5,6 +5,7 @@ mod allocator;
 mod architecture;
 mod cli;
 mod cluster;
+mod compat;
 mod config;
 mod control;
 mod daemon;
