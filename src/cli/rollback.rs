@@ -1,7 +1,7 @@
 //! `moorline rollback`
 
 use super::{Error, Global, request::Requester};
-use crate::plan::{Request, RollbackChoice, Severity, rollback_targets};
+use crate::plan::{Request, Severity, rollback_targets};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,7 +13,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// NAME, or REPOSITORY/NAME
+    /// NAME, NAME@CLUSTER or REPOSITORY/NAME
     release: String,
     /// A number from `history` [default: the last good one before that in force]
     revision: Option<u32>,
@@ -28,26 +28,20 @@ impl Args {
         let selection = requester.release(&self.release).await?;
         let named = &selection.named;
         // The request names the revision, so that carrying it out twice goes back only once.
-        let targets = match self.revision {
-            Some(revision) => selection.units.keys().map(|unit| (unit.name.clone(), revision)).collect(),
-            None => {
+        let targets = match (self.revision, selection.units.keys().next()) {
+            (Some(revision), Some(only)) if selection.units.len() == 1 => vec![(only.name.clone(), revision)],
+            _ => {
                 let mut choices = Vec::new();
                 for (unit, described) in &selection.units {
                     let described = match described {
                         Some(described) => described.clone(),
                         None => requester.describe(unit, 0).await?,
                     };
-                    let (last_good, in_force, is_behind) =
-                        (described.last_good, described.in_force, described.is_behind);
-                    choices.push((unit.name.clone(), RollbackChoice { last_good, in_force, is_behind }));
+                    choices.push(described.rollback_choice(unit.name.clone()));
                 }
-                rollback_targets(&choices)
+                rollback_targets(named, &choices, self.revision).map_err(Error::usage)?
             }
         };
-        if targets.is_empty() {
-            let hint = format!("name one from `moorline history {named}`");
-            return Err(Error::usage(format!("{named} has no earlier revision that was deployed; {hint}")));
-        }
         let requests = targets
             .into_iter()
             .map(|(release, revision)| Request::Rollback { release, revision: Some(revision) });

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
+    config::UnitName,
     manifest::Digest,
-    plan::{HoldReason, ObjectRef, Record, approval_digest},
+    plan::{HoldReason, ObjectRef, Record, RevisionSummary, RollbackChoice, approval_digest},
 };
 
 /// Leaves room for the other fields within an answer's JSON.
@@ -28,9 +29,11 @@ pub struct Description {
     pub holds_revision: bool,
     #[serde(default)]
     pub in_force: Option<u32>,
-    /// Its fleet's rollout has not reached it.
+    /// It is pinned, or its fleet's rollout has not reached it.
     #[serde(default)]
     pub is_behind: bool,
+    #[serde(default)]
+    pub revisions: Vec<RevisionSummary>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,8 +61,14 @@ impl Description {
             holds: holds.collect(),
             holds_revision: record.awaits_approval().is_some(),
             in_force: record.in_force().map(|revision| revision.number),
-            is_behind: record.is_behind,
+            is_behind: record.wanted.is_some() || record.pin.is_some(),
+            revisions: record.revisions.iter().map(RevisionSummary::of).collect(),
         }
+    }
+
+    pub fn rollback_choice(self, unit: UnitName) -> RollbackChoice {
+        let Self { last_good, in_force, is_behind, revisions, .. } = self;
+        RollbackChoice { unit, last_good, in_force, is_behind, revisions }
     }
 
     /// Keeps as many holds as fit in one answer, after the first `skip`.

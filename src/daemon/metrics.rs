@@ -48,7 +48,8 @@ impl Default for Metrics {
 }
 
 fn labels(repository: &RepositoryName, more: &[(&'static str, &str)]) -> Labels {
-    let word = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let word =
+        |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '@'), "_");
     [("repository", &**repository)].iter().chain(more).map(|(name, value)| (*name, word(value))).collect()
 }
 

@@ -55,7 +55,9 @@ impl Reporter {
     /// Notifies people and sets commit statuses. Without an `outcome`, the change is of the whole repository.
     pub fn notify(&self, change: &StateChange, repository: &RepositoryName, outcome: Option<&Outcome>) {
         self.notify_forges(change, repository, outcome);
-        self.notifier.send(self.notice(change, repository, outcome));
+        if !change.awaits_stage {
+            self.notifier.send(self.notice(change, repository, outcome));
+        }
     }
 
     pub fn notify_forges(
@@ -85,6 +87,7 @@ impl Reporter {
             message: change.message.clone(),
             time: Utc::now().trunc_subsecs(0),
             audience: Audience::People,
+            awaits_stage: change.awaits_stage,
         }
     }
 

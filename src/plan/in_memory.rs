@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use super::{
     Await, Facts, Inputs, Member, Members, Memory, ObjectCache, Operation, Outcome, Planner, ReleaseSelector,
-    Stop, Stored, UnitState,
+    Stop, Stored, UnitState, Wakes,
 };
 
 /// One unit's part in the round.
@@ -36,6 +36,9 @@ pub trait InMemoryExecutor {
     fn choose(&mut self, able: &[usize]) -> Option<usize> {
         able.last().copied()
     }
+
+    /// At the end of a unit's pass: what would start the daemon's next one.
+    fn note_wakes(&mut self, _unit: usize, _wakes: Wakes) {}
 }
 
 struct Running<'a> {
@@ -121,7 +124,10 @@ impl<'a> Running<'a> {
             member.published = published;
         }
         match operation {
-            None => self.is_over = true,
+            None => {
+                self.is_over = true;
+                executor.note_wakes(index, self.planner.take_wakes());
+            }
             Some(Operation::Await(ref wait @ Await::Members { .. })) if is_met(wait, members) => {
                 self.facts.members = Some(members.clone());
             }

@@ -59,8 +59,8 @@ pub use defaults::ObsoleteDefaults;
 pub use dependency::{Dependant, NOT_READY, is_user, release_dependencies, unready_object, unready_release};
 pub use fields::FieldChange;
 pub use fleet::{
-    Fleet, InFleet, Peer, RollbackChoice, StageState, StageWait, dependency_units, place, place_on,
-    rollback_targets,
+    Fleet, InFleet, Peer, RevisionSummary, RollbackChoice, StageState, StageWait, dependency_units, place,
+    place_on, rollback_targets,
 };
 pub use held_revision::{ApprovalScope, ApprovalScopes, HeldRevision};
 pub use hold::{Approval, Hold, HoldReason, Holds, some_of};
@@ -75,7 +75,7 @@ pub use previous_release::PreviousRelease;
 pub use reasons::{Activity, Failure, Gate, Part, Unhealthy, Wait};
 pub use record::{
     Follows, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, Rollout, RolloutState,
-    Suspension,
+    Suspension, Wanted,
 };
 pub use replicas::{REPLICAS, ReplicaChange, replica_change, scales};
 pub use repository::*;

@@ -108,11 +108,23 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_since: Option<DateTime<Utc>>,
     /// For a unit of a fleet: git has a newer revision for it, which has not started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wanted: Option<Wanted>,
+    /// For a unit of a fleet: it was there before its stage had deployed anything, so it has not joined later,
+    /// and its first install waits like any other revision.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_behind: bool,
+    pub awaits_first_rollout: bool,
     /// The unit of the same release whose history it carries on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub predecessor: Option<UnitName>,
+}
+
+/// The commit at which a unit's inputs changed. Its revision is of that commit, however many others come while
+/// it waits, so all the stages of a rollout name the same one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub inputs: Digest,
+    pub commit: Commit,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -292,6 +304,8 @@ impl Record {
         self.held_revision.take_if(|held| {
             (held.revision.content, &held.revision.target) == (revision.content, &revision.target)
         });
+        self.wanted.take_if(|wanted| wanted.inputs == revision.inputs);
+        self.awaits_first_rollout = false;
         self.revisions.push(revision);
         self.pin = None;
         // However many commits fail in a row, there is still something to roll back to.

@@ -19,12 +19,14 @@ pub struct StateChange {
     pub commit: Option<String>,
     /// The commits whose status on a forge it sets.
     pub status_commits: Vec<String>,
+    /// A commit waits for its stage. That is only told to forges.
+    pub awaits_stage: bool,
 }
 
 impl StateChange {
     pub fn new(kind: NotificationEvent, message: impl Into<String>, commit: Option<&String>) -> Self {
         let status_commits = commit.cloned().into_iter().collect();
-        Self { kind, message: message.into(), commit: commit.cloned(), status_commits }
+        Self { kind, message: message.into(), commit: commit.cloned(), status_commits, awaits_stage: false }
     }
 
     /// Also sets the status of the commits that were waiting for an approval.
@@ -56,10 +58,16 @@ pub(super) fn since(
             pending.push(commit.clone());
         }
     }
+    // Half the room stays free for commits that wait for an approval.
+    let queued = awaits_stage(outcome, record).filter(|change| {
+        pending.len() < MAX_PENDING / 2
+            && change.commit.as_ref().is_some_and(|commit| !pending.contains(commit))
+    });
+    pending.extend(queued.iter().filter_map(|change| change.commit.clone()));
     status.pending_commits = pending;
     status.degradation_announced = earlier.degradation_announced;
     let health = degradation::announce(status, Utc::now());
-    [result, held, drifted(earlier, status, outcome), health].into_iter().flatten().collect()
+    [result, held, queued, drifted(earlier, status, outcome), health].into_iter().flatten().collect()
 }
 
 /// The last change of a release that has left git, and whose status object is deleted.
@@ -126,6 +134,14 @@ fn newly_held(earlier: &ReleaseStatus, status: &ReleaseStatus, outcome: &Outcome
         message,
         status.commit.as_ref().filter(|_| !outcome.removing).or(outcome.commit.as_ref()),
     ))
+}
+
+/// Otherwise a commit would look green on its forge as soon as the first stage has it.
+fn awaits_stage(outcome: &Outcome, record: &Record) -> Option<StateChange> {
+    let is_queued = matches!(outcome.gate, Some(Gate::Stage(_))) && outcome.phase() == Phase::Waiting;
+    let commit =
+        record.wanted.as_ref().map(|wanted| &wanted.commit.id).filter(|id| is_queued && !id.is_empty())?;
+    Some(StateChange { awaits_stage: true, ..StateChange::new(Held, "its turn has not come", Some(commit)) })
 }
 
 /// Drift sets no commit status.

@@ -32,7 +32,10 @@ pub(super) fn announce(status: &mut ReleaseStatus, now: DateTime<Utc>) -> Option
         (Degraded, condition.message.clone())
     };
     status.degradation_announced = kind == Degraded;
-    Some(StateChange { kind, message, commit: status.commit.clone(), status_commits: Vec::new() })
+    Some(StateChange {
+        status_commits: Vec::new(),
+        ..StateChange::new(kind, message, status.commit.as_ref())
+    })
 }
 
 /// The condition that contradicts what people were last told.

@@ -60,7 +60,7 @@ pub struct ReleaseStatus {
     pub objects: usize,
     pub held: usize,
     pub holds: Vec<HeldObject>,
-    /// Commits that wait for an approval.
+    /// Commits that wait for an approval, or for their stage.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pending_commits: Vec<String>,
     /// The revision in force has not finished rolling out.

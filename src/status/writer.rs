@@ -91,7 +91,7 @@ impl StatusWriter {
         let object_name = release_object_name(&self.name, name);
         let written = self.write(&release_resource(), &object_name, &earlier, &mut object).await;
         if let Some((uid, _)) = &object.stored {
-            for change in &state_changes {
+            for change in state_changes.iter().filter(|change| !change.awaits_stage) {
                 self.record_event(&object_name, uid, change).await;
             }
         }

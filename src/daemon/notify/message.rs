@@ -95,6 +95,7 @@ pub fn title(notice: &Notice) -> String {
         NotificationEvent::Failed => "Failed",
         NotificationEvent::RolledBack => "Rolled back",
         NotificationEvent::Drifted => "Drifted",
+        NotificationEvent::Held if notice.awaits_stage => "Waiting for its stage",
         NotificationEvent::Held => "Held for approval",
         NotificationEvent::Degraded => "Degraded",
         NotificationEvent::Recovered => "Recovered",

@@ -36,6 +36,8 @@ pub struct Notice {
     pub message: String,
     pub time: DateTime<Utc>,
     pub audience: Audience,
+    /// What is held waits for its stage of a rollout, and for no person.
+    pub awaits_stage: bool,
 }
 
 /// People get one notice for an event. Forges get one for each commit whose status it sets.

@@ -9,7 +9,7 @@ mod units;
 
 use std::sync::Arc;
 
-pub use rollback::{RollbackChoice, rollback_targets};
+pub use rollback::{RevisionSummary, RollbackChoice, rollback_targets};
 pub use stage_state::StageState;
 pub use stage_wait::{Peer, StageWait, earlier_stages, own_stage};
 pub use units::{dependency_units, place, place_on};
@@ -47,13 +47,14 @@ impl Fleet {
         self.stages.iter().flat_map(|stage| &stage.units)
     }
 
-    /// The revision that is furthest ahead: the newest of the first stage that has any.
+    /// The revision that is furthest ahead: the newest of the first stage that has any, be it only held.
     pub fn leading_revision<'a>(
         &self,
         record_of: impl Fn(&UnitName) -> Option<&'a Arc<Record>>,
     ) -> Option<&'a Revision> {
         self.stages.iter().find_map(|stage| {
-            let newest = stage.units.iter().filter_map(|unit| record_of(unit)?.revisions.last());
+            let newest =
+                stage.units.iter().filter_map(|unit| record_of(unit)?.stored_revisions().next_back());
             newest.max_by_key(|revision| revision.time)
         })
     }

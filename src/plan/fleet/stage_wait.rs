@@ -44,6 +44,11 @@ pub enum StageWait {
         stage: StageName,
         limit: usize,
     },
+    /// An earlier stage has no cluster, and these units, which may have been its own, are no longer selected.
+    Deselected {
+        stage: StageName,
+        units: Vec<UnitName>,
+    },
     /// Its inputs have changed without a commit, and the other units have yet to look at theirs.
     NewInputs,
 }
@@ -64,8 +69,23 @@ impl Peer<'_> {
 }
 
 /// A stage starts when every unit of the earlier stages is done, but for those that are tolerated.
-pub fn earlier_stages<'a>(own: InFleet, peer: impl Fn(&UnitName) -> Peer<'a>) -> Option<StageWait> {
-    own.earlier().iter().find_map(|stage| unfinished(stage, &|unit| peer(unit).state))
+///
+/// `deselected` are the release's units whose removal nobody has approved yet. Without them a mistyped label on
+/// the canary would send the next commit straight to the other clusters.
+pub fn earlier_stages<'a>(
+    own: InFleet,
+    peer: impl Fn(&UnitName) -> Peer<'a>,
+    deselected: &[UnitName],
+) -> Option<StageWait> {
+    own.earlier().iter().find_map(|stage| {
+        if stage.units.is_empty() && !deselected.is_empty() {
+            return Some(StageWait::Deselected {
+                stage: stage.spec.name.clone(),
+                units: deselected.to_vec(),
+            });
+        }
+        unfinished(stage, &|unit| peer(unit).state)
+    })
 }
 
 fn unfinished(stage: &FleetStage, state: &dyn Fn(&UnitName) -> StageState) -> Option<StageWait> {
@@ -159,6 +179,12 @@ impl fmt::Display for StageWait {
             Self::MaxParallel { stage, limit } => {
                 write!(f, "waiting for its turn, as stage {stage} updates {limit} at a time")
             }
+            Self::Deselected { stage, units } => write!(
+                f,
+                "waiting for stage {stage}, which selects no cluster: correct the labels or the selector, or \
+                 `moorline approve` the removal of {}",
+                some_of(units)
+            ),
             Self::NewInputs => f.write_str("waiting for the other clusters to be rendered again"),
         }
     }

@@ -31,7 +31,7 @@ fn wait(fleet: &Fleet, states: [StageState; 5]) -> Option<String> {
         ..Peer::default()
     };
     let own = fleet.find(&unit("d")).unwrap();
-    earlier_stages(own, peer).or_else(|| own_stage(own, &unit("d"), peer)).map(|wait| wait.to_string())
+    earlier_stages(own, peer, &[]).or_else(|| own_stage(own, &unit("d"), peer)).map(|wait| wait.to_string())
 }
 
 #[track_caller]
@@ -82,23 +82,21 @@ fn max_parallel_counts_what_updates_and_what_comes_first_by_name() {
 }
 
 #[test]
+fn an_empty_stage_holds_up_the_later_ones_only_while_a_deselection_is_unapproved() {
+    let mut fleet = fleet(0, 0);
+    let wait = |fleet: &Fleet, deselected: &[UnitName]| {
+        let done = |_: &UnitName| Peer { state: Done, ..Peer::default() };
+        earlier_stages(fleet.find(&unit("d")).unwrap(), done, deselected)
+    };
+    assert_eq!(wait(&fleet, &[unit("x")]), None);
+    fleet.stages[0].units.clear();
+    assert_eq!(wait(&fleet, &[]), None);
+    assert!(matches!(wait(&fleet, &[unit("x")]), Some(StageWait::Deselected { .. })));
+}
+
+#[test]
 fn a_dependency_means_its_unit_on_the_same_cluster_or_else_all() {
     let on = |cluster: &str| dependency_units(vec![unit("a"), unit("b")], &Some(cluster.parse().unwrap()));
     assert_eq!(on("b"), [unit("b")]);
     assert_eq!(on("c"), [unit("a"), unit("b")]);
-}
-
-#[test]
-fn a_rollback_leaves_units_that_the_rollout_has_not_reached_where_they_are() {
-    let choice =
-        |last_good, in_force, is_behind| RollbackChoice { last_good, in_force: Some(in_force), is_behind };
-    let (reached, waiting, new) =
-        (choice(Some(2), 3, false), choice(Some(1), 2, true), choice(None, 1, false));
-    let targets = |units: &[RollbackChoice]| -> Vec<u32> {
-        let units: Vec<_> = units.iter().map(|choice| (unit("a"), *choice)).collect();
-        rollback_targets(&units).into_iter().map(|(_, revision)| revision).collect()
-    };
-    assert_eq!(targets(&[reached, waiting, new]), [2, 2, 1]);
-    assert_eq!(targets(&[waiting, waiting]), [1, 1]);
-    assert!(targets(&[new, waiting]).is_empty());
 }

@@ -58,6 +58,7 @@ pub enum Assumption {
 }
 
 pub struct AtRoundStart {
+    pub record: Option<Arc<Record>>,
     pub inventory: Arc<Inventory>,
     /// Deletes that were already held for a reason of their own.
     pub held: BTreeSet<ObjectRef>,
@@ -218,7 +219,11 @@ impl Published {
         let held =
             holds.filter(|(_, hold)| hold.is_step() && !matches!(hold.reason, HoldReason::MassDelete { .. }));
         let held = held.map(|(object_ref, _)| object_ref.clone()).collect();
-        Arc::new(AtRoundStart { inventory: self.sibling.inventory.clone(), held })
+        Arc::new(AtRoundStart {
+            record: self.record.clone(),
+            inventory: self.sibling.inventory.clone(),
+            held,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     Change, Decision, Facts,
     compare::Purpose,
     context::{Goal, Unit},
-    gates, intent, need,
+    gates, intent, need, render,
     task::Task,
 };
 use crate::{
@@ -50,7 +50,7 @@ pub(super) fn check(unit: &mut Unit, facts: &mut Facts, scope: ApprovalScope) ->
     Ok(Vec::new())
 }
 
-/// To take `approval: manual` out is a change too, or two commits would get round it.
+/// To take `approval: manual` out is a change too, or two commits would get round it. So would a new name.
 fn is_needed(unit: &Unit, candidate: &Candidate, scope: ApprovalScope) -> bool {
     let record = &unit.stored.record;
     let (in_git, in_force) = (scopes_in_git(unit).contains(&scope), record.approvals.contains(&scope));
@@ -58,7 +58,8 @@ fn is_needed(unit: &Unit, candidate: &Candidate, scope: ApprovalScope) -> bool {
         Some(newest) => !newest.is(&candidate.desired_state),
         None => !candidate.desired_state.objects.is_empty(),
     };
-    (in_git && is_new) || (in_force && !in_git)
+    let before_rename = render::predecessors(unit).any(|(_, before)| before.approvals.contains(&scope));
+    ((in_git || before_rename) && is_new) || (in_force && !in_git)
 }
 
 /// A release can be approved ahead of its window and its dependencies. A stage is approved when all else is ready.

@@ -91,6 +91,8 @@ pub(super) struct Run {
     pub is_first_of_round: bool,
     /// The outcome's gate only says what a wait for other units of its fleet is for.
     pub awaits_turn: bool,
+    /// The release that it waits for cannot reach this same cluster.
+    pub dependency_is_unreachable: bool,
     pub was_interrupted: bool,
     pub is_reported: bool,
 }
@@ -149,6 +151,7 @@ impl Run {
             before_delete_hooks: None,
             is_first_of_round,
             awaits_turn: false,
+            dependency_is_unreachable: false,
             was_interrupted: false,
             is_reported: false,
         }

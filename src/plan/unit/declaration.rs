@@ -46,7 +46,7 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
                 Task::Render(first),
                 Task::CheckGates,
             ];
-            inherit::begin(unit).into_iter().chain(tasks).collect()
+            inherit::begin(unit).into_iter().chain([Task::NoteFirstRollout]).chain(tasks).collect()
         }
         Declared::Removed => vec![Task::Uninstall],
         Declared::Broken(error) => without_git(unit, RenderState::Unknown, Some(error)),

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     config::{ReleaseId, ReleaseName, UnitName},
-    plan::{Declared, Gate, Milestone, ReleaseSelector, dependency::NOT_READY, dependency_units},
+    plan::{
+        Declared, Gate, Member, Milestone, ReleaseSelector, StageState, dependency::NOT_READY,
+        dependency_units,
+    },
     release::Dependency,
 };
 
@@ -149,6 +152,12 @@ fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &UnitName) -> Result<Opti
         return Ok(None);
     }
     unit.restart_on(Event::Member(name.clone(), Milestone::Ready));
+    let is_here =
+        |member: &&Member| member.declared.target().is_some_and(|it| it.cluster == own_cluster(unit));
+    if let Some(member) = members.get(name).filter(is_here).filter(|_| unit.in_fleet().is_some()) {
+        unit.run.dependency_is_unreachable = member.progress.stage == StageState::Unreachable;
+        unit.restart_on(Event::Member(name.clone(), Milestone::StageOtherThan(member.progress.stage)));
+    }
     Ok(Some(gate))
 }
 

@@ -7,11 +7,11 @@ use super::{
     compare::Purpose,
     context::{Goal, Unit},
     dependencies::{self, Gates},
-    gates,
-    stages::Turn,
+    gates, soak,
+    stages::{self, Turn},
     task::Task,
 };
-use crate::plan::{ApprovalScope, Candidate, DesiredState, Failure, Gate, Phase, RolloutState, StageState};
+use crate::plan::{ApprovalScope, Candidate, DesiredState, Failure, Gate, Phase, RolloutState};
 
 pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     if !unit.writes() {
@@ -45,6 +45,7 @@ pub(super) fn choose(unit: &mut Unit, gates: &Gates) -> Decision {
         return Ok(Vec::new());
     }
     let Some(candidate) = unit.memory.candidate.clone() else { return Ok(vec![Task::KeepInForce]) };
+    stages::note_wanted(unit);
     unit.outcome.gate = match gate {
         None if !is_in_force(unit) && candidate.is_ok() => gates::window(unit),
         gate => gate,
@@ -76,7 +77,7 @@ pub(super) fn follow_git_or_keep(unit: &mut Unit, gates: &Gates) -> Decision {
     }
     let goes_ahead = unit.outcome.gate.is_none() && unit.writes();
     if !is_current && !goes_ahead && !matches!(unit.outcome.gate, Some(Gate::Stage(_))) {
-        unit.run.progress.stage = StageState::Blocked;
+        unit.run.progress.stage = soak::kept_out(unit);
     }
     if let Some(Ok(candidate)) = unit.memory.candidate.clone().filter(|_| goes_ahead || !unit.writes()) {
         if goes_ahead {

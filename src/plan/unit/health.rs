@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, time::Duration};
 use chrono::{DateTime, Utc};
 
 use super::{
-    Await, Cluster, Decision, Event, Facts, Read, Stop, Trigger, Unfinished, context::Unit, need, task::Task,
+    Await, Cluster, Decision, Event, Facts, Read, Stop, Trigger, Unfinished, context::Unit, need, soak,
+    task::Task,
 };
 use crate::{
     health::{Resume, Verdict},
@@ -86,6 +87,7 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, waiting: &mut Waiting) -
     if unready.is_empty() {
         return Ok(all_ready(unit));
     }
+    soak::note_unready(unit);
     if unready.iter().any(|(_, verdict)| verdict.is_none()) && unit.run.replans < MOST_REPLANS {
         return Err(Stop::Replan.into());
     }

@@ -88,6 +88,7 @@ fn take_record(unit: &mut Unit, facts: &Facts, inheriting: &mut Inheriting) -> D
     (record.approvals, record.predecessor) = (old.approvals.clone(), Some(from.clone()));
     (record.declared, record.origin) = (old.declared, old.origin.clone());
     record.cluster_uids.clone_from(&old.cluster_uids);
+    record.awaits_first_rollout = false;
 
     let in_force = record.in_force().and_then(|revision| {
         let objects = unit.memory.revisions.get(&revision.content)?.clone();

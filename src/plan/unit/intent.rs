@@ -97,12 +97,13 @@ fn begin_revision(unit: &mut Unit, goal: &Goal, candidate: &Candidate, buckets: 
 }
 
 pub(super) fn new_revision(unit: &Unit, candidate: &Candidate, buckets: Vec<Digest>) -> Revision {
+    let wanted = unit.stored.record.wanted.as_ref().filter(|wanted| wanted.inputs == candidate.inputs);
     Revision {
         number: unit.stored.record.next_number(),
         content: candidate.desired_state.objects.digest,
         inputs: candidate.inputs,
         target: candidate.desired_state.target.clone(),
-        commit: unit.inputs.round.commit.clone().unwrap_or_default(),
+        commit: wanted.map(|it| &it.commit).or(unit.round().commit.as_ref()).cloned().unwrap_or_default(),
         source: candidate.source.clone(),
         time: unit.now,
         operation: candidate.operation,
@@ -193,8 +194,10 @@ pub(super) fn save(unit: &mut Unit) -> Decision {
         return saved(unit);
     }
     let record = &unit.stored.record;
-    let is_needed =
-        unit.stored.exists() || record.stored_revisions().next().is_some() || record.suspension.is_some();
+    let is_needed = unit.stored.exists()
+        || record.stored_revisions().next().is_some()
+        || record.suspension.is_some()
+        || record.awaits_first_rollout;
     if !unit.is_daemon() {
         unit.stored.flush();
     }

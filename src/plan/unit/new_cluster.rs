@@ -6,16 +6,39 @@ use super::{
     Decision, Facts, Read,
     compare::Purpose,
     context::{Goal, Unit},
-    need, render,
+    dependencies::Gates,
+    gates, need, render,
     task::Task,
 };
 use crate::plan::{Candidate, Declared, Gate, RenderRequest, StageWait};
 
+/// Tells a first install from a cluster that joins. It is stored at once, as the stage may soon have been given
+/// a revision.
+pub(super) fn note_first_rollout(unit: &mut Unit, facts: &Facts) -> Decision {
+    let Some(own) = unit.in_fleet().filter(|_| unit.writes() && may_have_joined(unit)) else {
+        return Ok(Vec::new());
+    };
+    let members = facts.members()?;
+    if own.given_revision(|name| members.get(name)?.at_start.record.as_ref()).is_some() {
+        return Ok(Vec::new());
+    }
+    unit.stored.record.awaits_first_rollout = true;
+    Ok(vec![Task::Save])
+}
+
+fn may_have_joined(unit: &Unit) -> bool {
+    unit.stored.record.revisions.is_empty() && !unit.stored.record.awaits_first_rollout
+}
+
 /// Lifts the gate if the stage has what git says. Otherwise it may install an earlier commit behind the gate.
-pub(super) fn install_given(unit: &mut Unit, facts: &mut Facts, otherwise: Task) -> Decision {
+pub(super) fn install_given(unit: &mut Unit, facts: &mut Facts, gates: &Gates) -> Decision {
+    let otherwise = Task::FollowGitOrKeep(gates.clone());
     let is_kept_out = match &unit.outcome.gate {
         Some(Gate::Stage(StageWait::MaxParallel { .. } | StageWait::NewInputs)) => false,
-        Some(Gate::Stage(_) | Gate::Approval { .. }) => unit.stored.record.revisions.is_empty(),
+        // An approval is asked for ahead of dependencies and windows, which hold for a new cluster too.
+        Some(Gate::Stage(_) | Gate::Approval { .. }) => {
+            may_have_joined(unit) && gates.gate.is_none() && gates::window(unit).is_none()
+        }
         _ => false,
     };
     let (Some(own), Declared::Present { release, target }, true) =

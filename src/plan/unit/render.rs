@@ -123,7 +123,9 @@ pub(super) fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> R
 }
 
 /// The releases that a new one may be under another name: they have left git, and had its target.
-fn predecessors<'a>(unit: &Unit<'a>) -> impl Iterator<Item = &'a (UnitName, Arc<Record>)> + use<'a> {
+pub(super) fn predecessors<'a>(
+    unit: &Unit<'a>,
+) -> impl Iterator<Item = &'a (UnitName, Arc<Record>)> + use<'a> {
     let target = match &unit.inputs.declared {
         Declared::Present { target, .. } if unit.stored.record.revisions.is_empty() => Some(target),
         _ => None,

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use chrono::{DateTime, Utc};
+
 use super::{
     Await, Decision, Event, Facts,
     context::{Goal, LONGEST_DURATION, Unit},
@@ -9,7 +11,8 @@ use super::{
     task::Task,
 };
 use crate::plan::{
-    DesiredObject, Gate, Health, InFleet, Milestone, Part, Phase, ReleaseSelector, RolloutState, StageState,
+    DesiredObject, Failure, Gate, Health, InFleet, Milestone, Part, Phase, ReleaseSelector, RolloutState,
+    StageState,
 };
 
 /// How soon a command that soaks notices that the later stages have given up.
@@ -26,9 +29,26 @@ pub(super) fn note_rolled_out(unit: &mut Unit, goal: &Goal) {
     }
 }
 
+/// Its soak starts afresh, even if it recovers within this pass.
+pub(super) fn note_unready(unit: &mut Unit) {
+    unit.stored.record.ready_since = None;
+    if matches!(unit.run.progress.stage, StageState::Soaking { .. } | StageState::Done) {
+        unit.run.progress.stage = StageState::Undecided;
+    }
+}
+
+/// For a new revision that something other than the rollout keeps out.
+pub(super) fn kept_out(unit: &Unit) -> StageState {
+    if unit.run.dependency_is_unreachable { StageState::Unreachable } else { StageState::Blocked }
+}
+
 /// `None` if it is not Ready.
+fn soak_end(unit: &Unit, own: InFleet) -> Option<DateTime<Utc>> {
+    Some(unit.stored.record.ready_since? + own.stage().spec.soak.min(LONGEST_DURATION))
+}
+
 fn soaked(unit: &Unit, own: InFleet) -> Option<StageState> {
-    let until = unit.stored.record.ready_since? + own.stage().spec.soak.min(LONGEST_DURATION);
+    let until = soak_end(unit, own)?;
     Some(if until > unit.now { StageState::Soaking { until } } else { StageState::Done })
 }
 
@@ -66,23 +86,26 @@ pub(super) fn watch(unit: &mut Unit, facts: &Facts, objects: &Arc<[DesiredObject
 
 /// At the end of a pass that was not interrupted.
 pub(super) fn conclude(unit: &mut Unit) {
-    let Some(own) = unit.in_fleet() else { return };
+    let Some(own) = unit.in_fleet() else {
+        // The unit of a fleet that depends on it may be tolerated for that.
+        unit.run.progress.stage =
+            if is_unreachable(unit) { StageState::Unreachable } else { StageState::Undecided };
+        return;
+    };
     let state = state(unit, own);
     unit.run.progress.stage = state;
     if let StageState::Soaking { until } = state {
         unit.outcome.soaks_until = Some(until);
         unit.wake_on(Event::Time(until));
     }
-    if !unit.writes() {
-        return;
+    if unit.writes() && matches!(state, StageState::Degraded | StageState::Failed) {
+        unit.stored.record.ready_since = None;
     }
-    let record = &mut unit.stored.record;
-    if matches!(state, StageState::Degraded | StageState::Failed) {
-        record.ready_since = None;
-    }
-    if let Some(Ok(candidate)) = &unit.memory.candidate {
-        record.is_behind = record.revisions.last().is_some_and(|newest| !newest.is(&candidate.desired_state));
-    }
+}
+
+fn is_unreachable(unit: &Unit) -> bool {
+    let is_outage = |error: &Failure| error.part == Part::Cluster && error.transient;
+    unit.run.dependency_is_unreachable || unit.outcome.errors.iter().any(is_outage)
 }
 
 fn state(unit: &Unit, own: InFleet) -> StageState {
@@ -93,7 +116,6 @@ fn state(unit: &Unit, own: InFleet) -> StageState {
     };
     let is_rolled_back = record.pin.as_ref().is_some_and(|pin| !pin.lifted) && !is_in_force;
     let has_failed = (record.rollout.state == RolloutState::Failed || is_rolled_back) && !is_left_behind;
-    let is_unreachable = outcome.errors.iter().any(|error| error.part == Part::Cluster && error.transient);
     let renders_nothing =
         unit.memory.candidate.iter().flatten().any(|it| it.desired_state.objects.is_empty());
     let is_unhealthy = matches!(outcome.health, Health::Waiting(_) | Health::Failed(_));
@@ -102,17 +124,33 @@ fn state(unit: &Unit, own: InFleet) -> StageState {
         _ if !unit.inputs.declared.is_present() => StageState::Invalid,
         Some(Gate::Unfit(_)) => StageState::Done,
         _ if has_failed => StageState::Failed,
-        _ if is_unreachable => StageState::Unreachable,
+        _ if is_unreachable(unit) => StageState::Unreachable,
         Some(Gate::Stage(_)) => StageState::Queued,
         _ if !is_in_force && !outcome.errors.is_empty() => StageState::Invalid,
         _ if record.revisions.is_empty() && renders_nothing => StageState::Done,
         _ if !is_in_force => StageState::Blocked,
         None if outcome.rolling && !outcome.holds_write() => StageState::Updating,
         _ if is_unhealthy => StageState::Degraded,
-        // Only a pass that has looked at its health ends a soak.
-        _ => match (unit.run.progress.stage, soaked(unit, own)) {
-            (soaking @ StageState::Soaking { .. }, Some(_)) if outcome.gate.is_none() => soaking,
-            (_, soaked) => soaked.unwrap_or(StageState::Blocked),
-        },
+        _ => soak_end(unit, own).and_then(|until| soak_state(unit, until)).unwrap_or(StageState::Blocked),
+    }
+}
+
+/// For a unit that has what git says, and was Ready when it was last looked at. `None` if that proves too little.
+fn soak_state(unit: &Unit, until: DateTime<Utc>) -> Option<StageState> {
+    // A prune that fails takes nothing from what is deployed.
+    let progress = unit.run.progress;
+    let has_error = !(unit.outcome.errors.is_empty() || (progress.ready && progress.applied));
+    match &unit.outcome.gate {
+        _ if has_error => None,
+        // Nobody looks at the health of a suspended unit.
+        Some(Gate::Suspended { .. } | Gate::SuspendedInGit) => {
+            let suspension = unit.stored.record.suspension.as_ref()?;
+            (until <= suspension.since).then_some(StageState::Done)
+        }
+        _ if until > unit.now => Some(StageState::Soaking { until }),
+        // Of the passes that write, only one that has found it healthy ends a soak.
+        _ if progress.stage == StageState::Done || !unit.writes() => Some(StageState::Done),
+        // The soak has ended during this pass, so one more follows at once. That one has no such excuse.
+        _ => (until > unit.run.started).then_some(StageState::Soaking { until }),
     }
 }

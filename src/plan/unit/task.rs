@@ -24,6 +24,7 @@ pub(super) enum Task {
     // Which revision is the goal.
     Start,
     Inherit(Box<inherit::Inheriting>),
+    NoteFirstRollout,
     CheckRequirements(render::Occasion),
     RecordRequirements,
     Render(render::Occasion),
@@ -130,6 +131,7 @@ impl Task {
 
             Self::Start => declaration::start(unit, facts),
             Self::Inherit(inheriting) => inherit::copy_next(unit, facts, inheriting),
+            Self::NoteFirstRollout => new_cluster::note_first_rollout(unit, facts),
             Self::CheckRequirements(occasion) => render::check_requirements(unit, facts, *occasion),
             Self::RecordRequirements => render::record_requirements(unit, facts),
             Self::Render(occasion) => render::render(unit, facts, *occasion),
@@ -139,9 +141,7 @@ impl Task {
             Self::CheckApproval(scope) => approval::check(unit, facts, *scope),
             Self::JoinQueue => stages::join_queue(unit),
             Self::AwaitTurn(turn) => stages::await_turn(unit, facts, *turn),
-            Self::InstallGiven(gates) => {
-                new_cluster::install_given(unit, facts, Self::FollowGitOrKeep(gates.clone()))
-            }
+            Self::InstallGiven(gates) => new_cluster::install_given(unit, facts, gates),
             Self::FollowGitOrKeep(gates) => goal::follow_git_or_keep(unit, gates),
             Self::FollowHeld => approval::follow_held(unit),
             Self::KeepInForce => goal::keep_in_force(unit),

@@ -52,6 +52,12 @@ fn taking_the_approval_or_the_release_out_is_held_too() {
     fleet.world.repo.remove("shop").put("other/moorline.yaml", &[other]).push("Remove");
     fleet.sync().exits(1).has_steps(&["hold ConfigMap/web"]).mentions(&["had `approval: manual`"]);
 
+    // Nor does a new name get round it.
+    fleet.world.repo.put_release("store", &[config_map("web", "2")]).push("Rename");
+    fleet.sync().exits(1).mentions(&["moorline approve deploy/store"]);
+    assert_eq!(version(&fleet), "1");
+
+    fleet.world.repo.remove("store");
     fleet.declare(json!({}), "2").sync().exits(1);
     fleet.run(&["approve", "shop", "--yes"]).exits(0);
     fleet.declare(json!({}), "3").sync().exits(0);

@@ -23,9 +23,47 @@ fn a_rollback_takes_back_only_what_the_rollout_has_reached() {
     assert_eq!(fleet.phases(), ["RolledBack"; 3]);
     fleet.run(&["resume", "shop"]);
     fleet.sync().exits(0);
+    fleet.run(&["rollback", "shop", "3"]).exits(2).mentions(&["of shop@eu is another change"]);
     fleet.run(&["rollback", "shop@us"]).exits(0);
     assert_eq!(fleet.versions(), ["3", "3", "2"]);
     fleet.run(&["history", "shop"]).exits(0).mentions(&["deploy/shop@canary", "deploy/shop@us"]);
+}
+
+#[test]
+fn a_rollout_is_of_the_commit_that_began_it_to_forges_and_to_a_rollback() {
+    let (fleet, server) = (Fleet::new(), FileServer::start(Scheme::Http));
+    let soaking = |soak: &str| stages(json!({"soak": soak}), json!({})).with("/vars", json!({}));
+    fleet.declare(soaking("0s"), "1 on ${CLUSTER_NAME}").sync().exits(0);
+    let forge = json!({
+        "type": "gitea",
+        "token": {"file": fleet.world.file("token", "abc")},
+        "api": server.url("/api/v1"),
+        "repositories": ["deploy"],
+        "project": "platform/deploy",
+    });
+    let webhook = json!({"type": "webhook", "url": {"file": fleet.world.file("url", server.url("/hook"))}, "events": ["held"]});
+    let config: Value = serde_yaml::from_str(&std::fs::read_to_string(fleet.config()).unwrap()).unwrap();
+    let config =
+        fleet.world.file("forge.yaml", yaml(&[config.with("/notifications", json!([forge, webhook]))]));
+
+    let commit = fleet.declare(soaking("1h"), "2 on ${CLUSTER_NAME}").world.repo.head();
+    let told = || {
+        let visits = server.visits.to(&format!("/api/v1/repos/platform/deploy/statuses/{commit}"));
+        let bodies = visits.iter().map(|visit| serde_json::from_slice::<Value>(&visit.body).unwrap());
+        let own = bodies.filter(|body| body["context"] == "moorline/deploy/shop@eu");
+        own.map(|body| body["state"].clone()).collect::<Vec<_>>()
+    };
+    let daemon = fleet.world.moorline(&["run", "--config", &config]).daemon();
+    eventually_eq(told, ["pending"]);
+    fleet.wait_for_message(&daemon, US, "waiting for stage canary");
+    fleet.declare(soaking("0s"), "2 on ${CLUSTER_NAME}");
+    eventually_eq(told, ["pending", "success"]);
+    eventually_eq(|| fleet.phases(), ["Ready"; 3]);
+    assert_eq!(fleet.status(US)["commit"], commit);
+    assert!(server.visits.to("/hook").is_empty());
+
+    fleet.run(&["rollback", "shop"]).exits(0);
+    assert_eq!(fleet.versions(), ["1 on canary", "1 on eu", "1 on us"]);
 }
 
 #[test]

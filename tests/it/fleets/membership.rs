@@ -12,7 +12,10 @@ fn a_label_typo_deletes_nothing_until_it_is_approved() {
     fleet.declare_with(json!({"clusters": "env=prod"}), &objects).sync().exits(0);
     let uids = fleet.uids();
 
-    let typo = fleet.declare_with(json!({"clusters": "env=prdo"}), &objects).sync().exits(1);
+    // With `prune: never` it would otherwise give up its objects and its history.
+    fleet.declare_with(json!({"clusters": "env=prod", "prune": "never"}), &objects).sync().exits(0);
+    let typo =
+        fleet.declare_with(json!({"clusters": "env=prdo", "prune": "never"}), &objects).sync().exits(1);
     assert!(typo.steps().iter().all(|step| step.action == "hold"), "{typo}");
     typo.mentions(&["no longer selects this cluster", "selects no cluster with \"env=prdo\""]);
     fleet.declare_with(json!({"clusters": "env=prod"}), &objects).sync().exits(0).has_steps(&[]);
@@ -25,6 +28,17 @@ fn a_label_typo_deletes_nothing_until_it_is_approved() {
     assert_eq!(fleet.versions(), ["1", "-", "-"]);
     assert_eq!(fleet.find(US, "ConfigMap", "kept")["data"]["key"], "1");
     fleet.sync().exits(0).has_steps(&[]);
+}
+
+#[test]
+fn a_typo_on_the_canary_keeps_the_next_commit_from_the_rest_until_it_is_approved() {
+    let mut fleet = Fleet::new();
+    fleet.declare(two_stages(), "1").sync().exits(0);
+    fleet.clusters[CANARY]["labels"] = json!({"rnig": "0"});
+    fleet.declare(two_stages(), "2").sync().exits(1).mentions(&["approve` the removal of shop@canary"]);
+    assert_eq!(fleet.versions(), ["1"; 3]);
+    fleet.run(&["sync", "--approve"]).exits(0);
+    assert_eq!(fleet.versions(), ["-", "2", "2"]);
 }
 
 #[test]

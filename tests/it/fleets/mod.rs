@@ -57,14 +57,16 @@ impl Fleet {
         [CANARY, EU, US].map(|cluster| self.find(cluster, "ConfigMap", "web")["metadata"]["uid"].clone())
     }
 
-    /// The release `shop`. Its ConfigMap fails as `bad`, waits as `slow`, and otherwise follows [`Self::set_health`].
+    /// The release `shop`. Its ConfigMap fails as `bad`, waits as `slow`, is paused as `paused`, and otherwise
+    /// follows [`Self::set_health`].
     pub fn declare(&self, spec: Value, version: &str) -> &Self {
         self.declare_with(spec, &[config_map("web", version)])
     }
 
     pub fn declare_with(&self, spec: Value, objects: &[Value]) -> &Self {
-        let ready = "has(self.metadata.annotations) ? self.metadata.annotations.state == 'up' : self.data.key != 'slow'";
-        let checks = json!([{"kind": "ConfigMap", "ready": ready, "failed": "self.data.key == 'bad'"}]);
+        let ready = "has(self.metadata.annotations) ? self.metadata.annotations.state == 'up' : !(self.data.key in ['slow', 'paused'])";
+        let (failed, paused) = ("self.data.key == 'bad'", "self.data.key == 'paused'");
+        let checks = json!([{"kind": "ConfigMap", "ready": ready, "failed": failed, "paused": paused}]);
         let release = release("shop", spec.with("/health/checks", checks));
         self.world.repo.put_release("shop", objects).put("shop/moorline.yaml", &[release]).push("Change");
         self

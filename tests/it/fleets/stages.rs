@@ -88,6 +88,11 @@ fn max_parallel_updates_one_at_a_time_and_a_failure_stops_the_rest() {
     fleet.declare(spec.clone(), "1").sync().exits(0);
     fleet.declare(spec.clone(), "bad").sync().exits(1);
     assert_eq!(fleet.versions(), ["bad", "1", "1"]);
+    // A paused unit keeps its place, and holds up a later stage too. Those behind it do not wait for each other.
+    for spec in [spec.clone(), two_stages()] {
+        fleet.declare(spec, "paused").sync().exits(1);
+        assert_eq!(fleet.phases(), ["Paused", "Waiting", "Waiting"]);
+    }
 
     let daemon = fleet.declare(spec, "slow").daemon();
     for (ready, versions) in [(CANARY, ["slow", "1", "1"]), (EU, ["slow", "slow", "1"]), (US, ["slow"; 3])] {
@@ -109,8 +114,20 @@ fn an_unreachable_cluster_holds_up_the_next_stage_unless_it_is_tolerated() {
     fleet.declare(two_stages(), "2").sync().exits(2).mentions(&["cannot reach shop@eu", "`tolerate` is 0"]);
     assert_eq!(fleet.versions(), ["2", "1", "1"]);
 
-    let daemon = fleet.declare(stages(json!({"tolerate": 1}), json!({})), "3").daemon();
+    // A new release that waits there for the first is tolerated with it.
+    let tolerant = stages(json!({"tolerate": 1}), json!({}));
+    let client = release("client", tolerant.clone().with("/dependsOn", json!(["shop"])));
+    fleet
+        .world
+        .repo
+        .put_release("client", &[config_map("client", "1")])
+        .put("client/moorline.yaml", &[client]);
+    let daemon = fleet.declare(tolerant, "3").daemon();
     eventually_eq(|| fleet.versions(), ["3", "1", "3"]);
+    daemon.eventually("the client", || !fleet.find(US, "ConfigMap", "client").is_null());
+    daemon.eventually("the metric", || {
+        daemon.metric("moorline_release_ready", &["release=\"shop@us\""]) == 1.0
+    });
     proxy.server.resume();
     daemon.eventually("eu to catch up", || fleet.versions() == ["3", "3", "3"]);
 }
@@ -153,6 +170,7 @@ fn a_mistake_in_the_stages_names_its_line_and_changes_nothing() {
         ("\n  - {name: a, select: 'ring: 0'}", 6, "not a label requirement"),
         ("\n  - {name: a, select: ring=0, soke: 1m}", 6, "did you mean \"soak\""),
         ("\n  - {name: a, select: ring=0, maxParallel: 0}", 6, "maxParallel"),
+        (" env=prod\n  dependsOn: [db@eu]", 6, "not a valid release name"),
         (" env=prod\n  cluster: eu", 5, "beside `cluster`"),
     ] {
         let head = "apiVersion: moorline.dev/v1\nkind: Release\nmetadata: {name: shop}\nspec:\n  clusters:";

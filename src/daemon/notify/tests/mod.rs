@@ -128,6 +128,7 @@ fn notice(event: NotificationEvent, message: &str) -> Notice {
         repository: "deploy".parse().unwrap(),
         release: "shop".parse().ok(),
         audience: Audience::People,
+        awaits_stage: false,
         origin: "127.0.0.1/platform/deploy".into(),
         commit: Some(COMMIT.into()),
         revision: Some(7),

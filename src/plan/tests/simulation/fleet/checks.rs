@@ -1,7 +1,10 @@
 //! The promises of docs/fleets.md. They are judged from the model, and use none of the planner's rules.
 
 use super::world::{CLUSTERS, Outages, Seen, World};
-use crate::{plan::Record, release::ApprovalMode};
+use crate::{
+    plan::{Event, Record},
+    release::ApprovalMode,
+};
 
 /// Before a cluster gets another version than it runs.
 pub fn may_get(world: &mut World, outages: Outages, cluster: usize, version: u32) {
@@ -11,7 +14,10 @@ pub fn may_get(world: &mut World, outages: Outages, cluster: usize, version: u32
     if world.saved[&unit].record.in_force().is_some_and(|revision| revision.time < world.round_began) {
         return;
     }
-    if world.running[cluster].is_none() && world.proven.contains(&(own_stage, version)) {
+    if world.running[cluster].is_none()
+        && !world.was_there_first[cluster]
+        && world.proven.contains(&(own_stage, version))
+    {
         world.seen.extend((version != world.head()).then_some(Seen::GivenEarlierCommit));
         return;
     }
@@ -23,7 +29,12 @@ pub fn may_get(world: &mut World, outages: Outages, cluster: usize, version: u32
     let selected = world.is_selected;
     let in_stage =
         |stage| (0..CLUSTERS.len()).filter(move |other| CLUSTERS[*other].1 == stage && selected[*other]);
+    let has_deselected = (0..CLUSTERS.len()).any(|other| !selected[other] && world.running[other].is_some());
     for stage in 0..own_stage {
+        assert!(
+            in_stage(stage).count() > 0 || !has_deselected,
+            "{name} gets {version} through a mistyped label"
+        );
         for other in in_stage(stage) {
             let spec = &world.stages[stage];
             let since = world.running[other].filter(|it| it.version == version).and_then(|it| it.ready_since);
@@ -50,12 +61,18 @@ pub fn may_get(world: &mut World, outages: Outages, cluster: usize, version: u32
     );
 }
 
-/// No Deployment of the model gets unready once it is Ready, so only a new revision or a deselection resets the time.
+/// While a Deployment stays Ready, only a new revision or a deselection resets the time.
 pub fn keeps_soak(before: &Record, after: &Record) {
     let number = |record: &Record| record.in_force().map(|revision| revision.number);
     if before.ready_since.is_some() && number(before) == number(after) && before.removal.is_none() {
         assert_eq!(before.ready_since, after.ready_since, "the soak starts afresh");
     }
+}
+
+/// Such a wake would start the next pass at once, and that one the next.
+pub fn does_not_spin(world: &World, wakes: &[Event]) {
+    let has_passed = |event: &Event| matches!(event, Event::Time(at) if *at <= world.round_began);
+    assert!(!wakes.iter().any(has_passed), "a pass asks for another at a time before its own start");
 }
 
 pub fn is_converged(world: &World) -> bool {

@@ -19,7 +19,7 @@ use crate::{
     manifest::{Digest, Fingerprint, Objects},
     plan::{
         Await, Change, Cluster, DesiredObject, Facts, Failure, InMemoryExecutor, ObjectCache, ObjectRef,
-        Operation, Part, Read, Stop, Stored, Unsaved,
+        Operation, Part, Read, Stop, Stored, Unsaved, Wakes,
     },
 };
 
@@ -75,6 +75,12 @@ impl InMemoryExecutor for Round<'_> {
         }
         self.world.rng.choice(able).copied()
     }
+
+    fn note_wakes(&mut self, unit: usize, wakes: Wakes) {
+        let events = [wakes.after_pass, wakes.at_once].concat();
+        checks::does_not_spin(self.world, &events);
+        self.world.wakes[index_of(&self.units[unit].0)] = events;
+    }
 }
 
 impl<'a> Round<'a> {
@@ -93,6 +99,9 @@ impl<'a> Round<'a> {
             matches!(read, Read::Render(_) | Read::RenderAt(_) | Read::Revision(_) | Read::Uids(_));
         if !is_local && self.outages.unreachable == Some(index_of(name)) {
             return Err(Failure::transient(Part::Cluster, "no answer"));
+        }
+        if !is_local && self.outages.forbidden == Some(index_of(name)) {
+            return Err(Failure::permanent(Part::Cluster, "forbidden"));
         }
         let (world, at) = (&*self.world, |version| Objects::new(vec![deployment("web", version)]));
         match read {
@@ -132,7 +141,8 @@ impl<'a> Round<'a> {
     fn await_change(&mut self, unit: usize, objects: &[DesiredObject], until: DateTime<Utc>) {
         let (cluster, world) = (index_of(&self.units[unit].0), &mut *self.world);
         let running = world.running[cluster].as_mut().unwrap();
-        if running.ready_since.is_some() || !world.commits[running.version as usize] {
+        let is_sound = world.commits[running.version as usize] && self.outages.stuck != Some(cluster);
+        if running.ready_since.is_some() || !is_sound {
             world.now = world.now.max(until);
             return;
         }
@@ -178,7 +188,9 @@ impl<'a> Round<'a> {
     fn save(&mut self, unit: usize, stored: &mut Stored) {
         (stored.unsaved, stored.is_in_cluster) = (Unsaved::Nothing, true);
         let before = self.world.saved.insert(self.units[unit].0.clone(), stored.clone()).unwrap_or_default();
-        checks::keeps_soak(&before.record, &stored.record);
+        if self.outages.unready != Some(index_of(&self.units[unit].0)) {
+            checks::keeps_soak(&before.record, &stored.record);
+        }
         self.writes += usize::from(before.record != stored.record);
     }
 

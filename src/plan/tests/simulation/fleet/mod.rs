@@ -4,6 +4,7 @@
 
 mod checks;
 mod executor;
+mod scenarios;
 mod world;
 
 use std::{
@@ -38,18 +39,22 @@ fn run(seeds: Range<u64>) -> BTreeSet<Seen> {
 }
 
 fn play(rng: &mut Rng, world: &mut World) {
-    converge(world);
+    // The other half begin with the first install.
+    if rng.bool() {
+        converge(world);
+    }
     for _ in 0..rng.usize(4..10) {
         match rng.u32(..10) {
             0..2 => world.push(true),
             2 => world.push(false),
             3 => world.toggle_label(rng.usize(..CLUSTERS.len())),
-            4 => world.approve_revisions(),
+            4 => world.approve_revisions(|_| true),
+            5 => world.approve_revisions(|cluster| cluster % 2 == 0),
             _ => {}
         }
         let crash_after_writes = (rng.u32(..3) == 0).then(|| rng.usize(1..10));
         let unreachable = (rng.u32(..4) == 0).then(|| rng.usize(..CLUSTERS.len()));
-        world.sync(Outages { crash_after_writes, unreachable });
+        world.sync(Outages { crash_after_writes, unreachable, ..Outages::default() });
     }
     world.select_all();
     world.push(true);
@@ -59,7 +64,7 @@ fn play(rng: &mut Rng, world: &mut World) {
 /// A fix must get through, whatever went before.
 fn converge(world: &mut World) {
     for _ in 0..16 {
-        world.approve_revisions();
+        world.approve_revisions(|_| true);
         world.sync(Outages::default());
         if checks::is_converged(world) {
             return;

@@ -18,10 +18,11 @@ use crate::{
     config::{ClusterFacts, ClusterName, UnitName},
     manifest::{Digest, Objects},
     plan::{
-        Declarations, Flags, Gate, Inputs, Layout, Memory, Mode, Outcome, Published, Request, RoundInputs,
-        StageWait, Stored, UnitInput, approval_digest, run_in_memory,
+        Declarations, Event, Flags, Gate, Inputs, Layout, MemberProgress, Memory, Mode, Outcome, Published,
+        Record, Request, RoundInputs, StageState, StageWait, Stored, UnitInput, approval_digest,
+        run_in_memory,
     },
-    release::{self, ApprovalMode, Commit, Found, Release, RolloutStage, Spec},
+    release::{self, ApprovalMode, Commit, Found, Prune, Release, RolloutStage, Spec},
 };
 
 /// Each with its stage.
@@ -59,8 +60,14 @@ impl Seen {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outages {
     pub crash_after_writes: Option<usize>,
-    /// An index into `CLUSTERS`.
+    /// An index into `CLUSTERS`, as are the rest.
     pub unreachable: Option<usize>,
+    /// It answers, and refuses every read.
+    pub forbidden: Option<usize>,
+    /// Its Deployment has stopped being Ready, and recovers if it is waited for.
+    pub unready: Option<usize>,
+    /// Its Deployment does not get Ready in this round.
+    pub stuck: Option<usize>,
 }
 
 /// What a cluster runs.
@@ -77,6 +84,13 @@ pub struct World {
     /// For each commit, whether its Deployment gets Ready. A commit's position is its version and its id.
     pub commits: Vec<bool>,
     pub is_selected: [bool; 5],
+    /// It was selected before anything had been Ready in its stage, so it has not joined later.
+    pub was_there_first: [bool; 5],
+    prune: Prune,
+    /// A cluster, and how far an earlier pass of the same round left its unit.
+    pub last_pass: Option<(usize, StageState)>,
+    /// What each unit's last pass has the daemon watch for.
+    pub wakes: [Vec<Event>; 5],
     pub clusters: Clusters,
     pub running: [Option<Running>; 5],
     /// Each stage with the versions that have been Ready in it.
@@ -96,6 +110,10 @@ pub fn index_of(unit: &UnitName) -> usize {
     CLUSTERS.iter().position(|(name, _)| unit.parts().1 == Some(name)).unwrap()
 }
 
+fn unit_on(cluster: usize) -> UnitName {
+    format!("shop@{}", CLUSTERS[cluster].0).parse().unwrap()
+}
+
 impl World {
     pub fn new(mut rng: Rng) -> Self {
         let mut stage = |index: usize| RolloutStage {
@@ -112,6 +130,10 @@ impl World {
             stages,
             commits: vec![true],
             is_selected: [true, rng.bool(), true, rng.bool(), true],
+            was_there_first: [false; 5],
+            prune: if rng.u32(..4) == 0 { Prune::Never } else { Prune::default() },
+            last_pass: None,
+            wakes: Default::default(),
             clusters: Clusters::default(),
             running: Default::default(),
             proven: BTreeSet::new(),
@@ -145,18 +167,28 @@ impl World {
         self.is_selected = [true; 5];
     }
 
-    /// `moorline approve` for each unit that holds a revision and no delete.
-    pub fn approve_revisions(&mut self) {
-        for (name, saved) in self.saved.iter_mut().filter(|(_, saved)| saved.record.holds.is_empty()) {
-            let Some(held) = saved.record.awaits_approval() else { continue };
+    pub fn record(&self, cluster: usize) -> &Record {
+        &self.saved[&unit_on(cluster)].record
+    }
+
+    pub fn request(&mut self, cluster: usize, request: &Request) {
+        let name = unit_on(cluster);
+        let record = &mut self.saved.get_mut(&name).unwrap().record;
+        request.edit(&owner(&name).release, record, &mut Memory::default(), None, self.now).unwrap();
+    }
+
+    /// `moorline approve` for each of these clusters whose unit holds a revision and no delete.
+    pub fn approve_revisions(&mut self, is_chosen: impl Fn(usize) -> bool) {
+        let clusters: Vec<_> =
+            self.saved.keys().map(index_of).filter(|cluster| is_chosen(*cluster)).collect();
+        for cluster in clusters {
+            let record = self.record(cluster);
+            let Some(held) = record.awaits_approval().filter(|_| record.holds.is_empty()) else { continue };
             let version = held.revision.commit.id.parse().unwrap();
-            let seen = approval_digest(&saved.record);
-            let request = Request::Approve { release: name.clone(), objects: Vec::new(), seen, keep: false };
-            request
-                .edit(&owner(name).release, &mut saved.record, &mut Memory::default(), None, self.now)
-                .unwrap();
-            self.approved.insert((index_of(name), version));
-            self.log.push(format!("approve {name} at {version}"));
+            let (release, seen) = (unit_on(cluster), approval_digest(record));
+            self.log.push(format!("approve {release} at {version}"));
+            self.request(cluster, &Request::Approve { release, objects: Vec::new(), seen, keep: false });
+            self.approved.insert((cluster, version));
         }
     }
 
@@ -166,6 +198,8 @@ impl World {
         self.rounds += 1;
         self.round_began = self.now;
         self.start_pods();
+        outages.unready.into_iter().for_each(|cluster| self.stop_pods(cluster));
+        let known_to_be_first = self.note_who_is_first();
         self.log.push(format!("{:?} round at {}: {outages:?}", self.mode, self.now.timestamp()));
         let Declarations { units, fleets, deselected, .. } = self.declarations();
         self.seen.extend((!deselected.is_empty()).then_some(Seen::Deselected));
@@ -184,19 +218,43 @@ impl World {
             (Memory::new(&stored, self.now), stored)
         };
         let mut states: Vec<_> = units.keys().map(load).collect();
+        let last_pass = self.last_pass;
         let unit_inputs = units.iter().zip(&mut states).map(|((name, declared), (memory, stored))| {
             let published = Published::as_loaded(&owner(name).release, stored);
-            UnitInput {
-                inputs: Inputs::new(inputs.clone(), owner(name), declared.clone(), published),
-                stored,
-                memory,
-            }
+            let stage = last_pass.filter(|(cluster, _)| *cluster == index_of(name)).unwrap_or_default().1;
+            let inputs = Inputs {
+                progress: MemberProgress { stage, ..MemberProgress::default() },
+                ..Inputs::new(inputs.clone(), owner(name), declared.clone(), published)
+            };
+            UnitInput { inputs, stored, memory }
         });
 
         let mut round = Round::new(self, outages, units.keys().cloned().collect());
         let outcomes = run_in_memory(unit_inputs.collect(), &mut round);
         assert!(round.has_crashed() || outcomes.len() == units.len(), "a pass never ends");
+        // A process may be killed before it has stored that it saw a cluster.
+        if round.has_crashed() {
+            self.was_there_first = known_to_be_first;
+        }
         outcomes.iter().for_each(|outcome| self.note(outcome));
+    }
+
+    /// Gives what was known before this round.
+    fn note_who_is_first(&mut self) -> [bool; 5] {
+        let before =
+            std::array::from_fn(|cluster| self.was_there_first[cluster] && self.is_selected[cluster]);
+        for (cluster, (_, stage)) in CLUSTERS.iter().enumerate() {
+            let is_unproven = self.proven.iter().all(|(proven, _)| proven != stage);
+            self.was_there_first[cluster] = before[cluster] || (self.is_selected[cluster] && is_unproven);
+        }
+        before
+    }
+
+    fn stop_pods(&mut self, cluster: usize) {
+        self.running[cluster].as_mut().unwrap().ready_since = None;
+        let objects = self.clusters.objects.iter_mut();
+        let there = objects.filter(|(it, _)| it.cluster.as_deref() == Some(CLUSTERS[cluster].0));
+        there.for_each(|(_, live)| live.is_ready = false);
     }
 
     /// Between two rounds, every sound Deployment gets Ready.
@@ -214,7 +272,7 @@ impl World {
         }
     }
 
-    fn declarations(&self) -> Declarations {
+    pub fn declarations(&self) -> Declarations {
         let facts = |(&(name, stage), is_selected): (&(&str, usize), bool)| {
             let label = ("stage".to_owned(), if is_selected { stage.to_string() } else { "typo".to_owned() });
             (
@@ -225,7 +283,11 @@ impl World {
         let release = Release {
             name: "shop".parse().unwrap(),
             labels: BTreeMap::new(),
-            spec: Spec { clusters: Some(release::Clusters::Stages(self.stages.clone())), ..Spec::default() },
+            spec: Spec {
+                clusters: Some(release::Clusters::Stages(self.stages.clone())),
+                prune: self.prune,
+                ..Spec::default()
+            },
             folder: Default::default(),
             origin: None,
             cluster_vars: BTreeMap::new(),
