@@ -153,11 +153,10 @@ fn note_crds_folder(unit: &mut Unit, objects: &[DesiredObject]) {
     }
 }
 
-fn has_predecessors_labels(unit: &Unit, observed: &ObservedObject) -> bool {
-    observed
-        .release
-        .as_ref()
-        .is_some_and(|owner| unit.stored.record.predecessor.as_ref() == Some(&owner.name))
+/// What stands in for a cluster in `diff --base` does not say whose labels an object has.
+fn may_have_predecessors_labels(unit: &Unit, observed: &ObservedObject) -> bool {
+    let predecessor = unit.stored.record.predecessor.as_ref();
+    predecessor.is_some_and(|name| observed.release.as_ref().is_none_or(|owner| owner.name == *name))
 }
 
 /// If neither the manifest nor the live object has changed since they last matched, the object costs no request.
@@ -171,7 +170,7 @@ pub(super) fn may_differ(unit: &Unit, desired: &DesiredObject) -> bool {
         return true;
     }
     match (entry_state, unit.observed.get(&object_ref.id).filter(|observed| !observed.gone)) {
-        (_, Some(observed)) if has_predecessors_labels(unit, &observed) => true,
+        (_, Some(observed)) if may_have_predecessors_labels(unit, &observed) => true,
         _ if unit.drift_mode() == DriftMode::Ignore => false,
         _ if unit.run.trigger == Trigger::FullCheck => true,
         (Some(EntryState::Applied { fingerprint, .. }), Some(observed)) => {

@@ -7,7 +7,9 @@ fn objects(version: &str) -> [Value; 3] {
     let once = job("once", "migrate").with("/spec/ttlSecondsAfterFinished", 0);
     [
         config_map("web", version),
-        job("migrate", "migrate").annotated("argocd.argoproj.io/hook", "PreSync"),
+        job("migrate", "migrate")
+            .annotated("argocd.argoproj.io/hook", "PreSync")
+            .annotated("argocd.argoproj.io/hook-delete-policy", "BeforeHookCreation"),
         once,
     ]
 }

@@ -112,7 +112,7 @@ fn a_unit_that_waits_for_room_watches_the_earlier_stages_too() {
     converge(&mut world);
     world.stages[1].max_parallel = NonZeroUsize::new(1);
     world.push(true);
-    world.sync(Outages { stuck: Some(C), ..Outages::default() });
+    sync(&mut world, 2, Outages { stuck: Some(C), ..Outages::default() });
     assert_eq!([version(&world, C), version(&world, D)], [Some(1), Some(0)]);
     let watched = world.wakes[D].iter().filter_map(|event| match event {
         Event::Member(name, _) => name.parts().1,
