@@ -7,7 +7,10 @@ use std::sync::Arc;
 use super::{Change, Decision, Facts, Read, Role, Stop, context::Unit, need, task::Task};
 use crate::{
     config::UnitName,
-    plan::{Cluster, DesiredObject, DesiredState, Entry, EntryState, ObjectRef, Record, Revision},
+    plan::{
+        Cluster, DesiredObject, DesiredState, Entry, EntryState, Member, Members, ObjectRef, PruneDecision,
+        Record, Revision, Sibling, Stale,
+    },
 };
 
 pub(super) struct Inheriting {
@@ -51,6 +54,25 @@ pub(super) fn replan_if_labelled(unit: &mut Unit, objects: &[DesiredObject]) -> 
     let Some((name, _)) = predecessors(unit).find(|(name, _)| has_labelled(name)) else { return Ok(()) };
     (unit.memory.predecessor, unit.memory.candidate) = (Some(name.clone()), None);
     Err(Stop::Replan)
+}
+
+/// The unit that carries on the history of this one, which has left git.
+pub(super) fn heir(unit: &Unit, members: &Members) -> Option<Arc<Sibling>> {
+    let is_heir = |member: &&Member| {
+        let predecessor = member.published.record.as_ref().and_then(|record| record.predecessor.as_ref());
+        member.declared.is_present() && predecessor == Some(unit.name())
+    };
+    let heir = members.all.iter().find(is_heir).filter(|_| unit.inputs.declared.is_removed())?;
+    Some(heir.published.sibling.clone())
+}
+
+/// No hook runs when a history passes on, so nothing else relabels those that stay. The heir may list them under
+/// another name of the cluster.
+pub(super) fn hand_over_hook(heir: &Sibling, stale: &Stale, decision: &mut PruneDecision) {
+    let is_listed = || heir.inventory.keys().any(|object_ref| object_ref.id == stale.object_ref.id);
+    if stale.entry.entry_state.is_hook() && *decision != PruneDecision::Forget && is_listed() {
+        *decision = PruneDecision::Relabel(heir.name.clone());
+    }
 }
 
 /// One revision at a time, and then the record.

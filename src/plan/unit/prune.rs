@@ -11,7 +11,7 @@ use super::{
     AlsoRead, Await, Cluster, Decision, Event, Facts, ObservedStale, Read, Role, StaleError, StaleRequest,
     Stop, Trigger, Unfinished, compare, conclusion,
     context::{GRACE, Goal, Unit},
-    delete, departures, need,
+    delete, departures, inherit, need,
     task::Task,
 };
 use crate::{
@@ -48,6 +48,7 @@ pub(super) struct Context {
     pub siblings: Siblings,
     blanket_hold: Option<HoldReason>,
     renamed_to: Option<Arc<Sibling>>,
+    heir: Option<Arc<Sibling>>,
     tenants: Vec<Tenant>,
 }
 
@@ -225,6 +226,7 @@ pub(super) fn judge(unit: &mut Unit, facts: &mut Facts, on_cluster: &OnCluster) 
         siblings,
         blanket_hold,
         renamed_to,
+        heir: inherit::heir(unit, members).filter(|_| unit.stored.record.cluster() == Some(cluster)),
         tenants: tenants::with_objects_to_remove(unit, members, cluster),
     });
     let mut judged = context.decide(unit, read);
@@ -357,7 +359,12 @@ impl Context {
             blanket_hold: self.blanket_hold.clone(),
             preview: unit.run.role == Role::Preview,
         };
-        let decisions = decide_prune(&policy, &stale);
+        let mut decisions = decide_prune(&policy, &stale);
+        if let Some(heir) = &self.heir {
+            for (stale, decision) in stale.iter().zip(&mut decisions) {
+                inherit::hand_over_hook(heir, stale, decision);
+            }
+        }
         stale.into_iter().zip(decisions).collect()
     }
 

@@ -59,6 +59,10 @@ fn the_cluster_that_holds_the_state_may_join_a_fleet_under_a_name() {
         .has_steps(&["move ConfigMap/web"]);
     assert_eq!((&fleet.uids()[CANARY], fleet.world.uid("Job", "migrate")), (&uid, hook));
     assert_eq!(revisions(&fleet, "shop"), [1, 2]);
+    assert_eq!(
+        fleet.world.get("Job", "migrate")["metadata"]["labels"]["moorline.dev/release-cluster"],
+        "canary"
+    );
     fleet.sync().exits(0).has_steps(&[]);
 }
 
