@@ -63,7 +63,8 @@ pub(super) fn says_why(unit: &ReleaseView, all: &[ReleaseView]) -> bool {
     let Some(stage) = unit.summary.stage.as_ref() else { return false };
     let view =
         StageView { release: String::new(), name: &stage.name, units: all.iter().filter(is_with).collect() };
-    view.waits_for().is_some_and(|message| message == unit.status.message)
+    let holds_revision = unit.status.phase == Phase::Held && unit.status.held == 0;
+    holds_revision || view.waits_for().is_some_and(|message| message == unit.status.message)
 }
 
 pub(super) fn table(page: &mut Page, releases: &[ReleaseView]) {

@@ -81,10 +81,14 @@ impl StatusWriter {
         outcome: &Outcome,
         record: &Record,
         objects: usize,
-        summary: ReleaseSummary,
+        mut summary: ReleaseSummary,
     ) -> (Vec<StateChange>, Result<(), Error>) {
         let name = &outcome.release.name;
         let earlier = self.releases.lock().get(name).cloned().unwrap_or_default();
+        // A pass that cannot read the Release does not know the stages.
+        if summary.stage.is_none() && !outcome.removing {
+            summary.stage.clone_from(&earlier.summary.stage);
+        }
         let mut status = ReleaseStatus::new(outcome, record, objects, &earlier.status.conditions);
         let state_changes = changes::since(&earlier.status, &mut status, outcome, record);
         let mut object = StatusObject { summary, status, stored: None };

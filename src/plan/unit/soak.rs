@@ -39,7 +39,23 @@ pub(super) fn note_unready(unit: &mut Unit) {
 
 /// For a new revision that something other than the rollout keeps out.
 pub(super) fn kept_out(unit: &Unit) -> StageState {
-    if unit.run.dependency_is_unreachable { StageState::Unreachable } else { StageState::Blocked }
+    match unit.run.dependency_is_unreachable {
+        // Otherwise its stage would go on for as long as its rollback takes.
+        _ if has_failed(unit) => StageState::Failed,
+        true => StageState::Unreachable,
+        false => StageState::Blocked,
+    }
+}
+
+/// With what git says now.
+fn has_failed(unit: &Unit) -> bool {
+    let record = &unit.stored.record;
+    let is_left_behind = match (&unit.memory.candidate, record.revisions.last()) {
+        (Some(Ok(candidate)), Some(newest)) => !newest.is(&candidate.desired_state),
+        _ => false,
+    };
+    let is_rolled_back = record.pin.as_ref().is_some_and(|pin| !pin.lifted) && !goal::is_in_force(unit);
+    (record.rollout.state == RolloutState::Failed || is_rolled_back) && !is_left_behind
 }
 
 /// `None` if it is not Ready.
@@ -110,12 +126,6 @@ fn is_unreachable(unit: &Unit) -> bool {
 
 fn state(unit: &Unit, own: InFleet) -> StageState {
     let (outcome, record, is_in_force) = (&*unit.outcome, &unit.stored.record, goal::is_in_force(unit));
-    let is_left_behind = match (&unit.memory.candidate, record.revisions.last()) {
-        (Some(Ok(candidate)), Some(newest)) => !newest.is(&candidate.desired_state),
-        _ => false,
-    };
-    let is_rolled_back = record.pin.as_ref().is_some_and(|pin| !pin.lifted) && !is_in_force;
-    let has_failed = (record.rollout.state == RolloutState::Failed || is_rolled_back) && !is_left_behind;
     let renders_nothing =
         unit.memory.candidate.iter().flatten().any(|it| it.desired_state.objects.is_empty());
     let is_unhealthy = matches!(outcome.health, Health::Waiting(_) | Health::Failed(_));
@@ -123,7 +133,7 @@ fn state(unit: &Unit, own: InFleet) -> StageState {
         _ if outcome.removing => StageState::Blocked,
         _ if !unit.inputs.declared.is_present() => StageState::Invalid,
         Some(Gate::Unfit(_)) => StageState::Done,
-        _ if has_failed => StageState::Failed,
+        _ if has_failed(unit) => StageState::Failed,
         _ if is_unreachable(unit) => StageState::Unreachable,
         Some(Gate::Stage(_)) => StageState::Queued,
         _ if !is_in_force && !outcome.errors.is_empty() => StageState::Invalid,

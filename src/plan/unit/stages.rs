@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Await, Change, Decision, Event, Facts, context::Unit, goal, task::Task};
+use super::{Await, Change, Decision, Event, Facts, Read, context::Unit, goal, need, task::Task};
 use crate::{
     config::UnitName,
     plan::{
@@ -50,8 +50,12 @@ pub(super) fn note_wanted(unit: &mut Unit) {
     }
 }
 
-pub(super) fn join_queue(unit: &mut Unit) -> Decision {
+pub(super) fn join_queue(unit: &mut Unit, facts: &Facts) -> Decision {
     let Some(own) = queued(unit) else { return Ok(Vec::new()) };
+    // It stays unreachable until its cluster answers, or each new try would hold up the others again.
+    if unit.run.progress.stage == StageState::Unreachable {
+        need(facts.fresh_kinds.as_ref(), || Read::FreshKinds(unit.name().cluster()))?;
+    }
     unit.run.progress.stage = StageState::Queued;
     // A range or a `valuesFrom` can give one unit new content while the others still look done with the old.
     // In a new round all render at the same time.
@@ -142,7 +146,9 @@ fn may_change(unit: &Unit, own: InFleet, other: &Member, wait: &StageWait) -> bo
         (_, StageState::Undecided) => true,
         // These may be waiting for this unit.
         (_, StageState::Queued) if is_in_own_stage && other.name() > unit.name() => false,
-        (_, StageState::Soaking { .. }) if is_in_own_stage => false,
+        (_, StageState::Soaking { .. } | StageState::Blocked) if is_in_own_stage => false,
+        // It may yet turn out to be unreachable, and so to be tolerated.
+        (_, StageState::Blocked) => !unit.is_daemon(),
         (_, StageState::Queued | StageState::Updating | StageState::Soaking { .. }) => !unit.is_daemon(),
         _ => false,
     }

@@ -139,7 +139,7 @@ impl Task {
             Self::AwaitDependency(remaining) => dependencies::await_next(unit, facts, remaining),
             Self::ChooseGoal(gates) => goal::choose(unit, gates),
             Self::CheckApproval(scope) => approval::check(unit, facts, *scope),
-            Self::JoinQueue => stages::join_queue(unit),
+            Self::JoinQueue => stages::join_queue(unit, facts),
             Self::AwaitTurn(turn) => stages::await_turn(unit, facts, *turn),
             Self::InstallGiven(gates) => new_cluster::install_given(unit, facts, gates),
             Self::FollowGitOrKeep(gates) => goal::follow_git_or_keep(unit, gates),

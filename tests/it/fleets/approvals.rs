@@ -92,6 +92,7 @@ fn a_stage_asks_for_its_approval_once_its_turn_has_come() {
     [CANARY, EU, US].into_iter().for_each(|cluster| fleet.set_health(cluster, "up"));
     eventually_eq(|| fleet.phases(), ["Ready", "Held", "Held"]);
     fleet.run(&["status", "--wait"]).exits(1).mentions(&["waiting for `moorline approve deploy/shop`"]);
+    fleet.run(&["status"]).never_mentions(&["approve deploy/shop@"]);
     // Without the config, the daemon lists the steps.
     fleet.world.run(&["approve", "shop"]).exits(2).mentions(&["update", "eu", "us"]);
     assert_eq!(fleet.versions(), ["slow", "1", "1"]);

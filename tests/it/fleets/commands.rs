@@ -71,6 +71,7 @@ fn a_suspended_unit_stays_behind_and_an_uninstall_takes_all() {
     let fleet = Fleet::new();
     fleet.declare(two_stages(), "1").sync().exits(0);
     fleet.run(&["suspend", "shop@eu"]).exits(0);
+    assert_eq!(fleet.run(&["status", "shop@eu", "-o", "json"]).json()["releases"][0]["stage"], "rest");
     fleet.declare(two_stages(), "2").sync().exits(1);
     assert_eq!(fleet.versions(), ["2", "1", "2"]);
     fleet.run(&["status", "shop@ue"]).exits(2).mentions(&["did you mean deploy/shop@"]);

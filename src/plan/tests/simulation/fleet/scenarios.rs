@@ -10,10 +10,11 @@ use super::{
 };
 use crate::{
     plan::{Event, Mode, Request, StageState},
-    release::ApprovalMode,
+    release::{ApprovalMode, OnFailure},
 };
 
 const A: usize = 0;
+const B: usize = 1;
 const C: usize = 2;
 const D: usize = 3;
 
@@ -55,6 +56,33 @@ fn a_first_install_needs_its_own_approval_though_its_stage_has_the_revision() {
     world.approve_revisions(|cluster| cluster == C);
     sync(&mut world, 2, Outages::default());
     assert_eq!([version(&world, C), version(&world, D)], [Some(0), None]);
+}
+
+#[test]
+fn a_unit_that_is_being_rolled_back_makes_no_room_for_the_next() {
+    for seed in 0..10 {
+        let mut world = plain(if seed % 2 == 0 { Mode::Command } else { Mode::Daemon });
+        converge(&mut world);
+        (world.rng, world.on_failure) = (Rng::with_seed(seed), OnFailure::Rollback);
+        world.stages[0].max_parallel = NonZeroUsize::new(1);
+        world.push(false);
+        sync(&mut world, 3, Outages::default());
+        assert!(world.record(A).pin.is_some());
+        assert_eq!(world.record(B).revisions.len(), 1, "seed {seed}");
+    }
+}
+
+#[test]
+fn another_try_at_an_unreachable_cluster_takes_no_room_in_its_stage() {
+    for seed in 0..10 {
+        let mut world = plain(Mode::Daemon);
+        converge(&mut world);
+        (world.rng, world.last_pass) = (Rng::with_seed(seed), Some((A, StageState::Unreachable)));
+        world.stages[0].max_parallel = NonZeroUsize::new(1);
+        world.push(true);
+        sync(&mut world, 1, Outages { unreachable: Some(A), ..Outages::default() });
+        assert_eq!(version(&world, B), Some(1), "seed {seed}");
+    }
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::{
         Record, Request, RoundInputs, StageState, StageWait, Stored, UnitInput, approval_digest,
         run_in_memory,
     },
-    release::{self, ApprovalMode, Commit, Found, Prune, Release, RolloutStage, Spec},
+    release::{self, ApprovalMode, Commit, Found, OnFailure, Prune, Release, RolloutStage, Spec},
 };
 
 /// Each with its stage.
@@ -87,6 +87,7 @@ pub struct World {
     /// It was selected before anything had been Ready in its stage, so it has not joined later.
     pub was_there_first: [bool; 5],
     prune: Prune,
+    pub on_failure: OnFailure,
     /// A cluster, and how far an earlier pass of the same round left its unit.
     pub last_pass: Option<(usize, StageState)>,
     /// What each unit's last pass has the daemon watch for.
@@ -132,6 +133,7 @@ impl World {
             is_selected: [true, rng.bool(), true, rng.bool(), true],
             was_there_first: [false; 5],
             prune: if rng.u32(..4) == 0 { Prune::Never } else { Prune::default() },
+            on_failure: OnFailure::default(),
             last_pass: None,
             wakes: Default::default(),
             clusters: Clusters::default(),
@@ -286,6 +288,7 @@ impl World {
             spec: Spec {
                 clusters: Some(release::Clusters::Stages(self.stages.clone())),
                 prune: self.prune,
+                on_failure: self.on_failure,
                 ..Spec::default()
             },
             folder: Default::default(),
