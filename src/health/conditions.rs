@@ -32,11 +32,11 @@ impl<'a> Condition<'a> {
     }
 
     pub fn is_true(self) -> bool {
-        self.0["status"] == "True" || self.0["status"] == true
+        text(&self.0["status"]).eq_ignore_ascii_case("true") || self.0["status"] == true
     }
 
     pub fn is_false(self) -> bool {
-        self.0["status"] == "False" || self.0["status"] == false
+        text(&self.0["status"]).eq_ignore_ascii_case("false") || self.0["status"] == false
     }
 
     /// It speaks for the whole object, and is neither true nor false yet.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Verdict,
-    conditions::{Condition, items, text},
+    conditions::{Condition, UNOBSERVED, items, text},
     vocabulary::{Meaning, Polarity, is_deliberate, is_past, meaning, names_error, polarity},
 };
 use crate::manifest::Live;
@@ -50,6 +50,9 @@ fn trouble(live: &Live) -> Option<String> {
         let contradiction = abnormal_conditions(live).find(contradicts).map(Condition::explain);
         return contradiction.or_else(|| summary_that_means(Meaning::Broken, status));
     }
+    if has_only_stale_conditions(live) {
+        return Some(UNOBSERVED.to_owned());
+    }
     (abnormal_conditions(live).next().map(Condition::explain))
         .or_else(|| summary_that_means(Meaning::Broken, status))
         .or_else(|| broken_part(status))
@@ -58,6 +61,16 @@ fn trouble(live: &Live) -> Option<String> {
         .or_else(|| summary_that_means(Meaning::UnderWay, status))
         .or_else(|| false_flag(status))
         .or_else(|| missing_replicas(spec, status))
+}
+
+/// Many controllers name the generation only in their conditions. What says that a run has ended is written once,
+/// so one of them must be about being in service.
+fn has_only_stale_conditions(live: &Live) -> bool {
+    let is_about_service =
+        |it: Condition| matches!(it.name(), "Accepted" | "Available" | "Healthy" | "Reconciled" | "Synced");
+    live.0["status"]["observedGeneration"].is_null()
+        && Condition::all(live).all(|condition| condition.is_stale(live))
+        && Condition::all(live).any(is_about_service)
 }
 
 fn abnormal_conditions(live: &Live) -> impl Iterator<Item = Condition<'_>> {
@@ -84,10 +97,12 @@ fn is_superseded(failure: Condition, live: &Live) -> bool {
 }
 
 fn summaries(status: &Value) -> impl Iterator<Item = (&'static str, &str)> {
-    SUMMARY_FIELDS.into_iter().filter_map(|field| {
+    let fields = SUMMARY_FIELDS.into_iter().filter_map(|field| {
         let nested = || SUMMARY_FIELDS.iter().find_map(|inner| status[field][inner].as_str());
         Some((field, status[field].as_str().or_else(nested)?))
-    })
+    });
+    // The whole status may be one word.
+    fields.chain(status.as_str().map(|word| ("status", word)))
 }
 
 fn summary_that_means(wanted: Meaning, status: &Value) -> Option<String> {

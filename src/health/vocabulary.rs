@@ -3,11 +3,14 @@
 const BROKEN: &[&str] = &[
     "aborted",
     "broken",
+    "corrupt",
+    "corrupted",
     "crash",
     "crashed",
     "critical",
     "degraded",
     "denied",
+    "disconnected",
     "down",
     "err",
     "error",
@@ -18,18 +21,26 @@ const BROKEN: &[&str] = &[
     "failed",
     "failing",
     "failure",
+    "failures",
     "fatal",
     "faulted",
+    "forbidden",
+    "impaired",
+    "incompatible",
+    "insufficient",
     "invalid",
     "lost",
     "misconfigured",
     "missing",
+    "offline",
     "red",
     "refused",
     "rejected",
     "stalled",
+    "stuck",
     "timeout",
     "unable",
+    "unauthorized",
     "unavailable",
     "unhealthy",
     "unreachable",
@@ -37,6 +48,8 @@ const BROKEN: &[&str] = &[
     "unschedulable",
     "unsuccessful",
 ];
+
+const BROKEN_PAIRS: [[&str; 2]; 3] = [["back", "off"], ["not", "found"], ["timed", "out"]];
 
 const UNDER_WAY: &[&str] = &[
     "applying",
@@ -123,8 +136,9 @@ pub fn meaning(name: &str) -> Meaning {
     };
     let is_not_good =
         words.iter().enumerate().any(|(index, word)| follows(index, &["not"]) && GOOD.contains(&&**word));
+    let has_pair = words.windows(2).any(|pair| BROKEN_PAIRS.iter().any(|broken| pair == broken));
     // As a whole state it says that not all was accepted. Within a name, it is only a remark.
-    if has(BROKEN) || is_not_good || words == ["warning"] {
+    if has(BROKEN) || has_pair || is_not_good || words == ["warning"] {
         Meaning::Broken
     } else if has(UNDER_WAY) {
         Meaning::UnderWay

@@ -125,6 +125,21 @@ fn a_status_of_an_unexpected_shape_falls_to_the_general_rule() {
 }
 
 #[test]
+fn an_unknown_kind_is_not_ready_on_conditions_about_an_earlier_spec() {
+    let verdict = |status: &str| {
+        let object = live(&format!("{{metadata: {{generation: 2}}, status: {status}}}"));
+        show(assess(&GroupKind::new("example.com", "Db"), &object))
+    };
+    let status = |name: &str, generation: u8| {
+        format!("{{conditions: [{{type: {name}, status: 'True', observedGeneration: {generation}}}]}}")
+    };
+    assert_eq!(verdict(&status("Available", 1)), format!("wait: {UNOBSERVED}"));
+    assert_eq!(verdict(&status("Available", 2)), "Ready");
+    assert_eq!(verdict(&status("Complete", 1)), "Ready");
+    assert_eq!(verdict("Failed"), "wait: its status is Failed");
+}
+
+#[test]
 fn an_unknown_kind_is_judged_by_the_usual_words() {
     let condition = |name: &str, status: &str, reason: &str| {
         format!("conditions: [{{type: {name}, status: '{status}', reason: {reason}}}]")
@@ -146,6 +161,10 @@ fn an_unknown_kind_is_judged_by_the_usual_words() {
             (&condition("Progressing", "False", "Done"), "Ready"),
             (&format!("phase: Pending, {}", condition("Ready", "True", "Up")), "Ready"),
             (history, "Ready"),
+            (&condition("Ready", "true", "Up"), "Ready"),
+            (&condition("Available", "false", "NoPods"), "wait: NoPods"),
+            ("state: TimedOut", "wait: its state is TimedOut"),
+            ("phase: Disconnected", "wait: its phase is Disconnected"),
             ("state: CREATE_FAILED, message: no quota", "wait: its state is CREATE_FAILED: no quota"),
             ("phase: NotReady", "wait: its phase is NotReady"),
             ("phase: Provisioning", "wait: its phase is Provisioning"),
