@@ -24,6 +24,7 @@ mod requests;
 mod rounds;
 mod status_events;
 mod tracked_folder;
+mod unread_bases;
 
 mod worker;
 

@@ -28,6 +28,7 @@ use super::{
     repository_status::{self, FetchStatus},
     requests::StoredRequest,
     status_events::StatusEvent,
+    unread_bases,
     worker::Worker,
 };
 use crate::{
@@ -334,6 +335,9 @@ impl Rounds {
             view.round = Some((round.clone(), Arc::new(config.policy.clone())));
             view.outcomes.retain(|release, _| self.workers.contains_key(release));
         });
+        if let Some(snapshot) = snapshot.clone().filter(|_| round.unread_bases.count > 0) {
+            self.spawn_until_stop(unread_bases::retry(round.clone(), snapshot, session.name.clone()));
+        }
         let watched = round.clone();
         self.reported = Some(Box::pin(async move { watched.reported().await }));
         self.current = Some(Current { round: round.clone(), config, snapshot, fetched });

@@ -71,6 +71,8 @@ pub enum EntryKind {
 }
 
 /// What a source provides. Paths given here hold no symlink: `Tree` resolves those. Calls block.
+///
+/// A failure that may pass by itself has the kind `Interrupted`.
 pub trait Files: Send + Sync {
     /// The entries of a folder, sorted by name.
     fn list(&self, folder: &RepoPath) -> io::Result<Arc<[Entry]>>;
@@ -106,6 +108,12 @@ pub enum TreeError {
     LfsPointer(RepoPath),
     #[error("cannot read {0}: {1}")]
     Unreadable(RepoPath, io::Error),
+}
+
+impl TreeError {
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreadable(_, error) if error.kind() == io::ErrorKind::Interrupted)
+    }
 }
 
 /// The checksum in a Git LFS pointer. `None` for any other file.

@@ -28,6 +28,7 @@ pub struct Found {
     /// Whether any `moorline.yaml` exists.
     pub declared: bool,
     pub broken: Vec<Broken>,
+    pub unread_bases: extends::UnreadBases,
     pub warnings: Vec<String>,
 }
 
@@ -94,6 +95,7 @@ impl Finder {
                 }
             }
         }
+        found.unread_bases = resolver.unread;
         let (mut warnings, bases) = resolver.finish();
         // A base may be one of the files.
         warnings.retain(|warning| !found.warnings.contains(warning));

@@ -13,6 +13,7 @@ mod validate;
 pub mod variables;
 
 pub use document::{is_release_file, schema, unknown};
+pub use extends::UnreadBases;
 pub use finder::{Broken, Error, Finder, Found};
 pub use source_identity::{Commit, Identity, Resolved};
 pub use spec::*;

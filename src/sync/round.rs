@@ -14,12 +14,14 @@ use crate::{
         self, AtRoundStart, Declared, MassDeleteCache, MemberProgress, Members, Milestone, ReleaseSelector,
         RoundInputs,
     },
+    release::UnreadBases,
     source::Snapshot,
 };
 
 pub struct Round {
     pub inputs: Arc<RoundInputs>,
     pub warnings: Vec<String>,
+    pub unread_bases: UnreadBases,
     /// Cancelled when the next round begins. That ends waits and deletes; applies run to their end.
     pub superseded: CancellationToken,
     /// Cancelled when a pass asks the daemon for another round on the same commit.

@@ -145,6 +145,7 @@ impl Session {
         };
         Ok(Arc::new(Round {
             inputs: Arc::new(inputs),
+            unread_bases: found.as_ref().map(|found| found.unread_bases).unwrap_or_default(),
             warnings: found.into_iter().flat_map(|found| found.warnings).chain(warnings).collect(),
             wants_another: CancellationToken::new(),
             superseded: current.1.clone(),

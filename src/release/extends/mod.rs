@@ -37,12 +37,19 @@ pub struct Resolver<'a> {
     tree: &'a Tree,
     before: &'a Cache,
     now: Cache,
+    pub unread: UnreadBases,
+}
+
+/// The releases that are broken only because a base could not be read. That may end without a new commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct UnreadBases {
+    pub count: usize,
+    /// Whether any of the failures may pass by itself.
+    pub is_transient: bool,
 }
 
 enum Failure {
-    /// It breaks the release.
     Invalid(String),
-    /// It fails the whole search.
     Unreadable(TreeError),
 }
 
@@ -57,18 +64,22 @@ impl From<TreeError> for Failure {
 
 impl<'a> Resolver<'a> {
     pub fn new(tree: &'a Tree, before: &'a Cache) -> Self {
-        Self { tree, before, now: Cache::default() }
+        Self { tree, before, now: Cache::default(), unread: UnreadBases::default() }
     }
 
     pub fn resolve(&mut self, written: &Arc<Written>) -> Result<Resolution, Error> {
         let mut chain = vec![written.clone()];
-        match self.follow(&mut chain) {
-            Ok(()) => {}
-            Err(Failure::Unreadable(error)) => return Err(error.into()),
-            Err(Failure::Invalid(cause)) => {
-                let error = FieldError { pointer: POINTER.to_owned(), cause };
-                return Ok(Err(broken(&chain, chain.len() - 1, &error)));
-            }
+        if let Err(failure) = self.follow(&mut chain) {
+            let cause = match failure {
+                Failure::Invalid(cause) => cause,
+                Failure::Unreadable(error) => {
+                    self.unread.count += 1;
+                    self.unread.is_transient |= error.is_transient();
+                    error.to_string()
+                }
+            };
+            let error = FieldError { pointer: POINTER.to_owned(), cause };
+            return Ok(Err(broken(&chain, chain.len() - 1, &error)));
         }
         let key = (written.file.clone(), written.document.line);
         let is_same = |known: &Chain| known.iter().map(Arc::as_ptr).eq(chain.iter().map(Arc::as_ptr));

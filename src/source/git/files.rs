@@ -110,10 +110,12 @@ impl CommitFiles {
         match self.descend(path)? {
             (Node::Submodule(commit), depth) => {
                 let (submodule_path, rest) = split(path, depth);
-                Ok(Location::InSubmodule(
-                    self.submodules.get(None, &submodule_path, commit).map_err(io::Error::other)?,
-                    rest,
-                ))
+                let files = self.submodules.get(None, &submodule_path, commit).map_err(|error| {
+                    let kind =
+                        if error.is_transient() { io::ErrorKind::Interrupted } else { io::ErrorKind::Other };
+                    io::Error::new(kind, error)
+                })?;
+                Ok(Location::InSubmodule(files, rest))
             }
             (node, _) => Ok(Location::InRepository(node)),
         }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use git2::Oid;
@@ -17,6 +18,9 @@ use crate::{
 };
 
 const MAX_DEPTH: usize = 5;
+/// Releases that read a submodule one after another share a failure, so they do not each wait out a timeout.
+/// This is shorter than any pause before a retry.
+const FAILURE_LIFETIME: Duration = Duration::from_millis(500);
 
 /// The repository that declares the submodules.
 pub(super) struct Parent {
@@ -32,7 +36,12 @@ pub(super) struct Parent {
 pub(super) struct Submodules {
     parent: Parent,
     urls: BTreeMap<RepoPath, String>,
-    fetched: Mutex<HashMap<RepoPath, Arc<CommitFiles>>>,
+    fetched: Mutex<HashMap<RepoPath, Fetched>>,
+}
+
+enum Fetched {
+    Files(Arc<CommitFiles>),
+    Failed(Error, Instant),
 }
 
 impl Submodules {
@@ -46,15 +55,19 @@ impl Submodules {
 
     pub fn get(&self, job: Option<&Job>, path: &RepoPath, commit: Oid) -> Result<Arc<CommitFiles>, Error> {
         let mut fetched = self.fetched.lock();
-        if let Some(files) = fetched.get(path).filter(|files| files.is_readable()) {
-            return Ok(files.clone());
+        match fetched.get(path) {
+            Some(Fetched::Files(files)) if files.is_readable() => return Ok(files.clone()),
+            Some(Fetched::Failed(error, at)) if at.elapsed() < FAILURE_LIFETIME => return Err(error.clone()),
+            _ => {}
         }
         let job = job.cloned().unwrap_or_else(|| Job::new(self.parent.runtime.clone()));
         let files = self.fetch(&job, path, commit);
         let files =
-            files.map_err(|cause| Error::Submodule { path: path.to_string(), cause: Box::new(cause) })?;
-        fetched.insert(path.clone(), files.clone());
-        Ok(files)
+            files.map_err(|cause| Error::Submodule { path: path.to_string(), cause: Box::new(cause) });
+        let outcome =
+            files.clone().map_or_else(|error| Fetched::Failed(error, Instant::now()), Fetched::Files);
+        fetched.insert(path.clone(), outcome);
+        files
     }
 
     fn fetch(&self, job: &Job, path: &RepoPath, commit: Oid) -> Result<Arc<CommitFiles>, Error> {

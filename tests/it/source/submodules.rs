@@ -45,6 +45,29 @@ fn a_submodule_that_cannot_be_had_fails_only_what_reads_it() {
 }
 
 #[test]
+fn a_base_in_a_submodule_that_is_down_breaks_only_its_releases_and_is_tried_again() {
+    let world = World::new();
+    let bases = world.another_repo("bases");
+    bases.put("release.yaml", &[release("base", json!({}))]);
+    let commit = push_setting(&bases, "from the base");
+    let mut server = GitServer::public(&bases);
+    let extending = release("shop", json!({"extends": "../bases/release.yaml"}));
+    world.repo.put("prod/moorline.yaml", &[extending, release("blog", json!({"path": "../blog"}))]);
+    world.repo.put("blog/a.yaml", &[config_map("blog", "1")]);
+    pin(&world.repo, "bases", &server.url(&bases), &commit);
+    server.server.stop();
+
+    let daemon = world.daemon_with(&["--path", "prod", "--name", "deploy", "--poll", "1h"]);
+    daemon.eventually("the other release", || world.is_ready("blog"));
+    daemon.eventually("the error", || world.release_status("shop").to_string().contains("submodule bases"));
+
+    server.server.resume();
+    let resumed = std::time::Instant::now();
+    daemon.eventually("the base", || world.setting("settings") == "from the base");
+    assert!(resumed.elapsed() < Duration::from_secs(20), "it was not taken for transient");
+}
+
+#[test]
 fn a_submodule_that_is_not_checked_out_is_not_an_empty_folder() {
     let desk = Desk::with_commit();
     pin(&desk.repo, "base", "../base.git", &"a".repeat(40));
