@@ -22,14 +22,15 @@ enum MayUse {
 }
 
 /// Every folder may also use `allocator`.
-const FOLDERS: [(&str, MayUse); 20] = [
+const FOLDERS: [(&str, MayUse); 21] = [
     ("allocator", MayUse::Nothing),
+    ("watchdog", MayUse::Nothing),
     ("config", MayUse::Nothing),
     ("manifest", MayUse::Config),
     ("release", MayUse::SharedAnd(&[])),
     ("compat", MayUse::SharedAnd(&["release"])),
-    ("source", MayUse::SharedAnd(&["release"])),
-    ("render", MayUse::SharedAnd(&["release"])),
+    ("source", MayUse::SharedAnd(&["release", "watchdog"])),
+    ("render", MayUse::SharedAnd(&["release", "watchdog"])),
     ("health", MayUse::SharedAnd(&["release"])),
     ("plan", MayUse::SharedAnd(&["release", "health"])),
     ("cluster", MayUse::SharedAnd(&[])),

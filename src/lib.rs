@@ -23,6 +23,7 @@ mod source;
 mod state;
 mod status;
 mod sync;
+mod watchdog;
 mod web;
 
 pub use cli::main;

@@ -58,13 +58,10 @@ impl Credential {
             return Err(format!("it has both a `{first}` and a `{second}`: keep one"));
         }
         if self.prefix == ANY_REGISTRY {
-            return if is_per_registry {
-                Ok(())
-            } else {
-                Err("the prefix oci:// covers every registry, so it needs `helper` or `dockerConfig`, which \
-                     keep a login for each: otherwise add the host"
-                    .to_owned())
-            };
+            // A cloud's helper may give its token for any host, and a repository chooses the host.
+            let problem = "the prefix oci:// covers every registry, so it needs `dockerConfig`, which keeps a \
+                           login for each: otherwise add the host";
+            return if self.docker_config.is_some() { Ok(()) } else { Err(problem.to_owned()) };
         }
         let authority = self.prefix.split_once("://").and_then(|(_, rest)| rest.split('/').next());
         let user = authority.and_then(|authority| authority.rsplit_once('@')).map(|(user, _)| user);
@@ -142,7 +139,7 @@ mod tests {
     fn a_login_must_fit_its_prefix() {
         let app = "githubApp: {id: 1, installation: 2, key: {env: KEY}}";
         for entry in [
-            "{prefix: 'oci://', helper: ecr-login}",
+            "{prefix: 'oci://123.example.com/', helper: ecr-login}",
             "{prefix: 'oci://', dockerConfig: {env: A}, caFile: ca.pem}",
             &format!("{{prefix: 'https://github.com/acme/', {app}}}"),
         ] {
@@ -150,6 +147,7 @@ mod tests {
         }
         for (entry, expected) in [
             ("{prefix: 'oci://', password: {env: A}}", "covers every registry"),
+            ("{prefix: 'oci://', helper: gcloud}", "covers every registry"),
             ("{prefix: 'oci://', helper: a, token: {env: A}}", "both a `token` and a `helper`"),
             ("{prefix: 'https://', dockerConfig: {env: A}}", "a scheme and a host"),
             ("{prefix: 'https://example.com/', helper: a}", "start `prefix` with oci://"),

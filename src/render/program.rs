@@ -2,7 +2,6 @@
 //! environment.
 
 mod memory;
-mod watchdog;
 
 use std::{env, io, path::Path, process::Stdio, sync::LazyLock};
 
@@ -12,9 +11,8 @@ use tokio::{
     sync::Semaphore,
 };
 
-use self::watchdog::Watchdog;
 use super::Error;
-use crate::manifest::limits;
+use crate::{manifest::limits, watchdog::Watchdog};
 
 const STDERR_KEPT: u64 = 1 << 20;
 const MESSAGE_LENGTH: usize = 2000;

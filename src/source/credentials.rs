@@ -13,7 +13,7 @@ use super::{
     address::{Address, Remote},
     prefix::Prefix,
 };
-use crate::config::Credential;
+use crate::{config::Credential, watchdog::Watchdog};
 
 const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -98,7 +98,8 @@ impl Credentials {
         self.from_helpers.lock().remove(url);
         let mut asked = url.clone();
         asked.set_username(username.unwrap_or("")).ok()?;
-        let mut git = Command::new("git")
+        let mut command = Command::new("git");
+        command
             .args(["-c", "credential.interactive=false", "credential", "fill"])
             .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ASKPASS", ""), ("GCM_INTERACTIVE", "never")])
             // Run outside any checkout, because a checkout's git config could name a program to run.
@@ -106,14 +107,14 @@ impl Credentials {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()
-            .ok()?;
+            .kill_on_drop(true);
+        let (mut git, watchdog) = Watchdog::spawn(&mut command).await.ok()?;
         let answer = async {
             git.stdin.take()?.write_all(format!("url={asked}\n\n").as_bytes()).await.ok()?;
             String::from_utf8(git.wait_with_output().await.ok()?.stdout).ok()
         };
         let answer = tokio::time::timeout(HELPER_TIMEOUT, answer).await.ok()??;
+        watchdog.dismiss().await;
         let field = |name| answer.lines().find_map(|line| line.strip_prefix(name));
         let header = basic(field("username=")?, field("password=")?).ok()?;
         self.from_helpers.lock().insert(url.clone(), header.clone());

@@ -30,6 +30,8 @@ pub enum Error {
         "{program} gave no login for {server} ({problem}): run `echo {server} | {program} get` to see why"
     )]
     Helper { program: String, server: String, problem: String },
+    #[error("cannot run {0}, as it is not on PATH: install it there")]
+    MissingHelper(String),
     #[error("cannot reach {url}: {cause}")]
     Unreachable { url: String, cause: String },
     #[error("the download of {url} broke off ({cause})")]

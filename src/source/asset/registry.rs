@@ -147,6 +147,10 @@ impl<'a> Registry<'a> {
             digest.verify(Sha256::parse(version)?, self.address)?;
         }
         match parse::<Body>(&bytes, &response)?.layers {
+            // An index's digest names one package, so a second could bring files that it does not cover.
+            Some(layers) if layers.iter().filter(|layer| layer.media_type == CHART_LAYER).count() > 1 => {
+                Err(response.unusable("it has more than one chart layer; push the chart with `helm push`"))
+            }
             Some(layers) if (1..=MAX_LAYERS).contains(&layers.len()) => Ok(Manifest { digest, layers }),
             _ => Err(response
                 .unusable(format!("it is no artifact of 1 to {MAX_LAYERS} layers; is it an image index?"))),

@@ -47,14 +47,19 @@ impl<'a> Session<'a> {
         Self { context, url, base, ca_file, accepted: Mutex::default(), challenge: Mutex::default() }
     }
 
-    /// The first request has no login, since a registry that wants a token may answer a password with 403
-    /// and no challenge. A refused login is renewed once.
+    /// The first request has no password, since a registry that wants a token may answer one with 403 and no
+    /// challenge. A refused login is renewed once.
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
         let accepted = self.accepted.lock().clone();
         let is_first = accepted.is_none();
+        if is_first
+            && let Some(token) = self.context.credentials.login_entry(self.url).and_then(|entry| entry.token)
+            && let Some(response) = self.try_with(&request, bearer(&token.read()?)?).await?
+        {
+            return Ok(response);
+        }
         let response = self.send_with(&request, accepted).await?;
-        // Some registries hide what is private, and do not ask for a login.
-        let may_be_hidden = is_first && response.status() == StatusCode::NOT_FOUND;
+        let may_be_hidden = is_first && self.may_hide_content(&response);
         if !self.is_refusal(&response) && !may_be_hidden {
             return Ok(response);
         }
@@ -140,6 +145,12 @@ impl<'a> Session<'a> {
         response.is_refusal() && is_under(response.url(), &self.base)
     }
 
+    /// Some registries do not ask for a login. They answer 404, or a proxy sends the client to a sign-in page.
+    fn may_hide_content(&self, response: &Response) -> bool {
+        let is_content = response.status() == StatusCode::OK && !response.is_web_page();
+        response.status() == StatusCode::NOT_FOUND || (!is_content && !is_under(response.url(), &self.base))
+    }
+
     fn challenge_in(&self, response: &Response) -> Result<Option<Challenge>, Error> {
         let mut offered = response
             .headers(header::WWW_AUTHENTICATE)
@@ -185,9 +196,10 @@ impl<'a> Session<'a> {
 }
 
 impl Challenge {
+    /// The registry chooses the URL and then gets the answer, so no login but its own may go there.
     fn token_request(&self, login: Option<&RegistryLogin>) -> Request {
         let mut request = Request::get(self.realm.clone(), LOOKUP_TIMEOUT);
-        let (service, prefix) = (self.service.as_ref().map(|it| ("service", it)), self.realm.clone());
+        let service = self.service.as_ref().map(|it| ("service", it));
         if let Some(RegistryLogin::IdentityToken(token)) = login {
             let form = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs([("grant_type", "refresh_token"), ("client_id", "moorline")])
@@ -200,9 +212,10 @@ impl Challenge {
         }
         let scopes = self.scopes.iter().map(|scope| ("scope", scope));
         request.url.query_pairs_mut().extend_pairs(service).extend_pairs(scopes);
-        if let Some(RegistryLogin::Password(header) | RegistryLogin::Token(header)) = login {
-            request.login = Login::Given { prefix, header: header.clone() };
-        }
-        request
+        let header = match login {
+            Some(RegistryLogin::Password(header) | RegistryLogin::Token(header)) => Some(header.clone()),
+            _ => None,
+        };
+        Request { login: Login::Only(header), ..request }
     }
 }

@@ -63,6 +63,9 @@ pub enum Login {
     Withheld {
         prefix: Url,
     },
+    /// This one under the request's own URL, and none elsewhere. It is for a URL that a server chose, and whose
+    /// answer that server gets to see.
+    Only(Option<HeaderValue>),
     /// None, because the body holds the secret. So a redirect to another server is not followed.
     InBody,
 }
@@ -98,6 +101,7 @@ impl Http {
                 return send(Some(header.clone())).await;
             }
             Login::Withheld { prefix } if is_under(url, prefix) => return send(None).await,
+            Login::Only(header) => return send(header.clone().filter(|_| is_under(url, &request.url))).await,
             Login::InBody => return send(None).await,
             _ => self.credentials.login_entry(url).and_then(|entry| entry.github_app),
         };

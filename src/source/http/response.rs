@@ -51,6 +51,10 @@ impl Response {
         matches!(self.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
 
+    pub fn is_web_page(&self) -> bool {
+        self.header(header::CONTENT_TYPE).is_some_and(|it| it.starts_with("text/html"))
+    }
+
     pub(super) fn retry_after(&self) -> Option<Duration> {
         retry_after(self.inner.headers(), Utc::now())
     }

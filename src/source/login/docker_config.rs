@@ -17,6 +17,14 @@ pub struct DockerConfig<'a> {
     content: Content,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum HelperScope {
+    /// From `credHelpers`.
+    ThisRegistry,
+    /// From `credsStore`.
+    AnyRegistry,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Content {
@@ -46,11 +54,17 @@ impl<'a> DockerConfig<'a> {
     }
 
     /// As in Docker, an empty name under `credHelpers` exempts a registry from `credsStore`.
-    pub fn helper(&self, registry: &Url) -> Result<Option<DockerHelper>, Error> {
+    pub fn helper(&self, registry: &Url) -> Result<Option<(DockerHelper, HelperScope)>, Error> {
         let own = matching(self.content.cred_helpers.as_ref(), registry).next();
+        let scope = if own.is_some() { HelperScope::ThisRegistry } else { HelperScope::AnyRegistry };
         let name = own.or(self.content.creds_store.as_ref()).filter(|name| !name.is_empty());
-        let helper = name.map(|name| name.parse()).transpose();
+        let helper = name.map(|name| name.parse().map(|helper| (helper, scope))).transpose();
         helper.map_err(|error| Error::Credential(format!("in {}, {error}", self.origin)))
+    }
+
+    /// `docker login` adds a registry to `auths` also where `credsStore` keeps its login.
+    pub fn lists(&self, registry: &Url) -> bool {
+        matching(self.content.auths.as_ref(), registry).next().is_some()
     }
 
     pub fn login(&self, registry: &Url) -> Result<Option<RegistryLogin>, Error> {

@@ -20,6 +20,7 @@ use crate::{
         memory_cache::{MemoryCache, Reuse},
         prefix::DOCKER_HUB,
     },
+    watchdog::Watchdog,
 };
 
 /// A helper does not say when its login expires. This is far shorter than any cloud's lifetime.
@@ -75,16 +76,12 @@ async fn ask(program: &str, server: &str) -> Result<Option<RegistryLogin>, Error
     }
     let failed =
         |problem: String| Error::Helper { program: program.to_owned(), server: server.to_owned(), problem };
-    let mut helper = Command::new(program)
-        .arg("get")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(|error| {
-            Error::Credential(format!("cannot run {program} ({error}): install it in a folder on PATH"))
-        })?;
+    let mut command = Command::new(program);
+    command.arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
+    let (mut helper, watchdog) = Watchdog::spawn(&mut command).await.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::MissingHelper(program.to_owned()),
+        _ => Error::Credential(format!("cannot run {program}: {error}")),
+    })?;
     let mut output = Vec::new();
     let exchange = async {
         if let Some(mut input) = helper.stdin.take() {
@@ -104,6 +101,7 @@ async fn ask(program: &str, server: &str) -> Result<Option<RegistryLogin>, Error
         .await
         .map_err(|_| failed("it timed out".to_owned()))?
         .map_err(|error| failed(error.to_string()))?;
+    watchdog.dismiss().await;
     if output.trim_ascii() == NOT_FOUND.as_bytes() {
         return Ok(None);
     }

@@ -9,13 +9,16 @@ use url::Url;
 
 pub use github_app::AppTokens;
 
-use self::{docker_config::DockerConfig, docker_helper::Helpers};
+use self::{
+    docker_config::{DockerConfig, HelperScope},
+    docker_helper::Helpers,
+};
 use super::{
     Error,
     credentials::{Credentials, basic, bearer},
     prefix::with_registry_host,
 };
-use crate::config::Credential;
+use crate::config::{ANY_REGISTRY, Credential, Secret};
 
 /// It has no `Debug`, since each variant is a secret.
 #[derive(Clone, PartialEq)]
@@ -46,19 +49,46 @@ impl RegistryLogins {
             Some(Credential { helper: Some(helper), .. }) => {
                 self.helpers.get(&helper, &registry, refused).await
             }
-            Some(Credential { docker_config: Some(file), .. }) => {
-                let config = DockerConfig::read(&file)?;
-                if let Some(helper) = config.helper(&registry)?
-                    && let Some(login) = self.helpers.get(&helper, &registry, refused).await?
-                {
-                    return Ok(Some(login));
-                }
-                config.login(&registry)
+            Some(Credential { docker_config: Some(file), prefix, .. }) => {
+                self.in_docker_config(&file, &prefix, &registry, refused).await
             }
             Some(Credential { token: Some(token), .. }) => {
                 Ok(Some(RegistryLogin::Token(bearer(&token.read()?)?)))
             }
             _ => Ok(credentials.configured(url)?.map(RegistryLogin::Password)),
+        }
+    }
+
+    async fn in_docker_config(
+        &self,
+        file: &Secret,
+        prefix: &str,
+        registry: &Url,
+        refused: Option<&RegistryLogin>,
+    ) -> Result<Option<RegistryLogin>, Error> {
+        let config = DockerConfig::read(file)?;
+        let Some((helper, scope)) = config.helper(registry)? else { return config.login(registry) };
+        let (is_store, host) = (scope == HelperScope::AnyRegistry, registry.authority());
+        match self.helpers.get(&helper, registry, refused).await {
+            Ok(Some(login)) => {
+                if is_store && prefix == ANY_REGISTRY && !config.lists(registry) {
+                    tracing::warn!(
+                        "the credsStore {helper} gave a login for {host}, which {file} does not list. Under the \
+                         prefix oci:// it is asked for any host that a repository names: list your registries \
+                         under credHelpers instead"
+                    );
+                }
+                Ok(Some(login))
+            }
+            Ok(None) => config.login(registry),
+            // A file that was copied from a laptop names a store that only the laptop has.
+            Err(Error::MissingHelper(program)) if is_store => {
+                tracing::warn!(
+                    "{program}, the credsStore of {file}, is not on PATH, so only its `auths` count"
+                );
+                config.login(registry)
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -58,6 +58,64 @@ fn a_registry_that_hides_what_is_private_gets_the_password() {
 }
 
 #[test]
+fn a_token_service_gets_no_login_but_the_registrys() {
+    let (desk, registry, forge) = (Desk::new(), Registry::start(), FileServer::start(Scheme::Https));
+    push_artifact(&registry, "app", "latest", "one");
+    let direct = forge.put("/token", r#"{"token": "public"}"#);
+    let redirected = forge.redirect("/moved", &direct);
+    for (realm, has_login) in [(direct, false), (redirected.clone(), false), (redirected, true)] {
+        let gateway = Gateway::before(&registry, move |visit| {
+            let challenge = format!(r#"Bearer realm="{realm}""#);
+            (visit.header("authorization") != Some("Bearer public"))
+                .then(|| with_header(response(401, ""), "www-authenticate", &challenge))
+        });
+        let mut logins = vec![desk.login(&forge.url("/"), "git", "for-the-forge")];
+        logins.extend(has_login.then(|| desk.login(&gateway.oci(""), "me", "for-the-registry")));
+        let render = desk.render_source(json!({"oci": {"url": gateway.oci("app")}}), logins.into());
+        render.env("SSL_CERT_FILE", &PKI.ca_file).gives(&["one"]);
+    }
+    let logins = |path| {
+        let visits = forge.visits.to(path);
+        visits.iter().map(|visit| visit.header("authorization").map(str::to_owned)).collect::<Vec<_>>()
+    };
+    assert_eq!(logins("/moved"), [None, Some(basic("me", "for-the-registry"))]);
+    assert_eq!(logins("/token"), [None, None, None]);
+}
+
+#[test]
+fn a_registry_that_sends_strangers_to_a_sign_in_page_gets_the_login() {
+    let (desk, registry) = (Desk::new(), Registry::start());
+    push_artifact(&registry, "app", "latest", "one");
+    let gateway = Gateway::before(&registry, |visit| match visit.header("authorization") {
+        _ if visit.path == "/sign-in" => {
+            Some(with_header(response(200, "<html>"), "content-type", "text/html"))
+        }
+        Some(login) if login == "Bearer secret" || login == basic("me", "secret") => None,
+        _ => Some(with_header(response(302, ""), "location", "/sign-in")),
+    });
+    let render = |login| desk.render_source(json!({"oci": {"url": gateway.oci("app")}}), json!([login]));
+
+    let token = json!({"prefix": gateway.oci(""), "token": {"env": "TOKEN"}, "caFile": PKI.ca_file});
+    render(token).env("TOKEN", "secret").gives(&["one"]);
+    assert!(gateway.visits.to("/sign-in").is_empty());
+    render(desk.login(&gateway.oci(""), "me", "secret")).gives(&["one"]);
+}
+
+#[test]
+fn a_chart_with_a_second_package_is_refused() {
+    let (desk, registry) = (Desk::new(), Registry::start());
+    let (repo, kind) = (push_chart(&registry, "1.0.0"), "application/vnd.oci.image.manifest.v1+json");
+    let request = |method| registry.request(method, "charts/shop/manifests/1.0.0");
+    let mut manifest = web::send(request(http::Method::GET).header("accept", kind)).unwrap().json();
+    manifest["layers"] = json!([manifest["layers"][0], manifest["layers"][0]]);
+    let replace = request(http::Method::PUT).header("content-type", kind).body(manifest.to_string());
+    web::send(replace).unwrap().success();
+
+    let login = desk.login(&repo, Registry::USERNAME, Registry::PASSWORD);
+    desk.render_source(chart(&repo, "1.0.0"), json!([login])).refuses(&["more than one chart layer"]);
+}
+
+#[test]
 fn an_index_may_list_packages_in_a_registry() {
     let (desk, registry, server) = (Desk::new(), Registry::start(), FileServer::start(Scheme::Http));
     let shop = push_chart(&registry, "1.0.0") + "/shop";

@@ -49,12 +49,11 @@ fn a_docker_config_gives_each_registry_its_own_login() {
         &format!("echo {password}; echo {password} >&2; exit 3"),
     );
     let render = |url: String, mut login: Value| {
-        (login["prefix"], login["caFile"]) = (json!("oci://"), json!(PKI.ca_file));
+        login["caFile"] = json!(PKI.ca_file);
         desk.render_source(json!({"oci": {"url": url}}), json!([login]))
             .env("PATH", path_with(&desk.path("bin")))
     };
-    let save =
-        |config: String| json!({"dockerConfig": {"file": write_file(desk.path("docker.json"), config)}});
+    let save = |config: String| json!({"prefix": "oci://", "dockerConfig": {"file": write_file(desk.path("docker.json"), config)}});
     let with = |config: Value| render(registry.url("team/app"), save(format!("\u{feff}{config:#}\r\n")));
     let auth = |password: &str| json!({"auth": BASE64_STANDARD.encode(format!("{username}:{password}"))});
 
@@ -66,11 +65,23 @@ fn a_docker_config_gives_each_registry_its_own_login() {
         json!({"credHelpers": {host: "right"}, "credsStore": "broken"}),
         json!({"auths": {host: auth(password)}, "credsStore": "empty"}),
     ] {
-        with(config).gives(&["one"]);
+        with(config).gives(&["one"]).never_mentions(&["credsStore"]);
     }
-    render(registry.url("team/app"), json!({"helper": "right"})).gives(&["one"]);
+    with(json!({"credsStore": "right"})).gives(&["one"]).mentions(&["any host that a repository names"]);
+    with(json!({"auths": {host: auth(password)}, "credsStore": "absent"}))
+        .gives(&["one"])
+        .mentions(&["docker-credential-absent", "is not on PATH"]);
+    let public = Gateway::before(&registry, |visit| match &*visit.path {
+        "/token" => Some(response(200, r#"{"token": "public"}"#)),
+        _ => visit.header("authorization").is_none().then(|| challenge(visit, "repository:team/app:pull")),
+    });
+    render(public.oci("team/app"), save(json!({"credsStore": "absent"}).to_string())).gives(&["one"]);
+    let helper =
+        |prefix: &str| render(registry.url("team/app"), json!({"prefix": prefix, "helper": "right"}));
+    helper(&registry.url("")).gives(&["one"]);
+    helper("oci://").refuses(&["covers every registry"]);
     for (config, words) in [
-        (json!({"credsStore": "absent"}), "cannot run docker-credential-absent"),
+        (json!({"credHelpers": {host: "absent"}}), "cannot run docker-credential-absent"),
         (json!({"credsStore": "broken"}), "docker-credential-broken gave no login"),
         (json!({"credsStore": "../right"}), "a helper is the NAME"),
         (json!({"auths": {host: {"auth": password}}}), "is not USERNAME:PASSWORD in base64"),
@@ -86,9 +97,37 @@ fn a_docker_config_gives_each_registry_its_own_login() {
 }
 
 #[test]
+fn a_helper_and_its_children_end_when_moorline_is_killed() {
+    let (desk, server) = (Desk::new(), FileServer::start(Scheme::Https));
+    server.require_password("me", "secret");
+    let pids = desk.path("pids");
+    let stuck = format!("sleep 100 &\necho $$ $! > {}\nwait", pids.display());
+    let helper = script(desk.path("bin/docker-credential-stuck"), &stuck);
+    write_file(desk.path("home/.gitconfig"), format!("[credential]\nhelper = {}\n", helper.display()));
+    let registry = server.url("/").replace("https", "oci");
+    let login = json!([{"prefix": registry, "helper": "stuck"}]);
+    let of_docker = desk.render_source(json!({"oci": {"url": format!("{registry}app")}}), login);
+
+    for render in [of_docker, desk.render(&[&server.url("/deploy.git")])] {
+        write_file(&pids, "");
+        let render = render.env("PATH", path_with(&desk.path("bin"))).env("SSL_CERT_FILE", &PKI.ca_file);
+        let mut render = render.spawn();
+        let read = || std::fs::read_to_string(&pids).ok().filter(|it| it.ends_with('\n'));
+        let pids = eventually_some("the helper to start", read);
+        let runs =
+            |pid: &str| std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty());
+        eventually("both to run", || pids.split_whitespace().all(runs));
+
+        render.process.signal(Signal::KILL);
+
+        eventually("both to end", || !pids.split_whitespace().any(runs));
+    }
+}
+
+#[test]
 fn install_says_that_the_image_needs_the_helper() {
     let desk = Desk::new();
-    let config = json!({"credentials": [{"prefix": "oci://", "helper": "ecr-login"}]});
+    let config = json!({"credentials": [{"prefix": "oci://123.example.com/", "helper": "ecr-login"}]});
     let install = desk.moorline.clone().args(&["install", "https://git.example.com/deploy.git", "--config"]);
     let output = install.arg(write_file(desk.path("config.yaml"), config.to_string())).run();
     output.exits(0).mentions(&["helper: ecr-login", "needs docker-credential-ecr-login"]);

@@ -52,7 +52,7 @@ impl Watchdog {
 
     async fn tell(&mut self, line: &str) {
         if let Some(pipe) = self.0.as_mut().and_then(|shell| shell.stdin.as_mut()) {
-            // A watchdog that someone killed is no reason to fail the render.
+            // A watchdog that someone killed is no reason to fail the program.
             drop(pipe.write_all(format!("{line}\n").as_bytes()).await);
         }
     }
