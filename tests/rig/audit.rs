@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -13,7 +14,6 @@ use super::wait::eventually_some;
 
 #[derive(Clone)]
 pub struct Call {
-    pub user: String,
     pub impersonated: Option<String>,
     /// As RBAC names it. A server-side apply is a `patch`, also when it creates.
     pub verb: String,
@@ -37,7 +37,6 @@ impl Call {
     fn from_event(event: &Value) -> Call {
         let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         Call {
-            user: text("/user/username"),
             impersonated: Some(text("/impersonatedUser/username")).filter(|name| !name.is_empty()),
             verb: text("/verb"),
             resource: text("/objectRef/resource"),
@@ -125,7 +124,7 @@ impl fmt::Debug for Calls {
 
 /// A place in the audit log.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mark(usize);
+pub struct Mark(u64);
 
 pub struct Audit {
     file: PathBuf,
@@ -134,8 +133,17 @@ pub struct Audit {
 
 #[derive(Default)]
 struct Seen {
-    bytes: usize,
-    calls: Vec<Call>,
+    bytes: u64,
+    users: HashMap<String, UserLog>,
+}
+
+/// Most users' requests are never asked for, so their lines are parsed only on demand.
+#[derive(Default)]
+struct UserLog {
+    /// The offset and length of each line.
+    unparsed: Vec<(u64, usize)>,
+    /// Each with the offset of its first line.
+    calls: Vec<(u64, Call)>,
     /// By audit ID, the place in `calls` of each request whose end is not logged yet.
     open: HashMap<String, usize>,
 }
@@ -146,7 +154,7 @@ impl Audit {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark(self.catch_up().calls.len())
+        Mark(self.catch_up().bytes)
     }
 
     /// Every request that `user` began between `since` and now.
@@ -156,42 +164,59 @@ impl Audit {
     pub fn calls(&self, user: &str, since: Mark) -> Calls {
         let span = since.0..self.mark().0;
         eventually_some("the audit log to have every outcome", || {
-            let seen = self.catch_up();
-            let awaited = |at: &usize| {
-                span.contains(at) && seen.calls[*at].user == user && seen.calls[*at].verb != "watch"
-            };
-            let calls = seen.calls[span.clone()].iter().filter(|call| call.user == user);
-            (!seen.open.values().any(awaited)).then(|| Calls(calls.cloned().collect()))
+            let mut seen = self.catch_up();
+            let log = seen.users.entry(user.to_owned()).or_default();
+            log.parse(&self.file);
+            let mut open = log.open.values().map(|at| &log.calls[*at]);
+            let is_complete = !open.any(|(offset, call)| span.contains(offset) && call.verb != "watch");
+            let calls = log.calls.iter().filter(|(offset, _)| span.contains(offset));
+            is_complete.then(|| Calls(calls.map(|(_, call)| call.clone()).collect()))
         })
     }
 
     /// A killed server logs no outcomes.
     pub(super) fn abandon_open_requests(&self) {
-        self.catch_up().open.clear();
+        for log in self.catch_up().users.values_mut() {
+            log.parse(&self.file);
+            log.open.clear();
+        }
     }
 
     fn catch_up(&self) -> parking_lot::MutexGuard<'_, Seen> {
         let mut seen = self.seen.lock();
-        let mut news = Vec::new();
-        let mut file = File::open(&self.file).unwrap();
-        file.seek(SeekFrom::Start(seen.bytes as u64)).unwrap();
-        file.read_to_end(&mut news).unwrap();
-        for line in news.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
-            seen.bytes += line.len();
-            seen.record(&serde_json::from_slice(line).unwrap());
+        let mut reader = BufReader::with_capacity(1 << 16, File::open(&self.file).unwrap());
+        reader.seek(SeekFrom::Start(seen.bytes)).unwrap();
+        let mut line = Vec::new();
+        while reader.read_until(b'\n', &mut line).unwrap() > 0 && line.ends_with(b"\n") {
+            let (offset, user) = (seen.bytes, user_in(&line).to_owned());
+            seen.users.entry(user).or_default().unparsed.push((offset, line.len()));
+            seen.bytes += line.len() as u64;
+            line.clear();
         }
         seen
     }
 }
 
-impl Seen {
-    fn record(&mut self, event: &Value) {
-        let id = event["auditID"].as_str().unwrap();
-        if event["stage"] == "RequestReceived" {
-            self.open.insert(id.to_owned(), self.calls.len());
-            self.calls.push(Call::from_event(event));
-        } else if let Some(at) = self.open.remove(id) {
-            self.calls[at] = Call::from_event(event);
+/// Empty for a request that was not authenticated.
+fn user_in(line: &[u8]) -> &str {
+    let (_, user) = str::from_utf8(line).unwrap().split_once(r#""user":{"#).expect("an audit event");
+    user.strip_prefix(r#""username":""#).and_then(|name| name.split('"').next()).unwrap_or_default()
+}
+
+impl UserLog {
+    fn parse(&mut self, file: &Path) {
+        let file = File::open(file).unwrap();
+        for (offset, length) in std::mem::take(&mut self.unparsed) {
+            let mut line = vec![0; length];
+            file.read_exact_at(&mut line, offset).unwrap();
+            let event: Value = serde_json::from_slice(&line).unwrap();
+            let id = event["auditID"].as_str().unwrap();
+            if event["stage"] == "RequestReceived" {
+                self.open.insert(id.to_owned(), self.calls.len());
+                self.calls.push((offset, Call::from_event(&event)));
+            } else if let Some(at) = self.open.remove(id) {
+                self.calls[at].1 = Call::from_event(&event);
+            }
         }
     }
 }

@@ -18,6 +18,11 @@ pub struct Pki {
     pub client: ClientConfig,
 }
 
+/// P-256, since a handshake with rcgen's default, P-384, takes a debug build many times as long.
+pub fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 pub static PKI: LazyLock<Pki> = LazyLock::new(|| {
     #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -26,9 +31,9 @@ pub static PKI: LazyLock<Pki> = LazyLock::new(|| {
     ca.distinguished_name.push(DnType::CommonName, "moorline test authority");
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
+    let ca = CertifiedIssuer::self_signed(ca, new_key()).unwrap();
 
-    let key = KeyPair::generate().unwrap();
+    let key = new_key();
     let mut cert = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
     cert.distinguished_name.push(DnType::CommonName, "localhost");
     let cert = cert.signed_by(&key, &ca).unwrap();

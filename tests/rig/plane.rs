@@ -16,12 +16,15 @@ use super::audit::Audit;
 use super::http::{CLIENT, get, send};
 use super::kubelet::Kubelet;
 use super::manifests::yaml;
-use super::pki::PKI;
+use super::pki::{PKI, new_key};
 use super::process::{Process, Signal, free_port, scratch, write_file};
 use super::tools;
 
 /// How many users of each sort a plane can hand out. The token file is read only at start.
 const USERS: usize = 4096;
+
+/// The servers' heaps are small, and at Go's default they spend much of their time collecting garbage.
+const LESS_COLLECTING: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "2GiB")];
 
 #[derive(Clone, Debug)]
 pub struct User {
@@ -139,7 +142,7 @@ impl Plane {
         let file = |flag: &str, name: &str| format!("--{flag}={}", self.folder.path().join(name).display());
         // With no controllers there are no default accounts for Pods to use.
         let no_accounts = if self.has_controllers { "" } else { ",ServiceAccount" };
-        let mut server = Process::spawn(tools::API_SERVER.command().args([
+        let mut server = Process::spawn(tools::API_SERVER.command().envs(LESS_COLLECTING).args([
             &format!("--etcd-servers={}", self.etcd_url),
             &format!("--secure-port={}", self.port),
             "--bind-address=127.0.0.1",
@@ -152,6 +155,8 @@ impl Plane {
             "--allow-privileged",
             "--authorization-mode=RBAC",
             "--profiling=false",
+            // These list every kind once a minute, for metrics that nobody reads.
+            "--etcd-count-metric-poll-period=0",
             &format!("--disable-admission-plugins=TaintNodesByCondition{no_accounts}"),
             &format!("--tls-cert-file={}", PKI.cert_file.display()),
             &format!("--tls-private-key-file={}", PKI.key_file.display()),
@@ -199,18 +204,19 @@ impl Plane {
 
     fn start_controllers(&self) -> Process {
         let kubeconfig = self.kubeconfig(&user("rig", &self.secret));
-        let mut controllers = Process::spawn(tools::CONTROLLER_MANAGER.command().args([
-            &format!("--kubeconfig={}", kubeconfig.display()),
-            &format!("--root-ca-file={}", PKI.ca_file.display()),
-            &format!("--service-account-private-key-file={}/accounts.key", self.folder.path().display()),
-            &format!("--flex-volume-plugin-dir={}/volumes", self.folder.path().display()),
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--kube-api-qps=500",
-            "--kube-api-burst=1000",
-            // The stand-in sends no heartbeats, and binds claims itself.
-            "--controllers=*,-node-lifecycle-controller,-persistentvolume-binder-controller",
-        ]));
+        let mut controllers =
+            Process::spawn(tools::CONTROLLER_MANAGER.command().envs(LESS_COLLECTING).args([
+                &format!("--kubeconfig={}", kubeconfig.display()),
+                &format!("--root-ca-file={}", PKI.ca_file.display()),
+                &format!("--service-account-private-key-file={}/accounts.key", self.folder.path().display()),
+                &format!("--flex-volume-plugin-dir={}/volumes", self.folder.path().display()),
+                "--secure-port=0",
+                "--leader-elect=false",
+                "--kube-api-qps=500",
+                "--kube-api-burst=1000",
+                // The stand-in sends no heartbeats, and binds claims itself.
+                "--controllers=*,-node-lifecycle-controller,-persistentvolume-binder-controller",
+            ]));
         controllers.wait_until_serving("kube-controller-manager", || {
             self.api.get("ServiceAccount", "default", "default").is_some()
         });
@@ -261,7 +267,7 @@ fn write_server_files(folder: &Path, secret: &str) {
     }
     write_file(folder.join("tokens.csv"), tokens);
 
-    let key = rcgen::KeyPair::generate().unwrap();
+    let key = new_key();
     write_file(folder.join("accounts.key"), key.serialize_pem());
     write_file(folder.join("accounts.pub"), key.public_key_pem());
 
@@ -275,7 +281,7 @@ fn write_server_files(folder: &Path, secret: &str) {
 
 fn start_etcd(folder: &Path) -> (Process, String) {
     let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-    let mut etcd = Process::spawn(tools::ETCD.command().args([
+    let mut etcd = Process::spawn(tools::ETCD.command().envs(LESS_COLLECTING).args([
         &format!("--data-dir={}/etcd", folder.display()),
         &format!("--listen-client-urls={clients}"),
         &format!("--advertise-client-urls={clients}"),

@@ -54,9 +54,10 @@ impl Process {
 
     /// `None` if it still runs after `limit`.
     pub fn wait(&mut self, limit: Duration) -> Option<ExitStatus> {
-        let deadline = Instant::now() + limit;
-        while self.status().is_none() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(2));
+        let start = Instant::now();
+        while self.status().is_none() && start.elapsed() < limit {
+            let pause = (start.elapsed() / 100).clamp(Duration::from_millis(2), Duration::from_millis(20));
+            std::thread::sleep(pause);
         }
         self.status()
     }

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
 use super::manifests::{release, yaml};
-use super::process::{run, write_file};
+use super::process::{run, scratch_root, write_file};
 use super::tools::isolated;
 
 pub struct Repo {
@@ -142,8 +143,11 @@ pub const AUTHOR: &str = "Test Author";
 
 /// git with none of the user's or the system's settings.
 pub fn git() -> Command {
+    // Otherwise each commit and each push starts one more process, to see whether it should pack.
+    const SETTINGS: &str = "[maintenance]\nauto = false\n[receive]\nautogc = false\n";
+    static FILE: LazyLock<PathBuf> = LazyLock::new(|| write_file(scratch_root().join("gitconfig"), SETTINGS));
     let mut git = isolated(Path::new("git"));
-    git.envs([
+    git.env("GIT_CONFIG_GLOBAL", &*FILE).envs([
         ("GIT_CONFIG_NOSYSTEM", "1"),
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_AUTHOR_NAME", AUTHOR),

@@ -1,6 +1,7 @@
 //! Everything a test needs: `use crate::support::*;`.
 
 mod browser;
+mod cleanup;
 mod fault_proxy;
 mod file_server;
 mod forward_proxy;

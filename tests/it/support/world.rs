@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tempfile::TempDir;
 
-use super::*;
+use super::{cleanup::Cleanup, *};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_moorline");
 
@@ -26,6 +26,7 @@ pub struct World {
     pub kubeconfig: PathBuf,
     base: Invocation,
     folder: TempDir,
+    _cleanup: Cleanup,
 }
 
 impl World {
@@ -58,6 +59,11 @@ impl World {
                 .expiring_leases_in(&plane.api),
             repo: Repo::create(folder.path(), "deploy"),
             api: plane.api.clone(),
+            _cleanup: Cleanup {
+                plane: plane.clone(),
+                namespace: name.clone(),
+                state_namespace: state_namespace.clone(),
+            },
             namespace: name,
             state_namespace,
             plane,
