@@ -14,8 +14,9 @@ use crate::{
     manifest::{Live, Object, ObjectId, Owner, Refusal},
     plan::{
         Comparison, DesiredState, DryRun, DryRunRequest, History, Ignored, Leftovers, ObjectCache,
-        ObsoleteDefaults, Preparation, REPLICAS, ReplicaChange, additions, carry, injected_bundles,
-        is_same_job, is_taken_by_itself, may_own_claims, replica_change, scales, unchangeable,
+        ObsoleteDefaults, Preparation, REPLICAS, ReplicaChange, additions, carry, chosen_storage,
+        injected_bundles, is_same_job, is_taken_by_itself, may_own_claims, replica_change, scales,
+        unchangeable,
     },
     release::Spec,
 };
@@ -246,6 +247,7 @@ impl<'a> DryRunner<'a> {
         let mut added =
             applied.map(|applied| additions(&id.kind, &update.body, live, applied)).unwrap_or_default();
         added.retain(|field| !update.request.overridden.contains(field));
+        carried.extend(chosen_storage(&id.kind, &update.body, live));
         carried.extend(injected_bundles(&update.body, live).into_iter().chain(added.clone()));
 
         carry(&mut update.body, live, &carried);

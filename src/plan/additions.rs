@@ -4,13 +4,14 @@ use base64::prelude::*;
 use serde_json::Value;
 
 use super::{
-    field_set::{find, is_leaf},
+    field_set::{self, FieldPath, find, is_leaf},
     managers::{Manager, manager_of},
+    ownership::is_our_apply,
 };
 use crate::manifest::{FIELD_MANAGER, GroupKind, Live};
 
-/// JSON Pointers of the atomic maps and lists that a controller has added to, and of the empty
-/// strings that one has filled in. `applied` is the result of a dry run of `body`.
+/// JSON Pointers of the atomic maps and lists that a controller has added to, and of the blank
+/// fields that one, or admission, has filled in. `applied` is the result of a dry run of `body`.
 pub fn additions(kind: &GroupKind, body: &Value, live: &Live, applied: &Live) -> Vec<String> {
     // An unknown name may be a script that grants itself access, or the tool that deployed the object before.
     let grants_access = &*kind.group == "rbac.authorization.k8s.io" || &*kind.kind == "NetworkPolicy";
@@ -23,7 +24,59 @@ pub fn additions(kind: &GroupKind, body: &Value, live: &Live, applied: &Live) ->
             collect(&entry["fieldsV1"], forms, "", &mut found);
         }
     }
+    if kind.is_built_in() && has_null(body) {
+        found.extend(defaulted_nulls(body, live, applied));
+    }
     found
+}
+
+/// What a template gives for a value that is not set.
+pub(super) fn is_blank(value: &Value) -> bool {
+    value.is_null() || *value == ""
+}
+
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(has_null),
+        Value::Array(items) => items.iter().any(has_null),
+        other => other.is_null(),
+    }
+}
+
+/// Admission gives a new object a default, such as an Ingress its class, and no manager is recorded for that. It
+/// would stay if git left the field out, but an apply of a null removes it.
+fn defaulted_nulls(body: &Value, live: &Live, applied: &Live) -> Vec<String> {
+    let ours = field_set::union(applied.managed_fields().iter().filter(|entry| is_our_apply(entry)));
+    let others = field_set::union(live.managed_fields().iter().filter(|entry| !is_our_apply(entry)));
+    let is_defaulted = |path: &&FieldPath| {
+        let value = field_set::value_in(&live.0, path);
+        field_set::value_in(body, path).is_some_and(Value::is_null)
+            && value.is_some_and(Value::is_string)
+            && value != field_set::value_in(&applied.0, path)
+            && field_set::get(&others, path).is_none()
+    };
+    field_set::leaves(&ours)
+        .iter()
+        .filter(is_defaulted)
+        .filter_map(|path| field_set::pointer_in(body, path))
+        .collect()
+}
+
+/// JSON Pointers of a volume claim's class and volume, where git leaves them blank and the cluster has chosen. They
+/// cannot change, so the server refuses the manifest as it is written.
+pub fn chosen_storage(kind: &GroupKind, body: &Value, live: &Live) -> Vec<String> {
+    const CLASS: &str = "/spec/storageClassName";
+    if kind.pair() != ("", "PersistentVolumeClaim") {
+        return Vec::new();
+    }
+    // An empty class is a choice: it asks for a volume that has none.
+    let is_open = |path: &str| {
+        body.pointer(path).is_some_and(|it| if path == CLASS { it.is_null() } else { is_blank(it) })
+    };
+    let chosen = [CLASS, "/spec/volumeName"]
+        .into_iter()
+        .filter(|path| is_open(path) && live.0.pointer(path).is_some());
+    chosen.map(str::to_owned).collect()
 }
 
 fn may_be_controller(manager: &str) -> bool {
@@ -57,7 +110,8 @@ fn collect(owned: &Value, forms: Forms, pointer: &str, found: &mut Vec<String>) 
         let pointer = format!("{pointer}/{token}");
         if !is_leaf(inner) {
             collect(inner, forms, &pointer, found);
-        } else if forms.live != forms.applied && (*forms.body == "" || includes(forms.live, forms.applied)) {
+        } else if forms.live != forms.applied && (is_blank(forms.body) || includes(forms.live, forms.applied))
+        {
             found.push(pointer);
         }
     }

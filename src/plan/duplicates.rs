@@ -1,7 +1,9 @@
 //! Lists that have one key twice. The server creates such an object, but cannot merge it in an apply.
+//! It also fails to match a blank key with the default that it has stored, and would add that item again each time.
 
 use serde_json::Value;
 
+use super::additions::is_blank;
 use crate::manifest::GroupKind;
 
 /// Items are compared in pairs, so a longer list is left for the server to judge.
@@ -14,13 +16,18 @@ pub(super) fn resolve(kind: &GroupKind, object: &mut Value) -> Vec<String> {
     let mut warnings = Vec::new();
     keep_first(list(object, "/metadata/finalizers"), |finalizer| finalizer.clone(), |_, _| {});
     if kind.pair() == ("", "ServiceAccount") {
+        list(object, "/secrets").into_iter().for_each(|secrets| secrets.retain(|it| name(it) != ""));
         keep_first(list(object, "/secrets"), name, |_, _| {});
+    } else if kind.pair() == ("", "Service") {
+        remove_blank(list(object, "/spec/ports"), "protocol");
     }
     let Some(pod) = pod_spec(kind).and_then(|pointer| object.pointer_mut(pointer)) else { return warnings };
+    remove_blank(list(pod, "/imagePullSecrets"), "name");
     keep_first(list(pod, "/imagePullSecrets"), name, |_, _| {});
     keep_first(list(pod, "/hostAliases"), |alias| alias["ip"].clone(), join_hostnames);
     for containers in ["/initContainers", "/containers"] {
         for container in list(pod, containers).into_iter().flatten() {
+            remove_blank(list(container, "/ports"), "protocol");
             let mut found = list(container, "/env").map(last_variable_wins).unwrap_or_default();
             found.extend(list(container, "/ports").map(separate_ports).unwrap_or_default());
             let container = container["name"].as_str().unwrap_or_default();
@@ -47,6 +54,12 @@ fn list<'a>(parent: &'a mut Value, pointer: &str) -> Option<&'a mut Vec<Value>> 
 
 fn name(item: &Value) -> Value {
     item["name"].as_str().unwrap_or_default().into()
+}
+
+fn remove_blank(items: Option<&mut Vec<Value>>, key: &str) {
+    for item in items.into_iter().flatten().filter_map(Value::as_object_mut) {
+        item.retain(|field, value| field != key || !is_blank(value));
+    }
 }
 
 fn keep_first(items: Option<&mut Vec<Value>>, key: impl Fn(&Value) -> Value, merge: fn(&mut Value, &Value)) {

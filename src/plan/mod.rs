@@ -51,7 +51,7 @@ mod unverified;
 mod write_error;
 mod writes;
 
-pub use additions::{additions, injected_bundles};
+pub use additions::{additions, chosen_storage, injected_bundles};
 pub use body::{DesiredObject, carry};
 pub use candidate::{Candidate, RenderRequest, Reuse};
 pub use comparison::{Comparison, DryRun, Preparation};

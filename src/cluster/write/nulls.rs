@@ -18,11 +18,21 @@ pub fn without_refused_nulls(kind: &GroupKind, body: &Value, refusal: &Refusal) 
             Some((list, index)) => format!(".{list}: element {}: ", index.trim_end_matches(']')),
             None => format!(".{last}: field not declared in schema"),
         };
-        refusal.fields().any(|field| field == path) || refusal.message.contains(&schema_error)
+        refusal.fields().any(|field| field == path)
+            || refusal.message.contains(&schema_error)
+            || is_key_of_duplicate(path, refusal)
     };
     // A built-in kind has no nullable field, and its errors may name another: `cpu: null` is a limit of zero.
     without(body, |path, value| value.is_null() && is_named(path))
         .or_else(|| without(body, |_, value| value.is_null() && kind.is_built_in()))
+}
+
+/// A null key gets its default only after the merge, so its item does not match the stored one and is added beside it.
+fn is_key_of_duplicate(path: &str, refusal: &Refusal) -> bool {
+    let list_of = |item: &str| Some(item.strip_suffix(']')?.rsplit_once('[')?.0.to_owned());
+    let Some(list) = path.rsplit_once('.').and_then(|(item, _)| list_of(item)) else { return false };
+    refusal.message.contains("Duplicate value")
+        && refusal.fields().any(|field| list_of(field).as_ref() == Some(&list))
 }
 
 /// The body without the `{}` and `[]` that the server has turned into null, which it does to a field of a

@@ -1,5 +1,6 @@
 //! What kubectl can apply, and what controllers then do to it.
 
+mod blanks;
 mod confirming;
 mod defaults;
 mod discovery;
