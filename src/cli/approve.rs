@@ -1,17 +1,18 @@
 //! `moorline approve`
 
+use serde_json::json;
+
 use super::{
     Error, Global,
-    lookup::StepList,
+    answers::{self, Confirmation},
     names::Selection,
-    request::{Confirmation, Requester},
+    request::Requester,
+    server::Server,
 };
 use crate::{
-    config::ReleaseId,
-    control::{DescribedHold, Description},
-    plan::{Action, ObjectRef, Outcome, Request, Severity, Step, some_of},
-    report::{Kind, Report},
-    status::Answer,
+    control::ApprovalChoice,
+    plan::{RequestKind, Severity},
+    report::{self, Kind, Report},
 };
 
 const EXAMPLES: &str = "\
@@ -39,6 +40,11 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            let route = server.release_route(&self.release, RequestKind::Approve).await?;
+            let options = json!({"objects": self.objects, "keep": self.keep});
+            return server.confirm_and_submit(&route, options, self.yes).await;
+        }
         let requester = Requester::open(global)?;
         let Selection { named, units } = requester.release(&self.release).await?;
         let mut held = Vec::new();
@@ -49,92 +55,20 @@ impl Args {
             };
             held.push((unit, described));
         }
-        let all: Vec<_> = held.iter().flat_map(|(_, described)| &described.holds).collect();
-        let objects: Vec<_> = self.objects.iter().map(|typed| pick(&all, typed)).collect::<Result<_, _>>()?;
-        let objects = objects.concat();
-        for (_, described) in &mut held {
-            described.holds.retain(|hold| objects.is_empty() || objects.contains(&hold.object_ref));
-            described.holds_revision &= objects.is_empty() && !self.keep;
-        }
-        held.retain(|(_, described)| described.holds_revision || !described.holds.is_empty());
-        if held.is_empty() {
-            let json = Report { kind: Kind::Deploy, outcomes: &[], errors: &[] }.json();
-            let text = format!("Nothing is held in {named}.");
-            return requester.print(&[Answer { severity: Severity::Done, text, json }]);
-        }
-
-        let approval = |(unit, described): &(ReleaseId, Description)| {
-            let own = described.holds.iter().map(|hold| &hold.object_ref).filter(|it| objects.contains(it));
-            let (release, seen) = (unit.name.clone(), described.seen);
-            Request::Approve { release, objects: own.cloned().collect(), seen, keep: self.keep }
+        let Some(choice) =
+            ApprovalChoice::new(&named, held, &self.objects, self.keep).map_err(Error::Usage)?
+        else {
+            return answers::print(global, &[report::nothing_held(&named)]);
         };
-        let request = Request::each(&named.name, held.iter().map(approval).collect());
         if !self.yes {
-            let (steps, question) = if held.iter().any(|(_, described)| described.holds_revision) {
-                (requester.preview(&named.repository, &request).await?, "Deploy this revision?".to_owned())
-            } else {
-                (listed(&held), self.question(&held))
+            let steps = match choice.has_revision() {
+                true => requester.preview(&named.repository, &choice.request).await?,
+                false => Report { kind: Kind::Preview, outcomes: &choice.listed(), errors: &[] }.into(),
             };
-            if let Confirmation::No(severity) = requester.confirm(steps, &question)? {
+            if let Confirmation::No(severity) = answers::confirm(global, steps, &choice.question())? {
                 return Ok(severity);
             }
         }
-        requester.submit(&[named.repository], &request).await
-    }
-
-    fn question(&self, held: &[(ReleaseId, Description)]) -> String {
-        let holds = held.iter().flat_map(|(_, described)| &described.holds);
-        let writes = holds.clone().filter(|hold| hold.reason.holds_write()).count();
-        match (self.keep, holds.count() - writes, writes) {
-            (true, ..) => "Leave these in the cluster as they are?".to_owned(),
-            (false, _, 0) => "Delete these?".to_owned(),
-            (false, 0, _) => "Apply these?".to_owned(),
-            (false, deletes, writes) => format!("Delete {deletes} of these, and apply {writes}?"),
-        }
-    }
-}
-
-fn listed(held: &[(ReleaseId, Description)]) -> StepList {
-    let step = |hold: &DescribedHold| {
-        Step::new(Action::Hold(hold.reason.clone()), hold.object_ref.clone(), hold.api_version.clone())
-    };
-    let outcome = |(unit, described): &(ReleaseId, Description)| Outcome {
-        steps: described.holds.iter().map(step).collect(),
-        ..Outcome::new(unit.clone(), None)
-    };
-    let outcomes: Vec<_> = held.iter().map(outcome).collect();
-    Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into()
-}
-
-/// Takes an object as reports print it, and also without its namespace, or with its group.
-/// Without a cluster, it stands for that object on each cluster of a fleet.
-fn pick(holds: &[&DescribedHold], typed: &str) -> Result<Vec<ObjectRef>, Error> {
-    let matches_name = |object_ref: &&ObjectRef| {
-        let (kind, rest) = typed.split_once('/').unwrap_or_default();
-        let id = &object_ref.id;
-        let names = [
-            Some(id.name.to_string()),
-            id.namespace.as_ref().map(|namespace| format!("{namespace}/{}", id.name)),
-        ];
-        let rest = object_ref
-            .cluster
-            .as_ref()
-            .and_then(|cluster| rest.strip_suffix(&format!(" on {cluster}")))
-            .unwrap_or(rest);
-        [&*id.kind.kind, &id.kind.to_string()].iter().any(|own| own.eq_ignore_ascii_case(kind))
-            && names.iter().flatten().any(|name| name == rest)
-    };
-    let all: Vec<_> = holds.iter().map(|hold| &hold.object_ref).collect();
-    let matching: Vec<_> = all.iter().copied().filter(matches_name).collect();
-    match matching[..] {
-        [first, ..] if matching.iter().all(|other| other.id == first.id) => {
-            Ok(matching.into_iter().cloned().collect())
-        }
-        [] if all.is_empty() => Err(Error::usage(format!("{typed} is not held; nothing in this release is"))),
-        [] => Err(Error::usage(format!("{typed} is not held; what is held is {}", some_of(&all)))),
-        _ => Err(Error::usage(format!(
-            "{typed} could be {}; write it as Kind.group/namespace/name",
-            some_of(&matching)
-        ))),
+        requester.submit(&[named.repository], &choice.request).await
     }
 }

@@ -25,6 +25,9 @@ pub enum Error {
          also to the Secrets of the state namespace"
     )]
     NeedsDaemon(config::RepositoryName),
+    /// The daemon of `--server` cannot be reached, or cannot answer just now.
+    #[error("{0}")]
+    ServerUnavailable(String),
     #[error("cannot render the base {base}: {cause}")]
     Base { base: String, cause: Box<OfflineError> },
     #[error(transparent)]
@@ -46,6 +49,13 @@ pub enum Error {
 impl Error {
     pub fn usage(message: impl Into<String>) -> Self {
         Self::Usage(message.into())
+    }
+
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::State(error) => error.is_transient(),
+            _ => matches!(self, Self::ServerUnavailable(_)),
+        }
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Global {
         default_value = "moorline"
     )]
     pub state_namespace: Namespace,
+    /// A daemon to ask in place of the cluster, with the token in MOORLINE_TOKEN. For status, history and the actions
+    #[arg(long, global = true, env = "MOORLINE_SERVER", value_name = "URL", hide_env_values = true)]
+    pub server: Option<String>,
     /// A file of repositories, credentials, clusters and notifications
     #[arg(long, global = true, env = "MOORLINE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,

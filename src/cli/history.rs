@@ -1,6 +1,6 @@
 //! `moorline history`
 
-use super::{Error, Format, Global, names, output};
+use super::{Error, Format, Global, answers, names, output, server::Server};
 use crate::{plan::Severity, report::history};
 
 /// List a release's stored revisions
@@ -13,6 +13,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            return answers::print(global, &[server.history(&self.release).await?]);
+        }
         let units = names::stored(&global.client(), &global.state_namespace, &self.release).await?.units;
         let records: Vec<_> = units.iter().map(|(unit, state)| (unit, &state.stored.record)).collect();
         match global.output {

@@ -52,7 +52,9 @@ impl Args {
         let config = self.config(global)?;
         let written = pod_config::write(&config, &mut keys)?;
         let image = self.image.as_deref().unwrap_or(LOCAL_IMAGE);
-        let severity = print(global.output, &manifests::all(namespace, image, &written))?;
+        let has_tls = config.access.as_ref().is_some_and(|access| access.tls.is_some());
+        let scheme = if has_tls { manifests::Scheme::Https } else { manifests::Scheme::Http };
+        let severity = print(global.output, &manifests::all(namespace, image, &written, scheme))?;
         for entry in config.repositories.iter().filter(|it| needs_home_folder(&it.url, &config.credentials)) {
             output::warning(&format!(
                 "the Pod cannot read {} yet: give `sshKey` and `knownHosts` under `credentials` in a --config file",

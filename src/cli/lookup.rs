@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Error,
+    answers::{self, StepList},
     names::{self, Selection},
     output,
     request::Requester,
@@ -18,8 +19,8 @@ use crate::{
         mailbox::{self, Internal, Reply},
     },
     plan::{Flags, Outcome, Part, Request, Severity},
-    report::{Kind, Page, Report, style},
-    state::{Store, read_catalog},
+    report::{Kind, Report},
+    state::Store,
     status::{Answer, list_releases, list_repositories},
     sync::{Options, Services},
 };
@@ -27,22 +28,10 @@ use crate::{
 /// A daemon answers these within a moment, unless it is of a version that does not know them.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Steps to show before a question.
-pub struct StepList {
-    pub page: Page,
-    pub json: serde_json::Value,
-}
-
 enum Planned {
     Here(Vec<Outcome>),
     /// It lists the steps, and has no diffs.
     ByDaemon(Answer),
-}
-
-impl From<Report<'_>> for StepList {
-    fn from(report: Report) -> Self {
-        Self { page: report.step_list(), json: report.json() }
-    }
 }
 
 impl Requester<'_> {
@@ -54,7 +43,7 @@ impl Requester<'_> {
             Err(Error::State(error)) if error.is_forbidden() => {
                 self.may_read_state.set(false);
                 let known = list_releases(home, instance, None).await?.into_keys().collect();
-                Ok(names::pick(&known, typed, instance)?.map(|()| None))
+                Ok(names::pick(&known, typed, names::Place::StateNamespace(instance))?.map(|()| None))
             }
             Err(error) => Err(error),
         }
@@ -78,16 +67,13 @@ impl Requester<'_> {
         Ok(names)
     }
 
-    /// The repositories that `resume --all` goes to. While any is under `suspend --all`, those alone, since
-    /// in another the request would lift every pin. A user who may not read the state cannot tell them apart.
+    /// A user who may not read the state cannot tell which are under `suspend --all`.
     pub async fn repositories_to_resume(&self) -> Result<Vec<RepositoryName>, Error> {
         let all = self.repositories().await?;
         if !self.may_read_state.get() {
             return Ok(all);
         }
-        let mut suspended = read_catalog(&self.services.home, &self.services.instance).await?;
-        suspended.retain(|_, record| record.suspension.is_some());
-        Ok(if suspended.is_empty() { all } else { suspended.into_keys().collect() })
+        Ok(control::repositories_to_resume(&self.services, all).await?)
     }
 
     /// The daemon's description, with the holds after the first `skip` that fit in one answer.
@@ -117,11 +103,7 @@ impl Requester<'_> {
             Planned::Here(outcomes) => {
                 Report { kind: Kind::Preview, outcomes: &outcomes, errors: &[] }.into()
             }
-            Planned::ByDaemon(Answer { text, json, .. }) => {
-                let mut page = Page::default();
-                text.lines().for_each(|line| page.line(style::PLAIN, line));
-                StepList { page, json }
-            }
+            Planned::ByDaemon(answer) => answer.into(),
         })
     }
 
@@ -144,7 +126,7 @@ impl Requester<'_> {
                     (false, true) => Severity::Unfinished,
                     (false, false) => Severity::Done,
                 };
-                self.print(&[Answer { severity, ..answer }])
+                answers::print(self.global, &[Answer { severity, ..answer }])
             }
         }
     }

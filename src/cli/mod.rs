@@ -1,5 +1,6 @@
 //! Parse, call, print: a file per command.
 
+mod answers;
 mod approve;
 mod diff;
 mod error;
@@ -18,6 +19,7 @@ mod render;
 mod request;
 mod rollback;
 mod run;
+mod server;
 mod signals;
 mod source;
 mod status;
@@ -100,6 +102,13 @@ fn start(command: Command, global: &Global) -> Result<Severity, Error> {
     if global.output == Format::Markdown && !matches!(command, Command::Diff(_)) {
         return Err(Error::usage("only `diff` writes Markdown; use `-o text` or `-o json`"));
     }
+    // The variable may be set for a whole pipeline, in which other commands use a kubeconfig.
+    let is_flag = global.server.is_some() && global.server != std::env::var("MOORLINE_SERVER").ok();
+    if is_flag && !command.can_use_server() {
+        return Err(Error::usage(
+            "--server is for status, history, approve, suspend, resume, rollback, refresh and uninstall",
+        ));
+    }
     crate::source::install_tls_provider();
     let runtime = tokio::runtime::Runtime::new().map_err(Error::Start)?;
     let result = runtime.block_on(Box::pin(command.run(global)));
@@ -109,6 +118,20 @@ fn start(command: Command, global: &Global) -> Result<Severity, Error> {
 }
 
 impl Command {
+    fn can_use_server(&self) -> bool {
+        matches!(
+            self,
+            Self::Status(_)
+                | Self::History(_)
+                | Self::Approve(_)
+                | Self::Suspend(_)
+                | Self::Resume(_)
+                | Self::Rollback(_)
+                | Self::Refresh(_)
+                | Self::Uninstall(_)
+        )
+    }
+
     fn log_level(&self) -> LevelFilter {
         match self {
             Self::Run(_) => LevelFilter::INFO,

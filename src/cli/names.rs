@@ -36,19 +36,28 @@ impl<T> Selection<T> {
     }
 }
 
-pub fn pick(
-    known: &BTreeSet<ReleaseId>,
-    typed: &str,
-    state_namespace: &Namespace,
-) -> Result<Selection, Error> {
+/// Where the known releases were listed.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    StateNamespace(&'a Namespace),
+    Server,
+}
+
+pub fn pick(known: &BTreeSet<ReleaseId>, typed: &str, place: Place) -> Result<Selection, Error> {
     let matching: Vec<_> = known.iter().filter(|release| matches_name(release, typed)).collect();
     let bare = typed.rsplit('/').next().unwrap_or(typed);
     let distance = |unit: &&ReleaseId| {
         strsim::damerau_levenshtein(if bare.contains('@') { &unit.name } else { unit.name.parts().0 }, bare)
     };
+    let (place, if_empty) = match place {
+        Place::StateNamespace(name) => {
+            (format!("in the state namespace {name}"), "it has none; check --context and --state-namespace")
+        }
+        Place::Server => ("that the server shows you".to_owned(), "it shows none; check your rights"),
+    };
     let hint = match known.iter().min_by_key(distance).filter(|unit| distance(unit) <= 2) {
         Some(release) => format!("did you mean {release}?"),
-        None if known.is_empty() => "it has none; check --context and --state-namespace".to_owned(),
+        None if known.is_empty() => if_empty.to_owned(),
         None => "`moorline status` lists them".to_owned(),
     };
     let in_full =
@@ -60,9 +69,7 @@ pub fn pick(
             named: only.clone(),
             units: matching.into_iter().map(|unit| (unit.clone(), ())).collect(),
         }),
-        [] => Err(Error::usage(format!(
-            "there is no release {typed} in the state namespace {state_namespace}: {hint}"
-        ))),
+        [] => Err(Error::usage(format!("there is no release {typed} {place}: {hint}"))),
         _ => Err(Error::usage(format!("{typed} could be {}; give the full name", some_of(&named)))),
     }
 }
@@ -81,7 +88,7 @@ pub async fn stored(
     if !known.iter().any(|release| matches_name(release, typed) && release.name.cluster().is_none()) {
         known.extend(list_releases(client, state_namespace, None).await.unwrap_or_default().into_keys());
     }
-    let Selection { named, units } = pick(&known, typed, state_namespace)?;
+    let Selection { named, units } = pick(&known, typed, Place::StateNamespace(state_namespace))?;
     let store = Store::new(client.clone(), state_namespace.clone(), named.repository.clone());
     let states = try_join_all(units.keys().map(|unit| store.load_release(&unit.name))).await?;
     Ok(Selection { named, units: units.into_keys().zip(states).collect() })

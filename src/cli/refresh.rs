@@ -1,7 +1,9 @@
 //! `moorline refresh`
 
-use super::{Error, Global, request::Requester};
-use crate::plan::{Request, Severity};
+use serde_json::json;
+
+use super::{Error, Global, request::Requester, server::Server};
+use crate::plan::{Request, RequestKind, Severity};
 
 /// Have the daemon fetch, and resolve version ranges again, now. Waits for the result
 #[derive(clap::Args)]
@@ -13,6 +15,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            let route = server.route(self.release.as_deref(), RequestKind::Refresh).await?;
+            return server.submit(&route, &json!({})).await;
+        }
         let requester = Requester::open(global)?;
         match &self.release {
             Some(typed) => {

@@ -1,7 +1,12 @@
 //! `moorline rollback`
 
-use super::{Error, Global, request::Requester};
-use crate::plan::{Request, Severity, rollback_targets};
+use serde_json::json;
+
+use super::{Error, Global, request::Requester, server::Server};
+use crate::{
+    control,
+    plan::{Request, RequestKind, Severity},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,28 +29,30 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            let route = server.release_route(&self.release, RequestKind::Rollback).await?;
+            return server.submit(&route, &json!({"revision": self.revision, "dryRun": self.dry_run})).await;
+        }
         let requester = Requester::open(global)?;
         let selection = requester.release(&self.release).await?;
         let named = &selection.named;
-        // The request names the revision, so that carrying it out twice goes back only once.
-        let targets = match (self.revision, selection.units.keys().next()) {
-            (Some(revision), Some(only)) if selection.units.len() == 1 => vec![(only.name.clone(), revision)],
+
+        let request = match (self.revision, selection.units.keys().next()) {
+            (Some(revision), Some(only)) if selection.units.len() == 1 => {
+                Request::Rollback { release: only.name.clone(), revision: Some(revision) }
+            }
             _ => {
-                let mut choices = Vec::new();
+                let mut units = Vec::new();
                 for (unit, described) in &selection.units {
                     let described = match described {
                         Some(described) => described.clone(),
                         None => requester.describe(unit, 0).await?,
                     };
-                    choices.push(described.rollback_choice(unit.name.clone()));
+                    units.push((unit.clone(), described));
                 }
-                rollback_targets(named, &choices, self.revision).map_err(Error::usage)?
+                control::rollback_request(named, units, self.revision).map_err(Error::Usage)?
             }
         };
-        let requests = targets
-            .into_iter()
-            .map(|(release, revision)| Request::Rollback { release, revision: Some(revision) });
-        let request = Request::each(&named.name, requests.collect());
         if self.dry_run {
             return requester.print_preview(&named.repository, &request).await;
         }

@@ -99,7 +99,8 @@ impl Args {
             selector: self.selector.unwrap_or_default(),
         };
 
-        let server = Server::bind(self.listen, dashboard_token(self.dashboard_token_file)?).await?;
+        let token = dashboard_token(self.dashboard_token_file)?;
+        let server = Server::bind(self.listen, token, setup.config.access.as_ref()).await?;
         let daemon = Daemon::start(settings, &setup)?;
         let (address, dry_run) = (server.address(), self.dry_run);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, dry_run, "started");

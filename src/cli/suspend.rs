@@ -1,9 +1,11 @@
 //! `moorline suspend` and `moorline resume`
 
-use super::{Error, Global, request::Requester};
+use serde_json::json;
+
+use super::{Error, Global, request::Requester, server::Server};
 use crate::{
     config::UnitName,
-    plan::{Request, Severity},
+    plan::{Request, RequestKind, Severity},
 };
 
 /// Stop every automatic write, drift repair included. Returns once that is in force
@@ -37,12 +39,20 @@ struct Scope {
 
 impl Suspend {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            let route = server.route(self.scope.release.as_deref(), RequestKind::Suspend).await?;
+            return server.submit(&route, &json!({"reason": self.reason})).await;
+        }
         self.scope.submit(global, |release| Request::Suspend { release, reason: self.reason }).await
     }
 }
 
 impl Resume {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            let route = server.route(self.scope.release.as_deref(), RequestKind::Resume).await?;
+            return server.submit(&route, &json!({})).await;
+        }
         if self.scope.all {
             let requester = Requester::open(global)?;
             let repositories = requester.repositories_to_resume().await?;

@@ -1,14 +1,17 @@
 //! `moorline uninstall`
 
 use clap::ArgGroup;
+use serde_json::json;
 
 use super::{
     Error, Global,
-    request::{Confirmation, Requester},
+    answers::{self, Confirmation},
+    request::Requester,
+    server::Server,
 };
 use crate::{
     config::RepositoryName,
-    plan::{Request, Severity, some_of},
+    plan::{Request, RequestKind, Severity, some_of},
 };
 
 const EXAMPLES: &str = "\
@@ -40,6 +43,16 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
+        if let Some(server) = Server::of(global)? {
+            let route = match &self.repository {
+                Some(name) => format!("repositories/{name}/uninstall"),
+                None => {
+                    server.release_route(&self.release.unwrap_or_default(), RequestKind::Uninstall).await?
+                }
+            };
+            let options = json!({"keep": self.keep, "approve": self.approve});
+            return server.confirm_and_submit(&route, options, self.yes).await;
+        }
         let requester = Requester::open(global)?;
         let (what, repository, release) = match self.repository {
             Some(name) => {
@@ -60,7 +73,9 @@ impl Args {
         let request = Request::Uninstall { release, keep: self.keep, approve: self.approve };
         if !self.yes {
             let steps = requester.preview(&repository, &request).await?;
-            if let Confirmation::No(severity) = requester.confirm(steps, &format!("Uninstall {what}?"))? {
+            if let Confirmation::No(severity) =
+                answers::confirm(global, steps, &format!("Uninstall {what}?"))?
+            {
                 return Ok(severity);
             }
         }

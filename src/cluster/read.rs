@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::form_urlencoded::Serializer;
 
-use super::{Client, Error, OrAbsent, Resource, client::Request, kinds};
+use super::{Client, Error, OrAbsent, Resource, client::Request};
 use crate::manifest::{Live, ObjectId};
 
 const PAGE: &str = "500";
@@ -100,16 +100,5 @@ impl Client {
                 return Ok((reduced, page.metadata.resource_version));
             }
         }
-    }
-
-    /// The last lines that a container wrote.
-    pub async fn log_tail(&self, namespace: &str, pod: &str, container: &str) -> Result<String, Error> {
-        let pods = kinds::pods();
-        let options = [("container", container), ("tailLines", "20"), ("limitBytes", "4000")];
-        let query = Serializer::new(String::new()).extend_pairs(options).finish();
-        let path = format!("{}/log?{query}", pods.path(&pods.id(namespace, pod)));
-        let deadline = std::time::Duration::from_secs(5);
-        let response = self.send(&Request { accept: "*/*", deadline, ..Request::get(path) }).await?;
-        Ok(String::from_utf8_lossy(&response.body).into_owned())
     }
 }

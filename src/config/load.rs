@@ -63,6 +63,9 @@ impl Config {
         for (at, rule) in self.signatures.iter().enumerate() {
             rule.check().map_err(|message| format!("signatures[{at}]: {message}"))?;
         }
+        if let Some(access) = &self.access {
+            access.check().map_err(|message| format!("access: {message}"))?;
+        }
         unique("credential prefix", self.credentials.iter().map(|credential| &*credential.prefix))
     }
 
@@ -89,6 +92,7 @@ impl Config {
             resolve_path(&mut cluster.kubeconfig, folder);
         }
         self.notifications.iter_mut().for_each(|notification| notification.resolve_paths(folder));
+        self.access.iter_mut().for_each(|access| access.resolve_paths(folder));
     }
 }
 

@@ -18,6 +18,7 @@ macro_rules! written_as_string {
     };
 }
 
+mod access;
 mod backoff;
 mod clusters_from;
 mod credential;
@@ -36,8 +37,10 @@ mod selector;
 mod settings;
 mod signature;
 mod text;
+mod username;
 mod window;
 
+pub use access::{Access, Oidc, Tls, is_private_transport};
 pub use backoff::{Backoff, jittered};
 pub use clusters_from::ClustersFrom;
 pub use credential::{ANY_REGISTRY, Credential, DockerHelper};
@@ -58,4 +61,5 @@ pub use selector::Selector;
 pub use settings::*;
 pub use signature::SignatureRule;
 pub use text::{MalformedText, decode_text};
+pub use username::Username;
 pub use window::Window;

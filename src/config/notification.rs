@@ -17,6 +17,8 @@ pub enum NotificationEvent {
     Held,
     Degraded,
     Recovered,
+    /// A signed-in user has asked for an action.
+    Requested,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

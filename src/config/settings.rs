@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, time::Duratio
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ClusterName, ClustersFrom, Credential, HealthCheck, KeyService, Namespace, Notification, Reference,
-    RepositoryName, Secret, SignatureRule,
+    Access, ClusterName, ClustersFrom, Credential, HealthCheck, KeyService, Namespace, Notification,
+    Reference, RepositoryName, Secret, SignatureRule,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -20,6 +20,7 @@ pub struct Config {
     pub notifications: Vec<Notification>,
     /// For every release. A Release's own check for a kind comes first.
     pub health_checks: Vec<HealthCheck>,
+    pub access: Option<Access>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -18,7 +18,7 @@ pub use self::{
 };
 use crate::{
     cluster::{self, Client, OrAbsent},
-    config::{Namespace, RepositoryName},
+    config::{Namespace, RepositoryName, Username},
     manifest::{Live, ObjectId},
     state::Lease,
     status::{Answer, Watcher, repository_resource},
@@ -50,6 +50,7 @@ pub struct Mailbox {
     namespace: Namespace,
     repository: RepositoryName,
     id: ObjectId,
+    by: Option<Username>,
 }
 
 /// The requests on a `Repository` object that are neither answered nor expired. A request in progress is
@@ -90,7 +91,12 @@ impl Mailbox {
             namespace: namespace.clone(),
             repository: repository.clone(),
             id: repository_resource().id(namespace, repository),
+            by: None,
         }
+    }
+
+    pub fn on_behalf_of(self, user: &Username) -> Self {
+        Self { by: Some(user.clone()), ..self }
     }
 
     /// Whether the sender still waits. A watch that lags shows requests that were withdrawn since.
@@ -200,7 +206,7 @@ impl Mailbox {
     }
 
     async fn post(&self, request_id: &RequestId, request: &impl Serialize) -> Result<(), cluster::Error> {
-        let annotation = RequestAnnotation { expires: Utc::now() + LIFETIME, request };
+        let annotation = RequestAnnotation { expires: Utc::now() + LIFETIME, request, by: self.by.clone() };
         self.annotate(json!({request_id.key(REQUEST): serde_json::to_string(&annotation)?})).await
     }
 
@@ -217,7 +223,8 @@ mod tests {
 
     #[test]
     fn only_requests_that_someone_still_waits_for_are_offered() {
-        let annotation = |request: &str, expires| json!(RequestAnnotation { expires, request }).to_string();
+        let annotation =
+            |request: &str, expires| json!(RequestAnnotation { expires, request, by: None }).to_string();
         let (past, future) = (Utc::now() - LEASE_CHECK, Utc::now() + LIFETIME);
         let repository = Live(json!({"metadata": {"annotations": {
             "request.moorline.dev/1": annotation("open", future),
@@ -227,7 +234,7 @@ mod tests {
             "request.moorline.dev/4": "not JSON",
         }}}));
         let offered = requests::<String>(&repository);
-        assert_eq!(offered[0], (RequestId("1".to_owned()), Incoming::Request("open".to_owned())));
+        assert_eq!(offered[0], (RequestId("1".to_owned()), Incoming::Request("open".to_owned(), None)));
         assert!(matches!(&offered[1..], [(RequestId(id), Incoming::NotUnderstood(_))] if id == "4"));
     }
 }

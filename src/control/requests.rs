@@ -6,7 +6,7 @@ use chrono::Utc;
 use futures::future::join_all;
 
 use crate::{
-    config::{self, RepositoryName, UnitName},
+    config::{self, RepositoryName, UnitName, Username},
     plan::{Flags, Memory, Outcome, Request, Stored, Suspension},
     state::{self, Holder, Lease, WaitPolicy},
     sync::{Error, Options, Services, Session},
@@ -14,13 +14,17 @@ use crate::{
 
 /// Stops the passes under way on the releases concerned, and stores the request's effect. Gives those
 /// releases, for which the caller then begins a round.
-pub async fn store_request(session: &Session, request: &Request) -> Result<Vec<UnitName>, Error> {
+pub async fn store_request(
+    session: &Session,
+    request: &Request,
+    by: Option<&Username>,
+) -> Result<Vec<UnitName>, Error> {
     let all = session.releases();
     if let Some(name) = request.release() {
         request.check_dependants(&session.id(name), &all).map_err(Error::Declined)?;
     }
     let before = session.blanket_suspension().await;
-    let after = request.blanket_suspension(before.as_ref(), Utc::now());
+    let after = request.blanket_suspension(before.as_ref(), by, Utc::now());
     // It begins first and ends last, so that a request which is cut short can be made again.
     if after.is_some() && after != before {
         session.set_blanket_suspension(after.clone()).await?;
@@ -28,7 +32,7 @@ pub async fn store_request(session: &Session, request: &Request) -> Result<Vec<U
     let blanket = after.as_ref().or(before.as_ref());
     let names = all.iter().map(|release| &release.sibling.name);
     let edits: Vec<_> =
-        names.filter_map(|name| Some(edit(session, name, request.for_unit(name)?, blanket))).collect();
+        names.filter_map(|name| Some(edit(session, name, request.for_unit(name)?, blanket, by))).collect();
     let edited: Vec<_> =
         join_all(edits).await.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
     if after.is_none() && before.is_some() {
@@ -45,6 +49,7 @@ async fn edit(
     name: &UnitName,
     request: &Request,
     blanket: Option<&Suspension>,
+    by: Option<&Username>,
 ) -> Result<Option<UnitName>, Error> {
     if matches!(request, Request::Refresh { .. }) {
         session.forget_sources(name).await;
@@ -55,13 +60,24 @@ async fn edit(
         if !stored.exists() && !matches!(request, Request::Suspend { .. }) {
             return Ok(false);
         }
-        request.edit(&session.id(name), &mut stored.record, memory, blanket, Utc::now()).map(|()| true)
+        request.edit(&session.id(name), &mut stored.record, memory, blanket, by, Utc::now()).map(|()| true)
     };
     match session.edit(name, change).await {
         // It writes nothing as it is, and its pass says why. The other releases take the request.
         Err(Error::State(state::Error::Damaged(_))) if request.release().is_none() => Ok(Some(name.clone())),
         edited => Ok(edited?.then(|| name.clone())),
     }
+}
+
+/// Those of `all` that `resume --all` goes to. While any is under `suspend --all`, those alone, since in
+/// another the request would lift every pin.
+pub async fn repositories_to_resume(
+    services: &Services,
+    all: Vec<RepositoryName>,
+) -> Result<Vec<RepositoryName>, state::Error> {
+    let mut suspended = state::read_catalog(&services.home, &services.instance).await?;
+    suspended.retain(|_, record| record.suspension.is_some());
+    Ok(if suspended.is_empty() { all } else { suspended.into_keys().collect() })
 }
 
 /// Does a request's work in this process, from the stored state alone.
@@ -108,7 +124,7 @@ async fn run(
     if !session.has_state().await {
         return Err(Error::NoSuchRepository(session.name.clone()));
     }
-    let only = store_request(session, request).await?;
+    let only = store_request(session, request, None).await?;
     if only.is_empty() {
         return Ok(Vec::new());
     }

@@ -9,8 +9,11 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{requests::deliver, rounds::Rounds};
-use crate::{control::mailbox::RequestId, plan::Request, report, status::Answer};
+use super::{
+    requests::{Asked, deliver},
+    rounds::Rounds,
+};
+use crate::{control::mailbox::RequestId, report, status::Answer};
 
 /// The wait for statuses is limited, because a release of this repository may itself wait for the sender.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,13 +21,13 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct FetchRequests {
     /// Requests that wait for a fetch, each with the time it was received, and with what is then carried out.
-    unfetched: Vec<(RequestId, Instant, Option<Request>)>,
+    unfetched: Vec<(RequestId, Instant, Option<Asked>)>,
     /// Requests whose fetch is done, and that wait for every release to publish its status.
     unreported: Vec<oneshot::Sender<()>>,
 }
 
 impl FetchRequests {
-    pub fn receive(&mut self, request_id: RequestId, then: Option<Request>) {
+    pub fn receive(&mut self, request_id: RequestId, then: Option<Asked>) {
         self.unfetched.push((request_id, Instant::now(), then));
     }
 

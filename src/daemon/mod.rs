@@ -79,6 +79,7 @@ pub struct Daemon {
     status_events: StatusEvents,
     repositories: Mutex<BTreeMap<RepositoryName, Arc<Repository>>>,
     repository_tasks: TaskTracker,
+    access: Mutex<Option<Arc<config::Access>>>,
     /// When the state namespace and the CRDs were last known to exist.
     prepared: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -124,6 +125,7 @@ impl Daemon {
             status_events: StatusEvents::default(),
             repositories: Mutex::default(),
             repository_tasks: TaskTracker::new(),
+            access: Mutex::default(),
             prepared: None.into(),
             connectivity: Connectivity::new(),
         });
@@ -148,6 +150,11 @@ impl Daemon {
         tracing::info!("stopped");
     }
 
+    /// How people sign in, by the config in force.
+    pub fn access(&self) -> Option<Arc<config::Access>> {
+        self.access.lock().clone()
+    }
+
     /// The metrics in the OpenMetrics text format.
     pub fn metrics_page(&self) -> Result<String, fmt::Error> {
         self.reporter.metrics.page(self)
@@ -169,6 +176,7 @@ impl Daemon {
         let config = &setup.config;
         self.services.reconfigure(config);
         self.previews.reconfigure(config);
+        *self.access.lock() = config.access.clone().map(Arc::new);
         if !self.options.flags.preview {
             self.reporter.notifier.set_credentials(config.credentials.clone());
             self.reporter.notifier.reconfigure(config.notifications.clone());

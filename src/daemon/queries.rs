@@ -4,13 +4,13 @@ use serde_json::json;
 
 use super::Daemon;
 use crate::{
-    config::{self, RepositoryName, UnitName},
+    config::{RepositoryName, UnitName},
     control::{self, Description},
-    plan::{Flags, Request},
+    plan::{Flags, Outcome, Request},
     report::{self, Kind, Report},
     state::Store,
     status::Answer,
-    sync::Options,
+    sync::{self, Options},
 };
 
 pub async fn describe(
@@ -27,16 +27,25 @@ pub async fn describe(
     }
 }
 
-pub async fn preview(
-    daemon: &Daemon,
-    repository: &RepositoryName,
-    policy: &config::Repository,
-    request: &Request,
-) -> Answer {
-    let (services, _running) = daemon.previews.acquire().await;
-    let flags = Flags { preview: true, ..Flags::default() };
-    let options = Options { stop: daemon.options.stop.child_token(), ..flags.into() };
-    match Box::pin(control::carry_out(&services, repository, Some(policy), request, options)).await {
+impl Daemon {
+    /// What the request would do, from the stored state. It writes nothing.
+    pub async fn preview(
+        &self,
+        repository: &RepositoryName,
+        request: &Request,
+    ) -> Result<Vec<Outcome>, sync::Error> {
+        let (services, _running) = self.previews.acquire().await;
+        let config = self.repository(repository).map(|repository| repository.config());
+        let stop = self.options.stop.child_token();
+        let _stop_when_abandoned = stop.clone().drop_guard();
+        let options = Options { stop, ..Flags { preview: true, ..Flags::default() }.into() };
+        let policy = config.as_ref().map(|config| &config.policy);
+        Box::pin(control::carry_out(&services, repository, policy, request, options)).await
+    }
+}
+
+pub async fn preview(daemon: &Daemon, repository: &RepositoryName, request: &Request) -> Answer {
+    match daemon.preview(repository, request).await {
         Ok(mut outcomes) => {
             // Anyone who may read the `Repository` object can read the answer, so it must hold no manifest.
             for step in outcomes.iter_mut().flat_map(|outcome| &mut outcome.steps) {

@@ -11,7 +11,7 @@ use super::{
     overview::Repair,
 };
 use crate::{
-    config::{NotificationEvent, ReleaseId, RepositoryName},
+    config::{NotificationEvent, ReleaseId, RepositoryName, UnitName},
     plan::{Action, Cause, Outcome, Part, Phase, Step},
     report::merge_repeats,
     status::StateChange,
@@ -60,6 +60,16 @@ impl Reporter {
         }
     }
 
+    /// Without a `release`, the request is for the whole repository.
+    pub fn notify_request(
+        &self,
+        change: &StateChange,
+        repository: &RepositoryName,
+        release: Option<&UnitName>,
+    ) {
+        self.notifier.send(Notice { release: release.cloned(), ..self.notice(change, repository, None) });
+    }
+
     pub fn notify_forges(
         &self,
         change: &StateChange,
@@ -85,6 +95,7 @@ impl Reporter {
             commit: change.commit.clone(),
             revision: outcome.and_then(|outcome| outcome.revision),
             message: change.message.clone(),
+            by: change.by.clone(),
             time: Utc::now().trunc_subsecs(0),
             audience: Audience::People,
             awaits_stage: change.awaits_stage,

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::watch;
 
 use super::Repository;
-use crate::{config::Backoff, release::Commit, sync::Session};
+use crate::{config::Backoff, release::Commit, status::Problem, sync::Session};
 
 #[derive(Clone, Default)]
 pub struct FetchStatus {
@@ -16,6 +16,8 @@ pub struct FetchStatus {
     pub commit_problem: Option<String>,
     /// Why no newer commit could be fetched.
     pub fetch_problem: Option<String>,
+    /// With `fetch_problem`: the commit that was fetched, and could not be read.
+    pub unreadable_commit: Option<Commit>,
     /// The `Repository` object was deleted, and must be written whole.
     pub was_deleted: bool,
 }
@@ -39,14 +41,15 @@ pub async fn publish(
         if now.was_deleted {
             session.status_writer.note_deleted(None);
         }
-        let (config, problem) = (repository.config(), now.fetch_problem.or(now.commit_problem));
+        let config = repository.config();
         let (identity, reference) = (&config.identity, config.policy.reference.as_ref());
         let fetched = now.fetched.as_ref().map(|(commit, time)| (commit, *time));
-        match session
-            .status_writer
-            .publish_repository(identity, reference, fetched, problem.as_deref(), true)
-            .await
-        {
+        let problem = match (&now.fetch_problem, &now.commit_problem) {
+            (Some(message), _) => Some(Problem { message, commit: now.unreadable_commit.as_ref() }),
+            (None, Some(message)) => Some(Problem { message, commit: fetched.map(|(commit, _)| commit) }),
+            (None, None) => None,
+        };
+        match session.status_writer.publish_repository(identity, reference, fetched, problem, true).await {
             Ok(()) => {
                 backoff.reset();
                 changes.changed().await.ok();

@@ -3,33 +3,40 @@
 
 use std::{sync::Arc, time::Duration};
 
+use chrono::Utc;
 use futures::future::join_all;
 use tokio::{
     sync::oneshot,
     time::{sleep, timeout},
 };
 
-use super::{queries, rounds::Rounds, worker::Worker};
+use super::{Daemon, queries, rounds::Rounds, worker::Worker};
 use crate::{
-    config::{Backoff, ReleaseId, UnitName},
+    config::{Backoff, ReleaseId, UnitName, Username},
     control::{
         self,
         mailbox::{self, Incoming, Internal, Mailbox, RequestId},
     },
     manifest::Live,
-    plan::{Gate, Outcome, Request},
+    plan::{Gate, Outcome, Request, SignedRequest},
     report,
-    status::Answer,
-    sync::Round,
+    status::{Answer, StateChange},
+    sync::{Round, Session},
 };
 
 /// A suspension applies once it is stored. This is how long its answer waits for the status to show it.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 
+pub struct Asked {
+    request: Request,
+    /// The user, if the request came through a daemon's API.
+    by: Option<Username>,
+}
+
 /// A request whose effect is stored, with the releases it concerns, or else why it was refused.
 pub struct StoredRequest {
     request_id: RequestId,
-    request: Request,
+    asked: Asked,
     releases: Result<Vec<UnitName>, String>,
 }
 
@@ -45,11 +52,11 @@ impl Rounds {
         for (request_id, incoming) in open.into_iter().filter(|(request_id, _)| !known.contains(request_id)) {
             let (daemon, name) = (self.daemon.clone(), self.session.name.clone());
             match incoming {
-                Incoming::Request(refresh @ Request::Refresh { .. }) => {
-                    self.fetch_requests.receive(request_id, Some(refresh));
+                Incoming::Request(request @ Request::Refresh { .. }, by) => {
+                    self.fetch_requests.receive(request_id, Some(Asked { request, by }));
                     self.repository.trigger_fetch();
                 }
-                Incoming::Request(request) => self.store_request(request_id, request),
+                Incoming::Request(request, by) => self.store_request(request_id, Asked { request, by }),
                 Incoming::Internal(Internal::Fetch {}) => {
                     self.fetch_requests.receive(request_id, None);
                     self.repository.trigger_fetch();
@@ -59,10 +66,7 @@ impl Rounds {
                     async move { queries::describe(&daemon, &name, &release, skip).await },
                 ),
                 Incoming::Internal(Internal::Preview(request)) => {
-                    let config = self.repository.config();
-                    self.answer(request_id, async move {
-                        queries::preview(&daemon, &name, &config.policy, &request).await
-                    })
+                    self.answer(request_id, async move { queries::preview(&daemon, &name, &request).await })
                 }
                 Incoming::NotUnderstood(reason) => {
                     tracing::warn!(repository = %name, ?reason, "refused a request");
@@ -79,10 +83,10 @@ impl Rounds {
     }
 
     /// Stores a request in a separate task, because that waits for the passes that it stops.
-    pub fn store_request(&mut self, request_id: RequestId, request: Request) {
+    pub fn store_request(&mut self, request_id: RequestId, asked: Asked) {
         let (session, stored_sender, mailbox) =
             (self.session.clone(), self.stored_sender.clone(), self.mailbox());
-        let left_out = request.release().filter(|release| !self.writes_release(release)).cloned();
+        let left_out = asked.request.release().filter(|release| !self.writes_release(release)).cloned();
         self.tasks.spawn(async move {
             let releases = match (mailbox.is_awaited(&request_id).await, left_out) {
                 (Ok(false), _) => return,
@@ -91,26 +95,31 @@ impl Rounds {
                     Err(format!("the daemon's --release leaves out {release}; stop it first"))
                 }
                 (Ok(true), None) => {
-                    let asked = serde_json::json!(request);
-                    tracing::info!(repository = %session.name, request = %asked, "took a request");
-                    control::store_request(&session, &request).await.map_err(|error| error.to_string())
+                    let (request, by) = (serde_json::json!(asked.request), asked.by.as_deref());
+                    tracing::info!(repository = %session.name, %request, by, "took a request");
+                    let stored = control::store_request(&session, &asked.request, asked.by.as_ref()).await;
+                    stored.map_err(|error| error.to_string())
                 }
             };
-            stored_sender.send(StoredRequest { request_id, request, releases }).ok();
+            stored_sender.send(StoredRequest { request_id, asked, releases }).ok();
         });
     }
 
     /// Begins a round and answers with its outcomes. A refused request may have stopped passes, so it begins
     /// one too.
-    pub async fn carry_out(&mut self, StoredRequest { request_id, request, releases }: StoredRequest) {
+    pub async fn carry_out(&mut self, StoredRequest { request_id, asked, releases }: StoredRequest) {
+        let announced = announce(&self.daemon, &self.session, &asked, releases.clone().unwrap_or_default());
         let awaited = releases.map(|releases| self.await_outcomes(releases));
         self.begin_again().await;
         let round = self.current.as_ref().map(|current| current.round.clone());
         let mailbox = self.mailbox();
         self.spawn_until_stop(async move {
             let answer = match awaited {
-                Ok(awaited) => report::answer(&request, Ok(&outcomes(&request, awaited, round).await)),
-                Err(refusal) => report::answer(&request, Err(&refusal)),
+                Ok(awaited) => {
+                    let (outcomes, ()) = tokio::join!(outcomes(&asked, awaited, round), announced);
+                    report::answer(&asked.request, Ok(&outcomes))
+                }
+                Err(refusal) => report::answer(&asked.request, Err(&refusal)),
             };
             deliver(&mailbox, &request_id, &answer).await;
         });
@@ -137,8 +146,31 @@ impl Rounds {
     }
 }
 
-async fn outcomes(request: &Request, mut awaited: Awaited, round: Option<Arc<Round>>) -> Vec<Outcome> {
-    let (Request::Suspend { reason, .. }, Some(round)) = (request, round) else {
+/// Tells people who asked. The one notification is queued now, and the future records an Event on each release.
+fn announce(
+    daemon: &Daemon,
+    session: &Arc<Session>,
+    asked: &Asked,
+    releases: Vec<UnitName>,
+) -> impl Future<Output = ()> + use<> {
+    let change = |request| {
+        Some(StateChange::of_request(&SignedRequest::new(request, asked.by.as_ref()?, Utc::now())?))
+    };
+    if let Some(change) = change(&asked.request).filter(|_| !releases.is_empty()) {
+        daemon.reporter.notify_request(&change, &session.name, asked.request.release());
+    }
+    let events: Vec<_> = releases
+        .into_iter()
+        .filter_map(|unit| Some((change(asked.request.for_unit(&unit)?)?, unit)))
+        .collect();
+    let session = session.clone();
+    async move {
+        join_all(events.iter().map(|(change, unit)| session.status_writer.announce(unit, change))).await;
+    }
+}
+
+async fn outcomes(asked: &Asked, mut awaited: Awaited, round: Option<Arc<Round>>) -> Vec<Outcome> {
+    let (Request::Suspend { reason, .. }, Some(round)) = (&asked.request, round) else {
         return join_all(awaited.into_iter().map(|(_, outcome)| outcome))
             .await
             .into_iter()
@@ -157,8 +189,10 @@ async fn outcomes(request: &Request, mut awaited: Awaited, round: Option<Arc<Rou
         _ = timeout(STATUS_TIMEOUT, round.reported()) => {}
     }
     let mut ended = ended.into_iter();
-    let suspended =
-        |id| Outcome { gate: Some(Gate::Suspended { reason: reason.clone() }), ..Outcome::new(id, None) };
+    let suspended = |id| Outcome {
+        gate: Some(Gate::Suspended { reason: reason.clone(), by: asked.by.clone() }),
+        ..Outcome::new(id, None)
+    };
     awaited.into_iter().map(|(id, _)| ended.next().flatten().unwrap_or_else(|| suspended(id))).collect()
 }
 

@@ -189,6 +189,7 @@ impl Rounds {
     /// last good commit stays in force.
     async fn apply_last_fetch(&mut self) -> Option<String> {
         self.retry = None;
+        let mut unreadable_commit = None;
         let (config, problem) = match self.last_fetch.clone() {
             None => (self.repository.config(), None),
             Some(FetchResult { config, snapshot: Err(error), .. }) => {
@@ -198,7 +199,7 @@ impl Rounds {
             }
             Some(FetchResult { config, snapshot: Ok(snapshot), time, .. }) => {
                 let commit = snapshot.commit.id.clone();
-                match self.apply_snapshot(&config, snapshot, time).await {
+                match self.apply_snapshot(&config, snapshot.clone(), time).await {
                     Ok(()) => {
                         let problem = self
                             .current
@@ -213,6 +214,7 @@ impl Rounds {
                         if matches!(error, sync::Error::State(_) | sync::Error::Cluster(_)) {
                             self.retry = Some(Instant::now() + self.backoff.next());
                         } else {
+                            unreadable_commit = Some(snapshot.commit.clone());
                             let change = self.problems.fetched(&commit, Some(&error.to_string()));
                             self.notify(change);
                         }
@@ -228,7 +230,10 @@ impl Rounds {
         if problem.is_some() {
             self.daemon.reporter.set_problem(&self.session.name, problem.clone());
         }
-        self.fetch_status.send_modify(|fetch_status| fetch_status.fetch_problem.clone_from(&problem));
+        self.fetch_status.send_modify(|fetch_status| {
+            (fetch_status.fetch_problem, fetch_status.unreadable_commit) =
+                (problem.clone(), unreadable_commit);
+        });
         problem
     }
 

@@ -1,7 +1,7 @@
 //! What a workload's Pods say. It only explains, so what cannot be read is left out.
 
 use crate::{
-    cluster::{Client, Query, Resource, kinds},
+    cluster::{Client, LogQuery, Query, Resource, kinds},
     health,
     manifest::Live,
     plan::{DesiredObject, ObjectRef},
@@ -31,7 +31,15 @@ pub async fn failed_hook_log(client: &Client, resource: &Resource, hook: &Live) 
     let Some(((pod, container), namespace)) = failed.zip(hook.id(&resource.kind).namespace) else {
         return String::new();
     };
-    match client.log_tail(&namespace, &pod, &container).await {
+    let query = LogQuery {
+        namespace: &namespace,
+        pod: &pod,
+        container: &container,
+        previous: false,
+        lines: 20,
+        bytes: 4000,
+    };
+    match client.log_tail(&query).await {
         Ok(log) if !log.trim().is_empty() => {
             format!(". The end of the log of Pod {pod}:\n{}", log.trim_end())
         }

@@ -115,6 +115,7 @@ mod tests {
             operation: HelmOperation::Upgrade,
             helm_revision,
             outcome: RevisionOutcome::Deployed,
+            by: None,
             buckets: Vec::new(),
         }
     }

@@ -37,6 +37,7 @@ mod restart;
 mod shared_crds;
 mod shown;
 mod siblings;
+mod signed_request;
 mod stage;
 mod stale;
 mod stale_wait;
@@ -72,7 +73,7 @@ pub use outcome::{Health, Outcome, Phase, Severity};
 pub use ownership::Leftovers;
 pub use preconditions::{Found, HOOK_RUN, HookRemoval, Timing, hook_removal};
 pub use previous_release::PreviousRelease;
-pub use reasons::{Activity, Failure, Gate, Part, Unhealthy, Wait};
+pub use reasons::{Activity, Failure, Gate, Part, Unhealthy, Wait, by_whom};
 pub use record::{
     Follows, Pin, Record, Removal, RepositoryRecord, Revision, RevisionOutcome, Rollout, RolloutState,
     Suspension, Wanted,
@@ -82,6 +83,7 @@ pub use repository::*;
 pub use request::{Request, approval_digest};
 pub use shown::{Shown, scrub, scrub_values};
 pub use siblings::{DesiredState, Sibling, Siblings, Target};
+pub use signed_request::{RequestKind, SignedRequest};
 pub use stage::Stage;
 pub use stale::{Contents, may_own_claims};
 pub use stale_wait::StaleWait;

@@ -5,8 +5,11 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Drift, ObjectRef, Rejection, StageWait, StaleWait, some_of};
-use crate::{config::ReleaseId, manifest::Origin};
+use super::{Drift, ObjectRef, Pin, Rejection, StageWait, StaleWait, Suspension, some_of};
+use crate::{
+    config::{ReleaseId, Username},
+    manifest::Origin,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -35,6 +38,7 @@ pub enum Part {
 pub enum Gate {
     Suspended {
         reason: Option<String>,
+        by: Option<Username>,
     },
     SuspendedInGit,
     /// Its manifest said `suspend: true` when it left git.
@@ -42,6 +46,7 @@ pub enum Gate {
     Pinned {
         revision: u32,
         after_failure: Option<String>,
+        by: Option<Username>,
     },
     /// It is pinned, and not all of that revision has been applied again yet.
     RollingBack {
@@ -106,6 +111,9 @@ pub struct Unhealthy {
     #[serde(flatten)]
     pub object_ref: ObjectRef,
     pub message: String,
+    /// The file that declares it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 impl Failure {
@@ -151,22 +159,38 @@ impl fmt::Display for Failure {
     }
 }
 
+/// ` by NAME`, or nothing.
+pub fn by_whom(by: Option<&Username>) -> String {
+    by.map(|by| format!(" by {by}")).unwrap_or_default()
+}
+
+impl Gate {
+    pub fn suspended(suspension: &Suspension) -> Self {
+        Self::Suspended { reason: suspension.reason.clone(), by: suspension.by.clone() }
+    }
+
+    pub fn pinned(pin: &Pin) -> Self {
+        Self::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone(), by: pin.by.clone() }
+    }
+}
+
 impl fmt::Display for Gate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Suspended { reason: Some(reason) } => {
-                write!(f, "suspended ({reason}) until `moorline resume`")
+            Self::Suspended { reason, by } => {
+                let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+                write!(f, "suspended{}{reason} until `moorline resume`", by_whom(by.as_ref()))
             }
-            Self::Suspended { reason: None } => f.write_str("suspended until `moorline resume`"),
             Self::SuspendedInGit => f.write_str("suspended by `suspend: true` in git"),
             Self::LeftSuspended => f.write_str(
                 "it left git with `suspend: true`, so its objects stay; `moorline uninstall` removes them, \
                  or with --keep lets go of them",
             ),
-            Self::Pinned { revision, after_failure: None } => {
-                write!(f, "rolled back to revision {revision}, and pinned there until `moorline resume`")
+            Self::Pinned { revision, after_failure: None, by } => {
+                let by = by_whom(by.as_ref());
+                write!(f, "rolled back to revision {revision}{by}, and pinned there until `moorline resume`")
             }
-            Self::Pinned { revision, after_failure: Some(why) } => {
+            Self::Pinned { revision, after_failure: Some(why), .. } => {
                 write!(
                     f,
                     "rolled back to revision {revision} until the rendered content changes, after: {why}"

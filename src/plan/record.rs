@@ -10,15 +10,17 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalScopes, Cluster, DesiredState, HeldRevision, Hold, HoldReason, Holds, ObjectRef, Target,
+    ApprovalScopes, Cluster, DesiredState, HeldRevision, Hold, HoldReason, Holds, ObjectRef, SignedRequest,
+    Target,
 };
 use crate::{
-    config::{ClusterName, Namespace, Reference, ServiceAccount, UnitName},
+    config::{ClusterName, Namespace, Reference, ServiceAccount, UnitName, Username},
     manifest::{Digest, Hasher, HelmOperation, HookPhase},
     release::{Commit, Resolved, Spec},
 };
 
 const REVISIONS_KEPT: usize = 10;
+const REQUESTS_KEPT: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -57,6 +59,8 @@ pub struct Suspension {
     /// It was asked for all the units of a fleet, so a cluster that joins starts suspended too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub of_fleet: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Username>,
 }
 
 impl Suspension {
@@ -117,6 +121,9 @@ pub struct Record {
     /// The unit of the same release whose history it carries on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub predecessor: Option<UnitName>,
+    /// What signed-in users have asked of it, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<SignedRequest>,
 }
 
 /// The commit at which a unit's inputs changed. Its revision is of that commit, however many others come while
@@ -145,6 +152,9 @@ pub struct Revision {
     pub helm_revision: Option<u32>,
     pub outcome: RevisionOutcome,
     pub buckets: Vec<Digest>,
+    /// Who last put it in force, by approving it or by rolling back to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Username>,
 }
 
 impl Revision {
@@ -204,6 +214,8 @@ pub struct Pin {
     /// Not all of the revision has been applied again yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pending: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Username>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -290,7 +302,12 @@ impl Record {
         self.revisions.last().map_or(1, |last| last.number + 1)
     }
 
-    pub fn begin(&mut self, revision: Revision) {
+    pub fn note_request(&mut self, request: SignedRequest) {
+        self.requests.push(request);
+        self.requests.drain(..self.requests.len().saturating_sub(REQUESTS_KEPT));
+    }
+
+    pub fn begin(&mut self, mut revision: Revision) {
         // One that rendered to nothing, with its deletes never approved, is none to go back to.
         let is_held = self.holds.values().any(|hold| hold.reason == HoldReason::RendersNothing);
         let is_unfinished = |last: &&mut Revision| {
@@ -301,9 +318,10 @@ impl Record {
         }
         self.hooks = HookLedger::after(&self.hooks, revision.time);
         self.restart_rollout(revision.time);
-        self.held_revision.take_if(|held| {
+        let approved = self.held_revision.take_if(|held| {
             (held.revision.content, &held.revision.target) == (revision.content, &revision.target)
         });
+        revision.by = approved.and_then(|held| held.revision.by);
         self.wanted.take_if(|wanted| wanted.inputs == revision.inputs);
         self.awaits_first_rollout = false;
         self.revisions.push(revision);
@@ -317,7 +335,7 @@ impl Record {
 
     /// `after_failure` says why, if moorline decided it. The history changes only with `finish_rollback`.
     pub fn roll_back(&mut self, revision: u32, after_failure: Option<String>, now: DateTime<Utc>) {
-        self.pin = Some(Pin { revision, after_failure, lifted: false, pending: true });
+        self.pin = Some(Pin { revision, after_failure, lifted: false, pending: true, by: None });
         self.restart_rollout(now);
     }
 
@@ -325,6 +343,9 @@ impl Record {
     pub fn finish_rollback(&mut self) {
         let Some(pin) = self.pin.as_mut().filter(|pin| pin.pending) else { return };
         pin.pending = false;
+        if let Some(restored) = self.revisions.iter_mut().find(|it| it.number == pin.revision) {
+            restored.by = pin.by.clone().or(restored.by.take());
+        }
         if let Some(left) = self.revisions.last_mut().filter(|last| last.number != pin.revision) {
             left.outcome = match left.outcome {
                 RevisionOutcome::Failed if pin.after_failure.is_none() => RevisionOutcome::Failed,

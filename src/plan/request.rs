@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Approval, Gate, Health, HeldRevision, HoldReason, Memory, ObjectRef, Outcome, Published, Record, Removal,
-    RolloutState, Severity, Suspension, some_of,
+    RolloutState, Severity, SignedRequest, Suspension, some_of,
 };
 use crate::{
-    config::{ReleaseId, UnitName},
+    config::{ReleaseId, UnitName, Username},
     manifest::{Digest, Hasher, HookPhase},
 };
 
@@ -114,12 +114,23 @@ impl Request {
     }
 
     /// The repository's suspension once this request is stored. `current` is the one that it has.
-    pub fn blanket_suspension(&self, current: Option<&Suspension>, now: DateTime<Utc>) -> Option<Suspension> {
+    pub fn blanket_suspension(
+        &self,
+        current: Option<&Suspension>,
+        by: Option<&Username>,
+        now: DateTime<Utc>,
+    ) -> Option<Suspension> {
         match self {
             // A second one keeps the time of the first, by which the releases that it has suspended are told.
             Self::Suspend { release: None, reason } => {
                 let since = current.map_or(now, |first| first.since);
-                Some(Suspension { reason: reason.clone(), since, by_name: false, of_fleet: false })
+                Some(Suspension {
+                    reason: reason.clone(),
+                    since,
+                    by_name: false,
+                    of_fleet: false,
+                    by: by.cloned(),
+                })
             }
             Self::Resume { release: None } => None,
             _ => current.cloned(),
@@ -147,13 +158,14 @@ impl Request {
 
     /// Makes the request's change to one release. On an error nothing has changed.
     ///
-    /// `blanket` is the repository's suspension from `suspend --all`.
+    /// `blanket` is the repository's suspension from `suspend --all`. `by` is the user, if one is signed in.
     pub fn edit(
         &self,
         id: &ReleaseId,
         record: &mut Record,
         memory: &mut Memory,
         blanket: Option<&Suspension>,
+        by: Option<&Username>,
         now: DateTime<Utc>,
     ) -> Result<(), String> {
         let has_only_blanket =
@@ -161,7 +173,7 @@ impl Request {
         match self {
             Self::Approve { objects, seen, keep, .. } => {
                 let approval = if *keep { Approval::Keep } else { Approval::Proceed };
-                *record = approve(id, record.clone(), objects, *seen, approval, now)?;
+                *record = approve(id, record.clone(), objects, *seen, approval, by, now)?;
             }
             Self::Suspend { release: None, .. } if record.suspension.is_some() && !has_only_blanket => {}
             Self::Suspend { release, reason } => {
@@ -171,6 +183,7 @@ impl Request {
                     since: now,
                     by_name: release.is_some(),
                     of_fleet,
+                    by: by.cloned(),
                 });
             }
             Self::Resume { release: None } if has_only_blanket => end_blanket_suspension(record, now),
@@ -180,6 +193,7 @@ impl Request {
             Self::Rollback { revision, .. } => {
                 let revision = rollback_revision(id, record, *revision)?;
                 memory.roll_back(record, revision, None, now);
+                record.pin.iter_mut().for_each(|pin| pin.by = by.cloned());
             }
             Self::Uninstall { keep, approve, .. } => {
                 record.removal = Some(Removal::Asked { keep: *keep, approved: *approve, itemised: false });
@@ -189,6 +203,9 @@ impl Request {
                     hold.is_step() && !hold.reason.is_blanket() && !hold.reason.holds_write()
                 });
             }
+        }
+        if let Some(signed) = by.and_then(|by| SignedRequest::new(self, by, now)) {
+            record.note_request(signed);
         }
         memory.forget_comparisons();
         Ok(())
@@ -250,15 +267,15 @@ fn approve(
     objects: &[ObjectRef],
     seen: Digest,
     approval: Approval,
+    by: Option<&Username>,
     now: DateTime<Utc>,
 ) -> Result<Record, String> {
     if approval_digest(&record) != seen {
         return Err(format!("what {id} holds has changed since it was listed; run the command again"));
     }
-    if let Some(held) =
-        record.held_revision.as_mut().filter(|_| objects.is_empty() && approval == Approval::Proceed)
-    {
-        held.is_approved = true;
+    let covers_revision = objects.is_empty() && approval == Approval::Proceed;
+    if let Some(held) = record.held_revision.as_mut().filter(|held| covers_revision && !held.is_approved) {
+        (held.is_approved, held.revision.by) = (true, by.cloned());
     }
     let chosen =
         record.holds.iter_mut().filter(|(object_ref, _)| objects.is_empty() || objects.contains(object_ref));

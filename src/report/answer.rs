@@ -2,6 +2,7 @@
 
 use super::{Kind, Report};
 use crate::{
+    config::ReleaseId,
     plan::{Outcome, Request, Severity},
     status::Answer,
 };
@@ -10,6 +11,11 @@ use crate::{
 pub fn refusal(reason: &str) -> Answer {
     let report = Report { kind: Kind::Deploy, outcomes: &[], errors: &[reason.to_owned()] };
     Answer { severity: Severity::Error, text: String::new(), json: report.json() }
+}
+
+pub fn nothing_held(release: &ReleaseId) -> Answer {
+    let json = Report { kind: Kind::Deploy, outcomes: &[], errors: &[] }.json();
+    Answer::done(format!("Nothing is held in {release}."), json)
 }
 
 pub fn answer(request: &Request, result: Result<&[Outcome], &str>) -> Answer {

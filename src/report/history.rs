@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Page, page::cell, short, style};
 use crate::{
     config::ReleaseId,
-    plan::{Record, Revision, RevisionOutcome},
+    plan::{Record, Revision, RevisionOutcome, SignedRequest},
 };
 
 fn is_in_force(record: &Record, revision: &Revision) -> bool {
@@ -51,17 +51,23 @@ fn table(page: &mut Page, record: &Record) {
             (style, outcome.to_owned()),
             commit,
             cell(revision.source.as_ref().map_or("", |source| &source.version)),
+            cell(revision.by.as_deref().unwrap_or_default()),
             cell(&revision.commit.author),
             cell(&revision.commit.subject),
         ]
     };
     page.table(
-        ["REVISION", "TIME", "OUTCOME", "COMMIT", "SOURCE", "AUTHOR", "SUBJECT"],
+        ["REVISION", "TIME", "OUTCOME", "COMMIT", "SOURCE", "BY", "AUTHOR", "SUBJECT"],
         record.revisions.iter().map(row),
     );
     if record.revisions.is_empty() {
         page.line(style::PLAIN, "No revision is stored.");
     }
+    let row = |request: &SignedRequest| {
+        let (time, reason) = (request.time.format("%Y-%m-%d %H:%M UTC"), request.reason.as_deref());
+        [cell(request.command()), cell(time), cell(&request.by), cell(reason.unwrap_or_default())]
+    };
+    page.table(["REQUEST", "TIME", "BY", "REASON"], record.requests.iter().map(row));
 }
 
 pub fn json(units: &[(&ReleaseId, &Record)]) -> Value {
@@ -80,8 +86,10 @@ pub fn unit_json(release: &ReleaseId, record: &Record) -> Value {
             "author": revision.commit.author,
             "subject": revision.commit.subject,
             "source": revision.source,
+            "by": revision.by,
         })
     };
     let revisions: Value = record.revisions.iter().map(revision).collect();
-    json!({"name": release, "pin": record.pin.as_ref().and_then(super::json::pin), "revisions": revisions})
+    let pin = record.pin.as_ref().and_then(super::json::pin);
+    json!({"name": release, "pin": pin, "revisions": revisions, "requests": record.requests})
 }

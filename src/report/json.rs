@@ -64,7 +64,11 @@ impl Report<'_> {
 
 /// A pin that `resume` has lifted only records which revision is in force, so it is not shown.
 pub(super) fn pin(pin: &Pin) -> Option<Value> {
-    (!pin.lifted).then(|| json!({"revision": pin.revision, "afterFailure": pin.after_failure}))
+    let mut json = json!({"revision": pin.revision, "afterFailure": pin.after_failure});
+    if let Some(by) = &pin.by {
+        json["by"] = json!(by);
+    }
+    (!pin.lifted).then_some(json)
 }
 
 pub(super) fn errors(messages: &[String]) -> Value {

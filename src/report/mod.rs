@@ -14,7 +14,7 @@ mod text;
 mod unified;
 mod unknown;
 
-pub use answer::{answer, refusal};
+pub use answer::{answer, nothing_held, refusal};
 pub use page::{Page, printable, style};
 pub use repeats::merge_repeats;
 pub use status::{Overview, ReleaseView, RepositoryView, is_settled};

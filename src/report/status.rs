@@ -1,6 +1,7 @@
 //! What is deployed, and how it is doing.
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -12,11 +13,12 @@ use super::{
 use crate::{
     config::{ReleaseId, RepositoryName, Window},
     health::Verdict,
-    plan::{Phase, Pin, Severity, Suspension},
+    plan::{Phase, Pin, Severity, Suspension, by_whom},
     status::{ObjectHealth, Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
 };
 
-#[derive(Default)]
+/// Its serialised form is what a daemon sends to `status --server`.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Overview {
     pub repositories: Vec<RepositoryView>,
     pub releases: Vec<ReleaseView>,
@@ -25,6 +27,7 @@ pub struct Overview {
     pub errors: Vec<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct RepositoryView {
     pub name: RepositoryName,
     pub summary: RepositorySummary,
@@ -32,6 +35,7 @@ pub struct RepositoryView {
     pub outage: Option<Outage>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct ReleaseView {
     pub id: ReleaseId,
     pub summary: ReleaseSummary,
@@ -109,6 +113,9 @@ impl Overview {
             if let Some(outage) = outage {
                 json["outage"] = json!(outage);
             }
+            if let Some(commit) = &status.problem_commit {
+                json["problemCommit"] = json!(commit);
+            }
             json
         };
         let object = |object: &ObjectHealth| {
@@ -179,7 +186,10 @@ impl RepositoryView {
             page.labelled(RemarkKind::Error.style(), "  error:", &outage.message);
         }
         if let Some(problem) = self.status.problem() {
-            page.labelled(RemarkKind::Error.style(), "  error:", problem);
+            let newer =
+                self.status.problem_commit.as_ref().filter(|it| Some(*it) != self.status.commit.as_ref());
+            let label = newer.map_or("  error:".to_owned(), |it| format!("  error in {}:", short(&it.id)));
+            page.labelled(RemarkKind::Error.style(), &label, problem);
             if let Some(time) = self.status.fetch_time {
                 page.line(style::WARNING, &format!("  The last good fetch was {} ago.", age(time, now)));
             }
@@ -260,12 +270,16 @@ impl ReleaseView {
                 status.message.clone(),
             ),
         }
-        if let Some(Suspension { reason, since, .. }) = &self.suspension {
+        if let Some(Suspension { reason, since, by, .. }) = &self.suspension {
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
             add_line(
                 waiting_style,
                 "suspended",
-                format!("{} ago{reason}; `moorline resume {id}` lifts that", age(*since, now)),
+                format!(
+                    "{} ago{}{reason}; `moorline resume {id}` lifts that",
+                    age(*since, now),
+                    by_whom(by.as_ref())
+                ),
             );
         }
         for object in &status.unhealthy {
@@ -276,6 +290,14 @@ impl ReleaseView {
         }
         for drift in &status.drift {
             add_line(waiting_style, "drift", drift.to_string());
+        }
+        let omitted = status.omitted;
+        for (label, count) in
+            [("unhealthy", omitted.unhealthy), ("waiting", omitted.waits), ("drift", omitted.drift)]
+        {
+            if count > 0 {
+                add_line(waiting_style, label, format!("and {count} more"));
+            }
         }
         for hold in &status.holds {
             add_line(waiting_style, "held", format!("{}: {}", hold.object_ref, hold.reason));

@@ -23,7 +23,7 @@ use parking_lot::RwLock;
 pub use credentials::{Credentials, needs_home_folder};
 pub use error::Error;
 pub use git::Containment;
-pub use http::{install_tls_provider, retry_after, root_cause};
+pub use http::{install_tls_provider, retry_after, root_cause, tls_provider};
 pub use location::identify;
 
 use self::{
@@ -101,6 +101,11 @@ impl Sources {
             assets: MemoryCache::default(),
             indexes: MemoryCache::default(),
         }
+    }
+
+    /// For servers that are no source, such as an identity provider. See [`Http::bare_client`].
+    pub fn http_client(&self, url: &url::Url) -> Result<reqwest::Client, Error> {
+        self.context.http.bare_client(url)
     }
 
     pub fn reconfigure(&self, config: &config::Config) {

@@ -20,6 +20,20 @@ impl Answer {
         Self { severity: Severity::Done, text, json }
     }
 
+    /// The answers of several repositories as one.
+    pub fn merged(answers: &[Self]) -> Self {
+        let all = |key: &str| -> Vec<&Value> {
+            answers.iter().filter_map(|it| it.json[key].as_array()).flatten().collect()
+        };
+        let mut json = json!({"releases": all("releases"), "errors": all("errors")});
+        if answers.iter().any(|answer| answer.json["truncated"] == true) {
+            json["truncated"] = true.into();
+        }
+        let texts: Vec<_> = answers.iter().map(|it| it.text.trim_end()).filter(|it| !it.is_empty()).collect();
+        let severity = answers.iter().map(|answer| answer.severity).fold(Severity::Done, Severity::max);
+        Self { severity, text: texts.join("\n\n"), json }
+    }
+
     /// The text keeps its end, where the errors and totals are.
     pub fn shortened(&self) -> Self {
         let mut short = self.clone();

@@ -4,8 +4,11 @@ use chrono::Utc;
 
 use super::{ReleaseStatus, degradation};
 use crate::{
-    config::NotificationEvent::{self, Deployed, Drifted, Failed, Held, RolledBack},
-    plan::{Action, Cause, Gate, Outcome, Part, Phase, Record, some_of},
+    config::{
+        NotificationEvent::{self, Deployed, Drifted, Failed, Held, Requested, RolledBack},
+        Username,
+    },
+    plan::{Action, Cause, Gate, Outcome, Part, Phase, Record, RequestKind, SignedRequest, some_of},
 };
 
 const MAX_PENDING: usize = 20;
@@ -21,12 +24,30 @@ pub struct StateChange {
     pub status_commits: Vec<String>,
     /// A commit waits for its stage. That is only told to forges.
     pub awaits_stage: bool,
+    /// The signed-in user whose request led to it.
+    pub by: Option<Username>,
 }
 
 impl StateChange {
     pub fn new(kind: NotificationEvent, message: impl Into<String>, commit: Option<&String>) -> Self {
         let status_commits = commit.cloned().into_iter().collect();
-        Self { kind, message: message.into(), commit: commit.cloned(), status_commits, awaits_stage: false }
+        Self {
+            kind,
+            message: message.into(),
+            commit: commit.cloned(),
+            status_commits,
+            awaits_stage: false,
+            by: None,
+        }
+    }
+
+    pub fn of_request(request: &SignedRequest) -> Self {
+        Self { by: Some(request.by.clone()), ..Self::new(Requested, request.to_string(), None) }
+    }
+
+    fn asked_by(self, by: Option<&Username>) -> Self {
+        let suffix = by.map(|by| format!(", as {by} asked")).unwrap_or_default();
+        Self { message: self.message + &suffix, by: by.cloned(), ..self }
     }
 
     /// Also sets the status of the commits that were waiting for an approval.
@@ -100,7 +121,11 @@ fn rollout_result(
             let ends_rollout = earlier.revision != status.revision || earlier.rolling;
             let waited = earlier.pending_commits.first().filter(|_| !has_changed);
             let commit = of_revision.filter(|_| ends_rollout).or(waited).or(head);
-            Some(StateChange::new(Deployed, format!("revision {number} is deployed"), commit))
+            let approval =
+                record.requests.last().filter(|it| holds_ended && it.action == RequestKind::Approve);
+            let of_rollout = record.revision(number).filter(|_| ends_rollout).and_then(|it| it.by.as_ref());
+            let by = of_rollout.or(approval.filter(|_| !ends_rollout).map(|it| &it.by));
+            Some(StateChange::new(Deployed, format!("revision {number} is deployed"), commit).asked_by(by))
         }
         (Phase::Failed, _) if has_changed || has_new_error => {
             let in_rollout = status.rolling && outcome.errors.iter().all(|error| error.part == Part::Apply);
@@ -109,10 +134,12 @@ fn rollout_result(
         (Phase::RolledBack, _) if has_changed => {
             let rolled_back =
                 record.revisions.last().map(|newest| &newest.commit.id).filter(|id| !id.is_empty());
-            Some(StateChange::new(RolledBack, &status.message, rolled_back))
+            let by = record.pin.as_ref().and_then(|pin| pin.by.clone());
+            Some(StateChange { by, ..StateChange::new(RolledBack, &status.message, rolled_back) })
         }
         (Phase::Uninstalled, _) if has_changed => {
-            Some(StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first()))
+            let by = record.suspension.as_ref().and_then(|suspension| suspension.by.as_ref());
+            Some(StateChange::new(Deployed, UNINSTALLED, earlier.pending_commits.first()).asked_by(by))
         }
         _ => None,
     }

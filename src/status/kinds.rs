@@ -32,6 +32,10 @@ pub type ReleaseObject = StatusObject<ReleaseSummary, ReleaseStatus>;
 pub type RepositoryObject = StatusObject<RepositorySummary, RepositoryStatus>;
 
 impl<Summary: Default + DeserializeOwned, Status: Default + DeserializeOwned> StatusObject<Summary, Status> {
+    pub fn new(summary: Summary, status: Status) -> Self {
+        Self { summary, status, stored: None }
+    }
+
     /// Anyone may have edited the object, so a part that does not parse counts as empty.
     pub(super) fn read(live: &Live) -> Self {
         Self {
@@ -46,7 +50,7 @@ pub(super) fn uid_and_generation(live: &Live) -> (String, u64) {
     (live.uid().to_owned(), live.metadata()["generation"].as_u64().unwrap_or(1))
 }
 
-pub(super) fn release_object_name(repository: &RepositoryName, release: &UnitName) -> String {
+pub fn release_object_name(repository: &RepositoryName, release: &UnitName) -> String {
     format!("{repository}.{}", release.dotted())
 }
 

@@ -15,9 +15,13 @@ mod writer;
 pub use answer::Answer;
 pub use changes::StateChange;
 pub use definitions::{Missing, definitions, prepare_cluster};
-pub use kinds::{ReleaseObject, RepositoryObject, StatusObject, release_resource, repository_resource};
+pub use kinds::{
+    ReleaseObject, RepositoryObject, StatusObject, release_object_name, release_resource, repository_resource,
+};
 pub use object_health::ObjectHealth;
-pub use objects::{ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StageSummary};
+pub use objects::{
+    DeclaredBy, Problem, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary, StageSummary,
+};
 pub use outage::Outage;
 pub use read::{Releases, Repositories, list_releases, list_repositories, read_release};
 pub use watch::{Cache, WatchEvent, Watcher};

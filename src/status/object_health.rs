@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{health::Verdict, plan::ObjectRef};
 
 /// One object of a release's inventory.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ObjectHealth {
     pub object_ref: ObjectRef,
     pub api_version: Arc<str>,

@@ -4,7 +4,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{ClusterName, Namespace, ReleaseId, Schedule, StageName, TimeZone, Window},
+    config::{ClusterName, Namespace, ReleaseId, ReleaseName, Schedule, StageName, TimeZone, Window},
     plan::{
         Action, Drift, Failure, Gate, Health, ObjectRef, Outcome, Part, Phase, Record, RolloutState,
         Unhealthy, some_of,
@@ -79,7 +79,48 @@ pub struct ReleaseStatus {
     pub waits: Vec<String>,
     pub drift: Vec<Drift>,
     pub unhealthy: Vec<Unhealthy>,
+    #[serde(skip_serializing_if = "Omitted::is_nothing")]
+    pub omitted: Omitted,
+    /// The commit that `message` is about, if that is newer than the revision in force and has not got in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_commit: Option<String>,
+    /// The Flux or Argo CD object that the release was made from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declared_by: Option<DeclaredBy>,
+    /// The release of the same repository that renders that object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<ReleaseName>,
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeclaredBy {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+/// How many entries did not fit into each list of a status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Omitted {
+    pub waits: usize,
+    pub drift: usize,
+    pub unhealthy: usize,
+}
+
+impl Omitted {
+    fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// What is wrong with a repository.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub message: &'a str,
+    /// The commit that has the problem. `None` if none could be fetched.
+    pub commit: Option<&'a Commit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +151,9 @@ pub struct RepositoryStatus {
     /// The last good fetch, as of this write. Polls that find nothing new write nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fetch_time: Option<DateTime<Utc>>,
+    /// The commit that its problem is about. If that could not be read at all, `commit` is an earlier one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem_commit: Option<Commit>,
     /// A daemon is expected to run it. Only its Lease tells whether one does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub daemon: bool,
@@ -156,6 +200,22 @@ fn truncate(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST_MESSAGE)].to_owned()
 }
 
+/// A suspension or a pin is about no commit, and an error in a rollout is about that of the revision in force.
+fn blocked_commit(outcome: &Outcome, record: &Record) -> Option<String> {
+    let is_refused = |error: &Failure| {
+        matches!(error.part, Part::Source | Part::Render) || (error.part == Part::DryRun && !error.transient)
+    };
+    let waits = matches!(
+        outcome.gate,
+        Some(Gate::Approval { .. } | Gate::Window { .. } | Gate::Dependency { .. } | Gate::Stage(_))
+    );
+    let is_newer = |commit: &String| record.in_force().is_none_or(|revision| revision.commit.id != *commit);
+    outcome
+        .commit
+        .clone()
+        .filter(|commit| (waits || outcome.errors.iter().any(is_refused)) && is_newer(commit))
+}
+
 impl ReleaseStatus {
     pub fn new(outcome: &Outcome, record: &Record, objects: usize, earlier: &[Condition]) -> Self {
         use ConditionStatus::{False, True, Unknown};
@@ -189,10 +249,9 @@ impl ReleaseStatus {
             _ => None,
         });
         let revision = record.in_force();
-        let truncated = |object: &Unhealthy| Unhealthy {
-            object_ref: object.object_ref.clone(),
-            message: truncate(&object.message),
-        };
+        let truncated =
+            |object: &Unhealthy| Unhealthy { message: truncate(&object.message), ..object.clone() };
+        let beyond_limit = |length: usize| length.saturating_sub(MAX_LISTED);
         Self {
             phase,
             message: truncate(&message),
@@ -211,6 +270,14 @@ impl ReleaseStatus {
             waits: outcome.waits.iter().take(MAX_LISTED).map(ToString::to_string).collect(),
             drift: outcome.drift.iter().take(MAX_LISTED).cloned().collect(),
             unhealthy: unhealthy.iter().take(MAX_LISTED).map(truncated).collect(),
+            omitted: Omitted {
+                waits: beyond_limit(outcome.waits.len()),
+                drift: beyond_limit(outcome.drift.len()),
+                unhealthy: beyond_limit(unhealthy.len()),
+            },
+            blocked_commit: blocked_commit(outcome, record),
+            declared_by: None,
+            parent: None,
             conditions: vec![
                 condition(earlier, ConditionType::SourceReady, source),
                 condition(earlier, ConditionType::Applied, applied),
@@ -239,15 +306,15 @@ impl ReleaseStatus {
 impl RepositoryStatus {
     const MAX_EARLIER: usize = 50;
 
-    /// The status after a fetch. `problem` is what is wrong at that commit, or why no newer one could be
-    /// fetched.
-    pub fn next(&self, fetched: Option<(&Commit, DateTime<Utc>)>, problem: Option<&str>) -> Self {
+    /// The status after a fetch.
+    pub fn next(&self, fetched: Option<(&Commit, DateTime<Utc>)>, problem: Option<Problem>) -> Self {
         let ready = match problem {
-            Some(problem) => (ConditionStatus::False, "SourceFailed".to_owned(), problem.to_owned()),
+            Some(problem) => (ConditionStatus::False, "SourceFailed".to_owned(), problem.message.to_owned()),
             None => (ConditionStatus::True, "Fetched".to_owned(), String::new()),
         };
         let mut next = Self {
             conditions: vec![condition(&self.conditions, ConditionType::Ready, ready)],
+            problem_commit: problem.and_then(|problem| problem.commit.cloned()),
             ..self.clone()
         };
         if let Some((commit, time)) = fetched {

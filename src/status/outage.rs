@@ -1,7 +1,7 @@
 //! Why a status that says Ready may be out of date: no daemon can update it.
 
 use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     ReleaseStatus,
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{config::RepositoryName, plan::Phase};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outage {
     pub reason: OutageReason,
     /// `None` if the Lease, which records this time, is gone.
@@ -17,7 +17,7 @@ pub struct Outage {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum OutageReason {
     NoDaemon,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Error, ReleaseObject, ReleaseStatus, ReleaseSummary, RepositoryObject, RepositoryStatus,
+    Error, Problem, ReleaseObject, ReleaseStatus, ReleaseSummary, RepositoryObject, RepositoryStatus,
     RepositorySummary, StateChange, StatusObject, changes, degradation,
     kinds::{release_object_name, uid_and_generation},
     list_releases, prepare_cluster,
@@ -103,6 +103,14 @@ impl StatusWriter {
         (state_changes, written)
     }
 
+    /// Records an Event for something that no change of status shows.
+    pub async fn announce(&self, release: &UnitName, change: &StateChange) {
+        let stored = self.releases.lock().get(release).and_then(|object| object.stored.clone());
+        if let Some((uid, _)) = stored {
+            self.record_event(&release_object_name(&self.name, release), &uid, change).await;
+        }
+    }
+
     /// When the release's status is to be published again, as a change of its health will have lasted by then.
     pub fn notice_due(&self, release: &UnitName) -> Option<DateTime<Utc>> {
         degradation::due(&self.releases.lock().get(release)?.status)
@@ -125,7 +133,7 @@ impl StatusWriter {
         identity: &Identity,
         reference: Option<&Reference>,
         fetched: Option<(&Commit, DateTime<Utc>)>,
-        problem: Option<&str>,
+        problem: Option<Problem<'_>>,
         daemon: bool,
     ) -> Result<(), Error> {
         let earlier = self.repository();
@@ -235,7 +243,7 @@ impl StatusWriter {
             "involvedObject": {
                 "apiVersion": "moorline.dev/v1", "kind": "Release", "namespace": self.namespace, "name": object_name, "uid": uid,
             },
-            "type": if matches!(change.kind, NotificationEvent::Deployed | NotificationEvent::Recovered) { "Normal" } else { "Warning" },
+            "type": if matches!(change.kind, NotificationEvent::Deployed | NotificationEvent::Recovered | NotificationEvent::Requested) { "Normal" } else { "Warning" },
             "reason": format!("{:?}", change.kind),
             "message": change.message[..change.message.floor_char_boundary(1024)],
             "source": {"component": "moorline"},

@@ -99,6 +99,7 @@ fn stored(base: &Offline, id: &ReleaseId, inventory: Inventory, now: DateTime<Ut
         ..Record::default()
     };
     record.begin(Revision {
+        by: None,
         number: 1,
         content: objects.digest,
         inputs: release.inputs?,

@@ -11,7 +11,7 @@ use crate::{
     release::{Identity, Resolved},
     source::{self, Snapshot},
     state::{Holder, Lease, WaitPolicy, read_catalog},
-    status::Missing,
+    status::{Missing, Problem},
 };
 
 /// `diff` and `sync`.
@@ -150,7 +150,7 @@ async fn converge(
             &identity,
             repository.reference.as_ref(),
             fetched,
-            problem,
+            problem.map(|message| Problem { message, commit: Some(&commit) }),
             daemon,
         );
         if let Err(error) = published.await {

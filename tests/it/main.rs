@@ -5,6 +5,7 @@
 mod rig;
 mod support;
 
+mod access;
 mod bad_input;
 mod cli;
 mod commands;

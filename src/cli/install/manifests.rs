@@ -12,6 +12,13 @@ const PORT: u16 = 8080;
 const CONFIG_FOLDER: &str = "/etc/moorline";
 const CACHE_FOLDER: &str = "/var/cache/moorline";
 
+/// What the daemon's port speaks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
 /// What every use of moorline needs, with or without a daemon.
 pub fn namespace_and_crds(namespace: &Namespace) -> Vec<Value> {
     let namespace_object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
@@ -19,7 +26,7 @@ pub fn namespace_and_crds(namespace: &Namespace) -> Vec<Value> {
 }
 
 /// In an order that `kubectl apply` can follow.
-pub fn all(namespace: &Namespace, image: &str, config: &Value) -> Vec<Value> {
+pub fn all(namespace: &Namespace, image: &str, config: &Value, scheme: Scheme) -> Vec<Value> {
     let metadata = json!({"name": NAME, "namespace": namespace});
     let daemon = [
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
@@ -45,11 +52,27 @@ pub fn all(namespace: &Namespace, image: &str, config: &Value) -> Vec<Value> {
             "metadata": metadata,
             "spec": {
                 "selector": {"matchLabels": labels()},
-                "template": {"metadata": {"labels": labels()}, "spec": pod(namespace, image)},
+                "template": {"metadata": {"labels": labels()}, "spec": pod(namespace, image, scheme)},
             },
         }),
     ];
-    namespace_and_crds(namespace).into_iter().chain(daemon.map(with_metadata)).collect()
+    let rest = roles().into_iter().chain(daemon).map(with_metadata);
+    namespace_and_crds(namespace).into_iter().chain(rest).collect()
+}
+
+/// For people, and bound to nobody. Only moorline asks about an operator's verbs, so they allow no write.
+fn roles() -> [Value; 2] {
+    let role = |name: &str, verbs: &[&str]| {
+        json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRole",
+            "metadata": {"name": format!("{NAME}-{name}")},
+            "rules": [{"apiGroups": ["moorline.dev"], "resources": ["releases"], "verbs": verbs}],
+        })
+    };
+    let reads = ["get", "list", "watch"];
+    let actions = ["approve", "suspend", "rollback", "refresh", "uninstall", "logs"];
+    [role("viewer", &reads), role("operator", &[&reads[..], &actions].concat())]
 }
 
 fn labels() -> Value {
@@ -63,12 +86,13 @@ fn with_metadata(mut object: Value) -> Value {
     object
 }
 
-fn pod(namespace: &Namespace, image: &str) -> Value {
+fn pod(namespace: &Namespace, image: &str, scheme: Scheme) -> Value {
     let probe = |path: &str, period: u32, failures: u32| {
-        json!({
-            "httpGet": {"path": path, "port": "http"},
-            "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures,
-        })
+        let mut request = json!({"path": path, "port": "http"});
+        if scheme == Scheme::Https {
+            request["scheme"] = "HTTPS".into();
+        }
+        json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
     };
     json!({
         "serviceAccountName": NAME,

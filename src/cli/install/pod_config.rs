@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Error, SecretKeys};
 use crate::config::{
-    Cluster, CommitStatus, Config, Credential, Destination, Forge, GitHubApp, Notification, Repository,
-    SignatureRule, is_local_path,
+    Access, Cluster, CommitStatus, Config, Credential, Destination, Forge, GitHubApp, Notification, Oidc,
+    Repository, SignatureRule, Tls, is_local_path,
 };
 
 pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
@@ -20,6 +20,7 @@ pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
         clusters_from,
         notifications,
         health_checks,
+        access,
     } = config;
     Ok(without_defaults(json!({
         "repositories": each(repositories, keys, repository)?,
@@ -29,6 +30,7 @@ pub fn write(config: &Config, keys: &mut SecretKeys) -> Result<Value, Error> {
         "clustersFrom": clusters_from,
         "notifications": each(notifications, keys, notification)?,
         "healthChecks": health_checks,
+        "access": access.as_ref().map(|it| self::access(it, keys)).transpose()?,
     })))
 }
 
@@ -141,6 +143,34 @@ fn app(app: &GitHubApp, keys: &mut SecretKeys) -> Result<Value, Error> {
     Ok(json!({"id": id, "installation": installation, "key": keys.secret(Some(key))?}))
 }
 
+fn access(Access { kubernetes, oidc, tls }: &Access, keys: &mut SecretKeys) -> Result<Value, Error> {
+    let mut entry = json!({"kubernetes": kubernetes});
+    if let Some(Oidc {
+        issuer,
+        client_id,
+        client_secret,
+        redirect_url,
+        username_claim,
+        groups_claim,
+        prefix,
+    }) = oidc
+    {
+        entry["oidc"] = without_defaults(json!({
+            "issuer": issuer,
+            "clientId": client_id,
+            "clientSecret": keys.secret(client_secret.as_ref())?,
+            "redirectUrl": redirect_url,
+            "usernameClaim": username_claim,
+            "groupsClaim": groups_claim,
+            "prefix": prefix,
+        }));
+    }
+    if let Some(Tls { cert, key }) = tls {
+        entry["tls"] = json!({"cert": keys.file(Some(cert))?, "key": keys.file(Some(key))?});
+    }
+    Ok(entry)
+}
+
 fn signature(rule: &SignatureRule, keys: &mut SecretKeys) -> Result<Value, Error> {
     let SignatureRule { prefix, cosign_key } = rule;
     Ok(json!({"prefix": prefix, "cosignKey": keys.file(Some(cosign_key))?}))
@@ -200,6 +230,11 @@ notifications:
   - {type: slack, url: {file: /secrets/slack}, events: [failed, rolledBack]}
   - {type: webhook, url: {file: /secrets/url}, secret: {file: /secrets/hook}}
   - {type: gitea, token: {file: /secrets/token}, api: 'https://example.com/api/v1', project: a/b, repositories: [a]}
+access:
+  kubernetes: true
+  oidc: {issuer: 'https://example.com', clientId: '1', clientSecret: {file: /secrets/oidc}, usernameClaim: email,
+         redirectUrl: 'https://cd.example.com/auth/callback', groupsClaim: teams, prefix: ''}
+  tls: {cert: /secrets/tls.crt, key: /secrets/tls.key}
 ";
         let config: Config = serde_yaml::from_str(text).unwrap();
         let written = to_yaml(&write(&config, &mut SecretKeys::default()).unwrap());

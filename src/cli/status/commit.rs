@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::ancestry::Ancestry;
+use super::{ancestry::Ancestry, reader::Reader};
 use crate::{
-    cli::names,
+    cli::{Error, names},
     config::RepositoryName,
     plan::some_of,
     report::short,
-    state::Error,
-    status::{Repositories, StatusObject, list_releases},
-    sync::Services,
+    source::Sources,
+    status::{Repositories, StatusObject},
 };
 
 type Names = BTreeSet<RepositoryName>;
@@ -23,15 +22,20 @@ pub enum CommitState {
 }
 
 pub struct CommitCheck<'a> {
-    services: &'a Services,
+    reader: &'a Reader<'a>,
     commit: &'a str,
     release: Option<&'a str>,
     ancestry: Ancestry<'a>,
 }
 
 impl<'a> CommitCheck<'a> {
-    pub fn new(services: &'a Services, commit: &'a str, release: Option<&'a str>) -> Self {
-        Self { services, commit, release, ancestry: Ancestry::new(&services.sources, commit) }
+    pub fn new(
+        reader: &'a Reader<'a>,
+        sources: &'a Sources,
+        commit: &'a str,
+        release: Option<&'a str>,
+    ) -> Self {
+        Self { reader, commit, release, ancestry: Ancestry::new(sources, commit) }
     }
 
     /// Checks whether every repository that must have the commit has it.
@@ -60,7 +64,7 @@ impl<'a> CommitCheck<'a> {
             selected.retain(|name, _| &**name == repository);
             return Ok(selected);
         }
-        let releases = list_releases(&self.services.home, &self.services.instance, None).await?;
+        let releases = self.reader.releases(None).await?;
         let owners: Names = releases
             .into_keys()
             .filter(|id| names::matches_name(id, typed))
@@ -77,7 +81,7 @@ impl<'a> CommitCheck<'a> {
         let refs: BTreeSet<_> = with_commit.iter().map(followed).collect();
         let mut behind = Names::new();
         for name in all.keys().filter(|name| !with_commit.contains(name) && refs.contains(&followed(name))) {
-            let releases = list_releases(&self.services.home, &self.services.instance, Some(name)).await?;
+            let releases = self.reader.releases(Some(name)).await?;
             if releases.values().any(|release| release.summary.drift_schedule.is_some()) {
                 behind.insert(name.clone());
             }

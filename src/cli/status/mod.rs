@@ -5,23 +5,27 @@ mod blocker;
 mod commit;
 mod outages;
 mod overview;
+mod reader;
 mod wait;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use chrono::Utc;
 use clap::builder::BoolishValueParser;
 
 use futures::future::join_all;
 
+use self::reader::Reader;
 use super::{
     Error, Format, Global,
     names::{self, Selection},
     output,
+    server::Server,
 };
 use crate::{
     plan::Severity,
     report::Overview,
+    source::Sources,
     sync::{self, Services},
 };
 
@@ -63,18 +67,24 @@ impl Args {
         if self.commit.is_some() && !self.wait {
             return Err(Error::usage("--commit (or MOORLINE_COMMIT) goes with --wait"));
         }
+        if let Some(server) = Server::of(global)? {
+            return self
+                .show(global, &Reader::Server(&server), &global.sources(&global.load_config()?)?)
+                .await;
+        }
         let services = Services::new(global.settings()?, &global.load_config()?);
+        let reader = Reader::Cluster(&services);
         // The first probe comes after some seconds, so a cluster that answers promptly gets none.
         tokio::select! {
-            severity = self.show(global, &services) => severity,
+            severity = self.show(global, &reader, &services.sources) => severity,
             never = services.home.probe(|| ()) => never,
         }
     }
 
-    async fn show(&self, global: &Global, services: &Arc<Services>) -> Result<Severity, Error> {
+    async fn show(&self, global: &Global, reader: &Reader<'_>, sources: &Sources) -> Result<Severity, Error> {
         let target = wait::WaitTarget { release: self.release.as_deref(), commit: self.commit.as_deref() };
-        let waited = if self.wait { Some(target.wait(services, self.timeout).await?) } else { None };
-        let mut overview = overview::read(&services.home, &services.instance).await?;
+        let waited = if self.wait { Some(target.wait(reader, sources, self.timeout).await?) } else { None };
+        let mut overview = reader.overview().await?;
         if let Some(repositories) = waited.as_ref().and_then(|waited| waited.repositories.as_ref()) {
             overview.repositories.retain(|repository| repositories.contains(&repository.name));
             overview.releases.retain(|release| repositories.contains(&release.id.repository));
@@ -82,8 +92,8 @@ impl Args {
         let unmet = waited.as_ref().and_then(|waited| waited.unmet.as_ref());
         if let Some(typed) = &self.release {
             let known = overview.releases.iter().map(|release| release.id.clone()).collect();
-            match names::pick(&known, typed, &services.instance) {
-                Ok(selection) => self.narrow_to(&selection, &mut overview, services).await,
+            match names::pick(&known, typed, reader.place()) {
+                Ok(selection) => self.narrow_to(&selection, &mut overview, reader).await,
                 // The commit that adds the release has not been deployed.
                 Err(_) if unmet.is_some() => {}
                 Err(error) => return Err(error),
@@ -103,13 +113,22 @@ impl Args {
     }
 
     /// Keeps only one release, and adds its objects.
-    async fn narrow_to(&self, selection: &Selection, overview: &mut Overview, services: &Arc<Services>) {
+    async fn narrow_to(&self, selection: &Selection, overview: &mut Overview, reader: &Reader<'_>) {
         overview.repositories.retain(|repository| repository.name == selection.named.repository);
         overview.releases.retain(|release| selection.units.contains_key(&release.id));
         // `--wait` leaves out the objects, so that a pipeline needs rights only to the status objects.
         if self.wait {
             return;
         }
+        let services = match reader {
+            Reader::Cluster(services) => services,
+            Reader::Server(server) => {
+                return match server.overview(Some(&selection.named)).await {
+                    Ok(with_objects) => *overview = with_objects,
+                    Err(error) => overview.errors.push(error.to_string()),
+                };
+            }
+        };
         let inspected = join_all(selection.units.keys().map(|unit| sync::inspect(services, unit))).await;
         match inspected.into_iter().collect::<Result<Vec<_>, _>>() {
             Ok(objects) => overview.objects = Some(objects.into_iter().flatten().collect()),

@@ -115,11 +115,9 @@ fn status_from_state(id: &ReleaseId, state: &ReleaseState) -> (ReleaseSummary, R
         Step::new(Action::Hold(hold.reason.clone()), object_ref.clone(), hold.api_version.clone())
     };
     let gate = match (&record.suspension, &record.pin) {
-        (Some(suspension), _) => Some(Gate::Suspended { reason: suspension.reason.clone() }),
+        (Some(suspension), _) => Some(Gate::suspended(suspension)),
         _ if record.spec.suspend => Some(Gate::SuspendedInGit),
-        (_, Some(pin)) if !pin.lifted => {
-            Some(Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() })
-        }
+        (_, Some(pin)) if !pin.lifted => Some(Gate::pinned(pin)),
         _ => record.awaits_approval().map(|_| Gate::Approval { release: id.clone() }),
     };
     let failed = record.rollout.state == RolloutState::Failed;

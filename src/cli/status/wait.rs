@@ -5,16 +5,15 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     blocker::blocker,
     commit::{CommitCheck, CommitState, missing_repository_note},
-    outages::outages,
+    reader::Reader,
 };
 use crate::{
     cli::{Error, names},
     config::{ReleaseId, RepositoryName},
     plan::some_of,
     report::is_settled,
-    state,
-    status::{Outage, Releases, Repositories, Watcher, list_repositories},
-    sync::Services,
+    source::Sources,
+    status::{Outage, Releases, Repositories},
 };
 
 /// Each check may ask a git server.
@@ -40,7 +39,8 @@ pub struct WaitResult {
 /// A wait in progress.
 struct Wait<'a> {
     target: &'a WaitTarget<'a>,
-    services: &'a Services,
+    reader: &'a Reader<'a>,
+    sources: &'a Sources,
     /// The repositories that existed when the wait began.
     known: Repositories,
     /// The repositories that have the commit. `None` means all.
@@ -57,11 +57,22 @@ enum ReleasesState {
 }
 
 impl WaitTarget<'_> {
-    pub async fn wait(&self, services: &Services, limit: Duration) -> Result<WaitResult, Error> {
+    pub async fn wait(
+        &self,
+        reader: &Reader<'_>,
+        sources: &Sources,
+        limit: Duration,
+    ) -> Result<WaitResult, Error> {
         // An unreachable cluster fails here at once, instead of at the timeout.
-        let known = list_repositories(&services.home, &services.instance).await?;
-        let mut wait =
-            Wait { target: self, services, known, scope: None, waiting_for: CLUSTER_ANSWER.to_owned() };
+        let known = reader.repositories().await?;
+        let mut wait = Wait {
+            target: self,
+            reader,
+            sources,
+            known,
+            scope: None,
+            waiting_for: CLUSTER_ANSWER.to_owned(),
+        };
         let unmet = match tokio::time::timeout(limit, wait.run()).await {
             Ok(unmet) => unmet?,
             Err(_) => {
@@ -80,17 +91,17 @@ impl Wait<'_> {
             self.scope = Some(self.wait_for_commit(commit).await?);
         }
         // Releases are listed only now, so that no status from before the commit is taken for its result.
-        let watcher = Watcher::releases(&self.services.home, &self.services.instance);
+        let reader = self.reader;
         let check = async |all: &Releases| self.check_releases(all).await.transpose();
-        match watcher.wait_until(DAEMON_RECHECK, check).await?? {
+        match reader.wait_for_releases(DAEMON_RECHECK, check).await?? {
             ReleasesState::Settled(repositories) => self.repository_problem(&repositories).await,
             ReleasesState::Blocked(blocker) => Ok(Some(format!("waiting will not help {blocker}"))),
         }
     }
 
     async fn wait_for_commit(&mut self, commit: &str) -> Result<Names, Error> {
-        let watcher = Watcher::repositories(&self.services.home, &self.services.instance);
-        let mut commit_check = CommitCheck::new(self.services, commit, self.target.release);
+        let reader = self.reader;
+        let mut commit_check = CommitCheck::new(reader, self.sources, commit, self.target.release);
         let check = async |all: &Repositories| match commit_check.check(all).await {
             Ok(CommitState::Reached(repositories)) => Some(Ok(repositories)),
             Ok(CommitState::Pending(what)) => {
@@ -100,11 +111,11 @@ impl Wait<'_> {
             Err(error) if error.is_transient() => None,
             Err(error) => Some(Err(error)),
         };
-        Ok(watcher.wait_until(COMMIT_RECHECK, check).await??)
+        reader.wait_for_repositories(COMMIT_RECHECK, check).await?
     }
 
     /// Returns `None` if the wait goes on.
-    async fn check_releases(&mut self, all: &Releases) -> Result<Option<ReleasesState>, state::Error> {
+    async fn check_releases(&mut self, all: &Releases) -> Result<Option<ReleasesState>, Error> {
         let selected: Vec<_> = all.iter().filter(|(id, _)| self.selects(id)).collect();
         let unsettled: Vec<_> = selected.iter().filter(|(_, release)| !is_settled(&release.status)).collect();
         if let Some(blocker) = unsettled.iter().find_map(|(id, _)| blocker(all, id)) {
@@ -128,7 +139,7 @@ impl Wait<'_> {
         let repositories = selected.iter().map(|(id, _)| id.repository.clone()).collect();
         // A daemon that restarts or has lent its Lease comes back, so a missing one does not end the wait.
         self.waiting_for = CLUSTER_ANSWER.to_owned();
-        match missing_daemon(self.services, &repositories).await {
+        match missing_daemon(self.reader, &repositories).await {
             Ok(None) => return Ok(Some(ReleasesState::Settled(repositories))),
             Ok(Some(outage)) => self.waiting_for = format!("a daemon: {}", outage.message),
             Err(error) if error.is_transient() => {}
@@ -139,7 +150,7 @@ impl Wait<'_> {
 
     /// Releases stay Ready at their last good revision when a commit cannot be read, so this is checked too.
     async fn repository_problem(&self, of_releases: &Names) -> Result<Option<String>, Error> {
-        let mut all = list_repositories(&self.services.home, &self.services.instance).await?;
+        let mut all = self.reader.repositories().await?;
         all.retain(|name, _| {
             self.is_in_scope(name) && (self.target.release.is_none() || of_releases.contains(name))
         });
@@ -158,8 +169,7 @@ impl Wait<'_> {
     }
 }
 
-async fn missing_daemon(services: &Services, names: &Names) -> Result<Option<Outage>, state::Error> {
-    let all = list_repositories(&services.home, &services.instance).await?;
-    let mut outages = outages(&services.home, &services.instance, &all).await?.unwrap_or_default();
+async fn missing_daemon(reader: &Reader<'_>, names: &Names) -> Result<Option<Outage>, Error> {
+    let mut outages = reader.outages().await?;
     Ok(names.iter().find_map(|name| outages.remove(name)))
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::strict;
-use crate::config::UnitName;
+use crate::config::{UnitName, Username};
 
 /// A reason quotes the request, which can be of any length.
 const LONGEST_REASON: usize = 500;
@@ -14,6 +14,9 @@ const LONGEST_REASON: usize = 500;
 pub(super) struct RequestAnnotation<R> {
     pub expires: DateTime<Utc>,
     pub request: R,
+    /// Set by a daemon that passes on a signed-in user's request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Username>,
 }
 
 /// What moorline itself asks of a daemon. None of these edits a record.
@@ -31,7 +34,7 @@ pub enum Internal<R> {
 
 #[derive(Debug, PartialEq)]
 pub enum Incoming<R> {
-    Request(R),
+    Request(R, Option<Username>),
     Internal(Internal<R>),
     /// With the reason. Acting on only the understood part could do something that the sender excluded.
     NotUnderstood(String),
@@ -54,7 +57,8 @@ impl<R: Serialize + DeserializeOwned> Incoming<R> {
         if ["fetch", "describe", "preview"].iter().any(|verb| json["request"].get(verb).is_some()) {
             strict::parse(&json).map(|annotation: RequestAnnotation<_>| Self::Internal(annotation.request))
         } else {
-            strict::parse(&json).map(|annotation: RequestAnnotation<_>| Self::Request(annotation.request))
+            strict::parse(&json)
+                .map(|annotation: RequestAnnotation<_>| Self::Request(annotation.request, annotation.by))
         }
     }
 }

@@ -80,7 +80,10 @@ fn state(forge: Forge, event: NotificationEvent) -> Option<&'static str> {
         NotificationEvent::Held => Some("pending"),
         NotificationEvent::Failed | NotificationEvent::RolledBack if forge == Forge::GitLab => Some("failed"),
         NotificationEvent::Failed | NotificationEvent::RolledBack => Some("failure"),
-        NotificationEvent::Drifted | NotificationEvent::Degraded | NotificationEvent::Recovered => None,
+        NotificationEvent::Drifted
+        | NotificationEvent::Degraded
+        | NotificationEvent::Recovered
+        | NotificationEvent::Requested => None,
     }
 }
 

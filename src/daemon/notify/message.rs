@@ -56,7 +56,7 @@ fn read_url(secret: &Secret) -> Result<Url, ComposeError> {
 }
 
 fn webhook(QueuedNotice { notice, id, .. }: &QueuedNotice) -> Value {
-    json!({
+    let mut json = json!({
         "id": id,
         "time": notice.time,
         "event": notice.event,
@@ -66,7 +66,11 @@ fn webhook(QueuedNotice { notice, id, .. }: &QueuedNotice) -> Value {
         "commit": notice.commit,
         "revision": notice.revision,
         "message": notice.message,
-    })
+    });
+    if let Some(by) = &notice.by {
+        json["by"] = json!(by);
+    }
+    json
 }
 
 pub fn signature(secret: &str, body: &str) -> Result<String, ComposeError> {
@@ -99,6 +103,7 @@ pub fn title(notice: &Notice) -> String {
         NotificationEvent::Held => "Held for approval",
         NotificationEvent::Degraded => "Degraded",
         NotificationEvent::Recovered => "Recovered",
+        NotificationEvent::Requested => "Requested",
     };
     notice.revision.map_or(event.into(), |revision| format!("{event} (revision {revision})"))
 }

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::deliver::{Sender, Timing};
 use crate::{
-    config::{Credential, Destination, Notification, NotificationEvent, RepositoryName, UnitName},
+    config::{Credential, Destination, Notification, NotificationEvent, RepositoryName, UnitName, Username},
     source::Credentials,
 };
 
@@ -34,6 +34,8 @@ pub struct Notice {
     pub commit: Option<String>,
     pub revision: Option<u32>,
     pub message: String,
+    /// The signed-in user whose request led to it.
+    pub by: Option<Username>,
     pub time: DateTime<Utc>,
     pub audience: Audience,
     /// What is held waits for its stage of a rollout, and for no person.

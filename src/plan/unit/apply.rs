@@ -109,8 +109,11 @@ pub(super) fn try_writes(unit: &mut Unit, facts: &mut Facts, slot: &mut Option<B
             }
             Err(error) => error,
         };
-        let unhealthy =
-            Unhealthy { object_ref: object_ref.clone(), message: scrub(&error.to_string(), object) };
+        let unhealthy = Unhealthy {
+            object_ref: object_ref.clone(),
+            origin: Some(object.origin.clone()),
+            message: scrub(&error.to_string(), object),
+        };
         match (&error, &mut stage.later) {
             (WriteError::Interrupted, _) => is_interrupted = true,
             (_, Some(later)) if error.is_unreachable_webhook() => later.deferred.push(write.clone()),

@@ -26,6 +26,8 @@ pub(super) enum Purpose {
     Hooks(HookPhase),
     /// Objects that a stuck revision has not reached.
     Repair,
+    /// The drift of a suspended release. Nothing is written.
+    Report,
 }
 
 pub(super) struct Job {
@@ -201,7 +203,7 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
     }
     unit.run.activity = None;
     unit.outcome.warnings.extend(unadopted.into_iter().chain(plan.warnings.drain(..)));
-    if !plan.rejections.is_empty() {
+    if !plan.rejections.is_empty() && job.purpose != Purpose::Report {
         plan.rejections.drain(..).for_each(|rejection| unit.outcome.fail(rejection.into()));
         return rejected(unit, job);
     }
@@ -223,6 +225,14 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
             unit.outcome.drift.append(&mut plan.drift);
             plan.writes.retain(|write| write.step.cause == Cause::Drift);
             vec![apply::task(plan.writes, Timing::AsPlanned)]
+        }
+        Purpose::Report => {
+            remember_comparisons(unit, job, &plan);
+            plan.matched
+                .iter()
+                .for_each(|(object_ref, entry)| unit.stored.refresh(object_ref, entry.clone()));
+            unit.outcome.drift = plan.drift;
+            Vec::new()
         }
     })
 }
@@ -270,7 +280,8 @@ fn plan_with(
         is_from_git: goal.is_from_git || goal.new_revision.is_some(),
         rolls_back: record.pin.as_ref().is_some_and(|pin| pin.pending),
         repairs: &|object_ref| {
-            unit.drift_mode() == DriftMode::Correct
+            job.purpose != Purpose::Report
+                && unit.drift_mode() == DriftMode::Correct
                 && unit.memory.repairs.paused_until(object_ref, unit.now).is_none()
         },
         due: &|hook| hooks::due(unit, goal, hook, &job.phases),

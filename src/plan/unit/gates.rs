@@ -13,7 +13,7 @@ use crate::{
 
 pub(super) fn suspension(unit: &Unit) -> Option<Gate> {
     match &unit.stored.record.suspension {
-        Some(suspension) => Some(Gate::Suspended { reason: suspension.reason.clone() }),
+        Some(suspension) => Some(Gate::suspended(suspension)),
         None => unit.run.spec.suspend.then_some(Gate::SuspendedInGit),
     }
 }
@@ -24,11 +24,7 @@ pub(super) fn pin(record: &Record, candidate: Option<&Candidate>) -> Option<Gate
         candidate.zip(record.revisions.last()).is_some_and(|(new, failed)| !failed.is(&new.desired_state));
     let pin =
         record.pin.as_ref().filter(|pin| !pin.lifted && (pin.after_failure.is_none() || !has_changed))?;
-    Some(if pin.pending {
-        Gate::RollingBack { revision: pin.revision }
-    } else {
-        Gate::Pinned { revision: pin.revision, after_failure: pin.after_failure.clone() }
-    })
+    Some(if pin.pending { Gate::RollingBack { revision: pin.revision } } else { Gate::pinned(pin) })
 }
 
 /// Also has the daemon come back when it opens.

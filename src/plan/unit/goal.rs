@@ -9,6 +9,7 @@ use super::{
     dependencies::{self, Gates},
     gates, soak,
     stages::{self, Turn},
+    suspended,
     task::Task,
 };
 use crate::plan::{ApprovalScope, Candidate, DesiredState, Failure, Gate, Phase, RolloutState};
@@ -123,9 +124,11 @@ pub(super) fn keep_in_force(unit: &mut Unit) -> Decision {
     let rolls_back = record.pin.as_ref().is_some_and(|pin| pin.after_failure.is_none())
         && record.rollout.state == RolloutState::Running
         && record.suspension.as_ref().is_none_or(|suspension| suspension.since < record.rollout.since);
-    let changes_nothing = (gates::suspension(unit).is_some() && !rolls_back)
-        || (!unit.outcome.errors.is_empty() && !unit.is_daemon())
-        || unit.run.role == Role::NotSelected;
+    if gates::suspension(unit).is_some() && !rolls_back {
+        return Ok(suspended::begin(unit).into_iter().chain([Task::StopAlreadyReported]).collect());
+    }
+    let changes_nothing =
+        (!unit.outcome.errors.is_empty() && !unit.is_daemon()) || unit.run.role == Role::NotSelected;
     let revision = record.in_force().filter(|_| !changes_nothing).ok_or(Stop::AlreadyReported)?;
     let desired_state = DesiredState { target: revision.target.clone(), objects: unit.objects_of(revision)? };
     Ok(vec![Task::Resolve(Arc::new(Goal::stored(desired_state)), Purpose::Revision)])

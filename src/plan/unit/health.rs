@@ -236,7 +236,11 @@ fn explain(unit: &Unit, (desired, verdict): &Judged, timed_out: Option<Duration>
     if let Some(trouble) = unit.memory.pod_problems.get(&desired.object_ref) {
         message = format!("{message}; {trouble}");
     }
-    Unhealthy { object_ref: desired.object_ref.clone(), message: scrub(&message, &desired.object) }
+    Unhealthy {
+        object_ref: desired.object_ref.clone(),
+        origin: Some(desired.object.origin.clone()),
+        message: scrub(&message, &desired.object),
+    }
 }
 
 /// So that its removal by a TTL does not pass for success.

@@ -189,7 +189,11 @@ fn next_step_hint(unit: &Unit, phase: HookPhase) -> String {
 }
 
 fn unhealthy(hook: &Write, message: String) -> Vec<Unhealthy> {
-    vec![Unhealthy { object_ref: hook.desired.object_ref.clone(), message }]
+    vec![Unhealthy {
+        object_ref: hook.desired.object_ref.clone(),
+        origin: Some(hook.desired.object.origin.clone()),
+        message,
+    }]
 }
 
 /// Hooks are cleaned up together, as a later one may need an earlier one's account or configuration.

@@ -110,6 +110,7 @@ pub(super) fn new_revision(unit: &Unit, candidate: &Candidate, buckets: Vec<Dige
         helm_revision: candidate.helm_revision,
         outcome: RevisionOutcome::Pending,
         buckets,
+        by: None,
     }
 }
 

@@ -32,6 +32,7 @@ mod rollout;
 mod schedule;
 mod soak;
 mod stages;
+mod suspended;
 mod task;
 mod uninstall;
 

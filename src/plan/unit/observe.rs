@@ -22,6 +22,7 @@ pub(super) fn resolve(unit: &mut Unit, facts: &Facts, goal: &Arc<Goal>, purpose:
     let mut phases = Vec::new();
     match purpose {
         Purpose::Hooks(phase) => phases.push(phase),
+        Purpose::Report => {}
         _ => {
             let record = &unit.stored.record;
             // Only a preview works towards what git says while a pin stands. It shows what lifting that will do.
@@ -47,6 +48,14 @@ pub(super) fn resolve(unit: &mut Unit, facts: &Facts, goal: &Arc<Goal>, purpose:
         siblings = unit.siblings_on(members, cluster);
     }
     let mut objects = with_scopes(unit, goal, &**kinds, &siblings)?;
+    if purpose == Purpose::Report {
+        // What a rollout has not reached differs too, and is no drift.
+        let applied = |it: &DesiredObject| unit.stored.inventory.get(&it.object_ref)?.entry_state.digest();
+        objects.retain(|desired| applied(desired) == Some(desired.object.digest));
+        let objects: Arc<[DesiredObject]> = objects.into();
+        let list = Task::of(Read::List(cluster.clone(), objects.clone()));
+        return Ok(vec![list, Task::SelectDrifted(Job::new(goal, objects, phases, purpose))]);
+    }
     if purpose != Purpose::Revision {
         let is_due = |hook: &&DesiredObject| !hooks::due(unit, goal, hook, &phases).is_empty();
         let due = objects.iter().filter(is_due).cloned().collect();

@@ -6,7 +6,7 @@ use super::{
     Decision, Facts, Operation, Stop, apply, approval, compare, conclusion,
     context::{Goal, Unit},
     declaration, delete, departures, dependencies, failure, goal, health, hooks, inherit, intent,
-    new_cluster, observe, prune, render, rollout, soak, stages, uninstall,
+    new_cluster, observe, prune, render, rollout, soak, stages, suspended, uninstall,
 };
 use crate::{
     manifest::HookPhase,
@@ -38,6 +38,8 @@ pub(super) enum Task {
     FollowGitOrKeep(dependencies::Gates),
     FollowHeld,
     KeepInForce,
+    FindDrift,
+    EndFindDrift,
 
     // What differs.
     Resolve(Arc<Goal>, compare::Purpose),
@@ -119,7 +121,9 @@ impl Task {
             Self::Conclude | Self::Report | Self::Finish => true,
             Self::EndFailureHooks(_) => !matches!(stop, Stop::Interrupted),
             Self::EndRollout(_) => matches!(stop, Stop::Failed(_) | Stop::AlreadyReported),
-            Self::RecordRequirements | Self::EndPruneCluster(_) => matches!(stop, Stop::Failed(_)),
+            Self::RecordRequirements | Self::EndFindDrift | Self::EndPruneCluster(_) => {
+                matches!(stop, Stop::Failed(_))
+            }
             _ => false,
         }
     }
@@ -145,6 +149,8 @@ impl Task {
             Self::FollowGitOrKeep(gates) => goal::follow_git_or_keep(unit, gates),
             Self::FollowHeld => approval::follow_held(unit),
             Self::KeepInForce => goal::keep_in_force(unit),
+            Self::FindDrift => suspended::find_drift(unit),
+            Self::EndFindDrift => suspended::end(unit, facts),
 
             Self::Resolve(goal, purpose) => observe::resolve(unit, facts, goal, *purpose),
             Self::SelectToCompare(job) => observe::select_to_compare(unit, job),

@@ -15,8 +15,8 @@ use crate::{
     manifest::HookPhase,
     plan::{
         Approval, Declared, Dependant, DesiredState, Gate, HoldReason, KeepsInventory, Member, Members,
-        Milestone, ObjectRef, Record, ReleaseSelector, Removal, RenderState, Siblings, StaleWait, Suspension,
-        Unrendered, Wait,
+        Milestone, ObjectRef, Record, ReleaseSelector, Removal, RenderState, RequestKind, Siblings,
+        StaleWait, Suspension, Unrendered, Wait,
     },
     release::Prune,
 };
@@ -68,9 +68,7 @@ fn gate(unit: &mut Unit) -> Option<Gate> {
     let pin = unit.stored.record.pin.as_ref().filter(|pin| !pin.lifted && pin.after_failure.is_none());
     let manual_gate = match gates::suspension(unit) {
         Some(Gate::SuspendedInGit) => Some(Gate::LeftSuspended),
-        suspension => {
-            suspension.or(pin.map(|pin| Gate::Pinned { revision: pin.revision, after_failure: None }))
-        }
+        suspension => suspension.or(pin.map(Gate::pinned)),
     };
     manual_gate.filter(|_| !unit.flags().overrides).or_else(|| gates::window(unit))
 }
@@ -367,10 +365,11 @@ pub(super) fn close_record(unit: &mut Unit) -> Decision {
     }
     // It may still be in git, so it is left suspended, or the next pass would install it again.
     let of_fleet = unit.name().cluster().is_some();
-    let suspension =
-        Some(Suspension { reason: Some("uninstalled".to_owned()), since: unit.now, by_name: true, of_fleet });
-    let Record { spec, declared, origin, .. } = std::mem::take(&mut unit.stored.record);
-    unit.stored.record = Record { spec, declared, origin, suspension, ..Record::default() };
+    let Record { spec, declared, origin, requests, .. } = std::mem::take(&mut unit.stored.record);
+    let by = requests.last().filter(|last| last.action == RequestKind::Uninstall).map(|last| last.by.clone());
+    let reason = Some("uninstalled".to_owned());
+    let suspension = Some(Suspension { reason, since: unit.now, by_name: true, of_fleet, by });
+    unit.stored.record = Record { spec, declared, origin, suspension, requests, ..Record::default() };
     record_removed(unit)
 }
 

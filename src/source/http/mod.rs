@@ -16,7 +16,7 @@ use url::Url;
 
 pub use rate_limit::retry_after;
 pub use response::Response;
-pub use transport::{Transport, install_tls_provider, root_cause};
+pub use transport::{Transport, install_tls_provider, root_cause, tls_provider};
 
 use super::{
     Error,
@@ -73,6 +73,12 @@ pub enum Login {
 impl Http {
     pub fn new(credentials: Arc<Credentials>) -> Self {
         Self { credentials, app_tokens: AppTokens::default(), transport: Transport::default() }
+    }
+
+    /// It trusts the CA that the config gives for `url`. It sends no credential, follows no redirect, and leaves
+    /// the deadline to each request.
+    pub fn bare_client(&self, url: &Url) -> Result<reqwest::Client, Error> {
+        self.transport.client(self.credentials.find(url, |entry| entry.ca_file.clone()).as_deref(), None)
     }
 
     /// Returns `Ok` for any HTTP status but a rate limit. [`Response::success`] turns an error status into an

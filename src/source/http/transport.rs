@@ -4,7 +4,7 @@ use std::{collections::HashMap, error::Error as _, path::Path, time::Duration};
 
 use http::{HeaderValue, header};
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, redirect};
 use url::Url;
 
 use super::{Request, Response, rate_limit::RateLimits};
@@ -20,16 +20,20 @@ use crate::{
 /// How long one request waits for a rate limit in all. A longer limit is an error, and is retried later.
 const RATE_LIMIT_PATIENCE: Duration = Duration::from_secs(10);
 
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    #[expect(deprecated, reason = "the alternative, aws-lc, adds a second C library to the build")]
+    rustls::crypto::ring::default_provider()
+}
+
 /// Must come before any TLS client is built. May be called again.
 pub fn install_tls_provider() {
-    #[expect(deprecated, reason = "the alternative, aws-lc, adds a second C library to the build")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let _already_installed = tls_provider().install_default();
 }
 
 #[derive(Default)]
 pub struct Transport {
     /// One for each CA bundle, so that connections last from poll to poll.
-    clients: Mutex<HashMap<Digest, Client>>,
+    clients: Mutex<HashMap<(Digest, Option<Duration>), Client>>,
     rate_limits: RateLimits,
 }
 
@@ -42,7 +46,7 @@ impl Transport {
         login: Option<HeaderValue>,
         ca_file: Option<&Path>,
     ) -> Result<Response, Error> {
-        let (client, had_login) = (self.client(ca_file)?, login.is_some());
+        let (client, had_login) = (self.client(ca_file, Some(IDLE_TIMEOUT))?, login.is_some());
         let mut headers = request.headers.clone();
         headers.extend(login.map(|login| (header::AUTHORIZATION, login)));
         let mut patience = RATE_LIMIT_PATIENCE;
@@ -68,13 +72,14 @@ impl Transport {
         }
     }
 
-    fn client(&self, ca_file: Option<&Path>) -> Result<Client, Error> {
+    /// `idle_timeout` is how long the server may stay silent.
+    pub fn client(&self, ca_file: Option<&Path>, idle_timeout: Option<Duration>) -> Result<Client, Error> {
         let unusable = |cause: &dyn std::fmt::Display| match ca_file {
             Some(file) => Error::Credential(format!("cannot use the caFile {}: {cause}", file.display())),
             None => Error::Credential(format!("cannot set up TLS ({cause}): install CA certificates")),
         };
         let bundle = ca_file.map(std::fs::read).transpose().map_err(|error| unusable(&error))?;
-        let key = Digest::of(bundle.as_deref().unwrap_or(b"the system's"));
+        let key = (Digest::of(bundle.as_deref().unwrap_or(b"the system's")), idle_timeout);
         let mut clients = self.clients.lock();
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
@@ -84,11 +89,12 @@ impl Transport {
             return Err(unusable(&"it holds no PEM certificate"));
         }
         install_tls_provider();
-        let client = Client::builder()
+        let client = idle_timeout
+            .into_iter()
+            .fold(Client::builder(), ClientBuilder::read_timeout)
             .user_agent(concat!("moorline/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(IDLE_TIMEOUT)
             .tls_certs_merge(extra)
             .build()
             .map_err(|error| unusable(&root_cause(error)))?;

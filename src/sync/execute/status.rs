@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::UnitExecutor;
 use crate::{
-    plan::{Failure, Outcome, Part, Stored, release_dependencies},
+    plan::{Declared, Failure, Outcome, Part, Stored, release_dependencies},
     status::{self, ReleaseSummary, StageSummary},
     sync::Progress,
 };
@@ -20,7 +20,12 @@ pub(super) async fn publish(
     stored: &Stored,
 ) -> Result<(), Failure> {
     let (session, spec) = (unit.executor.session, unit.planner.spec());
-    let target = stored.record.in_force().map(|revision| &revision.target);
+    // Rights follow the namespace, so a release that has never been deployed needs one too.
+    let declared = match &unit.executor.member.declared {
+        Declared::Present { target, .. } => Some(target),
+        _ => None,
+    };
+    let target = stored.record.in_force().map(|revision| &revision.target).or(declared);
     let summary = ReleaseSummary {
         cluster: unit.executor.name().cluster().or_else(|| target?.cluster.clone()),
         stage: unit

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
+    Extension,
     extract::State,
     response::{IntoResponse, Response},
 };
@@ -11,10 +12,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    ApiError, Dashboard,
+    Dashboard,
     statuses::{Entry, Statuses},
 };
-use crate::manifest::Digest;
+use crate::{
+    manifest::Digest,
+    web::{auth::Caller, error::ApiError},
+};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -27,9 +31,10 @@ struct Body<'a> {
 
 pub(super) async fn serve(
     State(dashboard): State<Arc<Dashboard>>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    let statuses = Statuses::of(&dashboard).await;
+    let statuses = Statuses::visible_to(&dashboard, &caller).await?;
     let entries =
         statuses.releases.iter().map(|(id, (object, record))| statuses.entry(id, object, record.as_deref()));
     let body = Body {

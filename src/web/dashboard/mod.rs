@@ -1,70 +1,62 @@
-//! A read-only page, and the JSON behind it.
+//! The page, and the API behind it.
 
-mod access;
+mod actions;
+mod answer;
 mod assets;
-mod error;
+mod caller;
+mod hidden;
 mod list;
+mod pods;
 mod preview;
 mod release;
+mod reports;
 mod status_cache;
 mod statuses;
+mod visibility;
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    extract::{Request, State},
-    middleware::{self, Next},
-    response::{IntoResponse, Response},
-    routing::get,
-};
-use http::{HeaderName, HeaderValue, StatusCode};
+use axum::{Router, middleware::from_fn_with_state, routing::get};
 
-pub use self::access::Access;
-use self::{error::ApiError, status_cache::StatusCache};
+use self::status_cache::StatusCache;
+use super::{
+    auth::{Authenticator, require_caller, require_user},
+    error::ApiError,
+    rights::Rights,
+};
 use crate::daemon::Daemon;
 
-/// Trusted Types make the browser itself refuse any string as markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
-
-const HEADERS: [(&str, &str); 5] = [
-    ("content-security-policy", POLICY),
-    ("x-content-type-options", "nosniff"),
-    ("cross-origin-resource-policy", "same-origin"),
-    ("referrer-policy", "no-referrer"),
-    ("cache-control", "no-store"),
-];
-
+const RELEASE: &str = "/api/v1/releases/{repository}/{name}";
 const UNKNOWN_ROUTE: &str =
     "there is no such route; try /api/v1/releases or /api/v1/releases/REPOSITORY/NAME";
 
 struct Dashboard {
     daemon: Arc<Daemon>,
-    access: Access,
+    rights: Rights,
     status_cache: StatusCache,
 }
 
-pub fn routes(daemon: Arc<Daemon>, access: Access) -> Router {
-    let dashboard = Arc::new(Dashboard { daemon, access, status_cache: StatusCache::default() });
-    Router::new()
+pub fn routes(daemon: Arc<Daemon>, authenticator: &Arc<Authenticator>) -> Router {
+    let rights = Rights::new(daemon.services.clone());
+    let dashboard = Arc::new(Dashboard { daemon, rights, status_cache: StatusCache::default() });
+    let unknown = async || ApiError::not_found(UNKNOWN_ROUTE);
+    let for_readers = Router::new()
+        .route("/api/v1/user", get(caller::user))
+        .route("/api/v1/status", get(reports::status))
         .route("/api/v1/releases", get(list::serve))
-        .route("/api/v1/releases/{repository}/{name}", get(release::serve))
-        .route("/api/v1/releases/{repository}/{name}/diff", get(preview::serve))
-        .route("/api/{*unknown}", get(async || ApiError::new(StatusCode::NOT_FOUND, UNKNOWN_ROUTE)))
+        .route(RELEASE, get(release::serve))
+        .route(&format!("{RELEASE}/diff"), get(preview::serve))
+        .route(&format!("{RELEASE}/history"), get(reports::history))
+        .route(&format!("{RELEASE}/pods"), get(pods::list))
+        .route(&format!("{RELEASE}/rights"), get(caller::rights))
+        .route(&format!("{RELEASE}/status"), get(reports::release_status))
+        .route("/api/{*unknown}", get(unknown).post(unknown))
         .with_state(dashboard.clone())
         .merge(assets::routes())
-        .route_layer(middleware::from_fn_with_state(dashboard, check_access))
-}
-
-async fn check_access(State(dashboard): State<Arc<Dashboard>>, request: Request, next: Next) -> Response {
-    let mut response = match dashboard.access.check(request.uri().path(), request.headers()) {
-        Ok(()) => next.run(request).await,
-        Err(error) => error.into_response(),
-    };
-    for (name, value) in HEADERS {
-        response.headers_mut().insert(HeaderName::from_static(name), HeaderValue::from_static(value));
-    }
-    response
+        .route_layer(from_fn_with_state(authenticator.clone(), require_caller));
+    let for_users = actions::routes()
+        .route(&format!("{RELEASE}/logs"), get(pods::logs))
+        .with_state(dashboard)
+        .route_layer(from_fn_with_state(authenticator.clone(), require_user));
+    for_readers.merge(for_users)
 }

@@ -1,82 +1,70 @@
 //! One release: its objects, drift and history.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, State},
 };
 use chrono::{SubsecRound, Utc};
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
-use super::{ApiError, Dashboard, statuses::Statuses};
+use super::{
+    Dashboard,
+    statuses::{READ_DEADLINE, Statuses},
+    visibility::Route,
+};
 use crate::{
     config::ReleaseId,
     daemon::Daemon,
-    plan::{Drift, Record},
-    report,
-    state::Store,
-    sync,
+    plan::Drift,
+    report, sync,
+    web::{
+        auth::Caller,
+        error::{ApiError, within},
+    },
 };
-
-const DEADLINE: Duration = Duration::from_secs(30);
 
 pub(super) async fn serve(
     State(dashboard): State<Arc<Dashboard>>,
-    Path(route): Path<(String, String)>,
+    Extension(caller): Extension<Caller>,
+    Path(route): Path<Route>,
 ) -> Result<Json<Value>, ApiError> {
     let daemon = &dashboard.daemon;
-    let statuses = Statuses::of(&dashboard).await;
+    let statuses = Statuses::visible_to(&dashboard, &caller).await?;
     let id = statuses.find(&route)?;
     if let Some(outage) = daemon.connectivity.cluster_outage() {
         return Err(ApiError::unavailable(outage.message));
     }
-    let (object, record) = &statuses.releases[&id];
-    let both = async {
-        tokio::join!(self::record(daemon, &id, record.clone()), sync::inspect(&daemon.services, &id))
-    };
-    let (record, objects) = timeout(DEADLINE, both)
-        .await
-        .map_err(|_| ApiError::unavailable("the cluster did not answer in time"))?;
-    let record = record.map_err(ApiError::unavailable)?;
+    let inspect = within(READ_DEADLINE, "read its objects", sync::inspect(&daemon.services, &id));
+    let (record, objects) = tokio::join!(statuses.record(&dashboard, &id), inspect);
+    let (record, (object, _)) = (record?, &statuses.releases[&id]);
     let errors: Value =
-        objects.as_ref().err().iter().map(|error| json!({"message": error.to_string()})).collect();
-
-    let view = report::ReleaseView {
-        id: id.clone(),
-        summary: object.summary.clone(),
-        status: object.status.clone(),
-        suspension: None,
-        pin: None,
-    };
-    let status = report::Overview {
-        releases: vec![view],
+        objects.as_ref().err().iter().map(|error| json!({"message": error.message})).collect();
+    let overview = report::Overview {
+        releases: vec![statuses.release_view(&id, Some(&record))],
         objects: Some(objects.unwrap_or_default()),
         ..Default::default()
     };
+    let mut status = overview.json(Utc::now())["releases"][0].take();
+    let mut history = report::history::unit_json(&id, &record);
+
     let mut body = json!(statuses.entry(&id, object, Some(&record)));
-    body["inventory"] = status.json(Utc::now())["releases"][0]["inventory"].take();
-    body["holds"] = json!(object.status.holds);
-    body["waits"] = json!(object.status.waits);
-    body["drift"] = json!(object.status.drift);
+    for field in ["inventory", "holds", "waits", "drift", "unhealthy", "suspension", "pin"] {
+        body[field] = status[field].take();
+    }
+    for field in ["revisions", "requests"] {
+        body[field] = history[field].take();
+    }
+    for (hold, json) in object.status.holds.iter().zip(body["holds"].as_array_mut().into_iter().flatten()) {
+        json["write"] = record.holds.get(&hold.object_ref).is_some_and(|it| it.reason.holds_write()).into();
+    }
+    body["omitted"] = json!(object.status.omitted);
+    body["awaitsApproval"] = record.awaits_approval().is_some().into();
+    body["lastGood"] = json!(record.last_good().map(|revision| revision.number));
     body["repairs"] = repairs(daemon, &id);
-    body["revisions"] = report::history::unit_json(&id, &record)["revisions"].take();
     body["errors"] = errors;
     Ok(Json(body))
-}
-
-async fn record(
-    daemon: &Daemon,
-    id: &ReleaseId,
-    known: Option<Arc<Record>>,
-) -> Result<Arc<Record>, sync::Error> {
-    if let Some(record) = known {
-        return Ok(record);
-    }
-    let services = &daemon.services;
-    let store = Store::new(services.home.clone(), services.instance.clone(), id.repository.clone());
-    Ok(Arc::new(store.load_release(&id.name).await?.stored.record))
 }
 
 fn repairs(daemon: &Daemon, id: &ReleaseId) -> Value {

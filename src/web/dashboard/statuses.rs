@@ -4,28 +4,37 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use chrono::{DateTime, Utc};
-use http::StatusCode;
+
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ApiError, Dashboard};
+use super::{Dashboard, hidden::Hidden};
 use crate::{
     config::{ClusterName, Namespace, ReleaseId, RepositoryName},
     daemon::{Daemon, RepositoryView},
-    plan::{Phase, Record},
+    plan::{Phase, Record, Stored},
     release::Resolved,
     report,
-    status::{Outage, ReleaseObject, RepositoryObject},
+    state::Store,
+    status::{DeclaredBy, Outage, Problem, ReleaseObject, RepositoryObject, StageSummary},
+    web::error::{ApiError, within},
 };
+
+pub const READ_DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Statuses {
     pub repositories: BTreeMap<RepositoryName, RepositoryObject>,
     /// The record is present only for releases that this replica runs.
     pub releases: BTreeMap<ReleaseId, (ReleaseObject, Option<Arc<Record>>)>,
     pub problem: Option<String>,
+    /// What has been left out for the caller.
+    pub hidden: Hidden,
+    /// The caller may see every release, also one that does not exist yet.
+    pub sees_all: bool,
     outages: BTreeMap<RepositoryName, Outage>,
 }
 
@@ -47,10 +56,37 @@ pub struct Entry<'a> {
     objects: usize,
     held: usize,
     drifted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked_commit: Option<CommitLine<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<&'a StageSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    soaks_until: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    declared_by: Option<&'a DeclaredBy>,
+    /// In full, as in `dependsOn`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
+}
+
+#[derive(Serialize)]
+struct CommitLine<'a> {
+    id: &'a str,
+    subject: Option<&'a str>,
+}
+
+impl Dashboard {
+    /// As the cluster has it now.
+    pub async fn stored(&self, id: &ReleaseId) -> Result<Stored, ApiError> {
+        let services = &self.daemon.services;
+        let store = Store::new(services.home.clone(), services.instance.clone(), id.repository.clone());
+        Ok(within(READ_DEADLINE, "read the stored state", store.load_release(&id.name)).await?.stored)
+    }
 }
 
 impl Statuses {
-    pub async fn of(dashboard: &Dashboard) -> Self {
+    /// Whoever asks. A route that shows them uses [`Self::visible_to`].
+    pub async fn all(dashboard: &Dashboard) -> Self {
         let daemon = &dashboard.daemon;
         let caches = dashboard.status_cache.get(&daemon.services).await;
         let own = daemon.overview.read(|views| {
@@ -72,6 +108,8 @@ impl Statuses {
             repositories: repositories.objects.clone(),
             releases: others.map(|(id, object)| (id.clone(), (object.clone(), None))).collect(),
             problem: problem.map(|problem| format!("what other replicas run may be out of date: {problem}")),
+            hidden: Hidden::default(),
+            sees_all: true,
             outages: BTreeMap::new(),
         };
         for (identity, session, problem) in own {
@@ -87,8 +125,12 @@ impl Statuses {
             if repository.summary.origin.is_empty() {
                 (repository.summary.origin, repository.summary.path) = (identity.origin, identity.path);
             }
-            if problem.is_some() {
-                repository.status = repository.status.next(None, problem.as_deref());
+            // The status object has the problem a moment later, and then with its commit.
+            if let Some(message) =
+                problem.filter(|it| repository.status.problem().is_none_or(|known| !it.starts_with(known)))
+            {
+                repository.status =
+                    repository.status.next(None, Some(Problem { message: &message, commit: None }));
             }
         }
         statuses.apply_outages(daemon);
@@ -114,13 +156,21 @@ impl Statuses {
         }
     }
 
-    /// Finds the release that a route's two path segments name.
-    pub fn find(&self, (repository, name): &(String, String)) -> Result<ReleaseId, ApiError> {
-        let text = format!("{repository}/{name}");
-        match (text.parse().ok().filter(|id| self.releases.contains_key(id)), &self.problem) {
-            (Some(id), _) => Ok(id),
-            (None, Some(problem)) => Err(ApiError::unavailable(problem)),
-            (None, None) => Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no release {text}"))),
+    pub async fn record(&self, dashboard: &Dashboard, id: &ReleaseId) -> Result<Arc<Record>, ApiError> {
+        match self.releases.get(id).and_then(|(_, record)| record.clone()) {
+            Some(record) => Ok(record),
+            None => Ok(Arc::new(dashboard.stored(id).await?.record)),
+        }
+    }
+
+    pub fn release_view(&self, id: &ReleaseId, record: Option<&Record>) -> report::ReleaseView {
+        let (object, _) = &self.releases[id];
+        report::ReleaseView {
+            id: id.clone(),
+            summary: object.summary.clone(),
+            status: object.status.clone(),
+            suspension: record.and_then(|record| record.suspension.clone()),
+            pin: record.and_then(|record| record.pin.clone()),
         }
     }
 
@@ -149,17 +199,29 @@ impl Statuses {
             objects: status.objects,
             held: status.held,
             drifted: !status.drift.is_empty(),
+            blocked_commit: status.blocked_commit.as_ref().map(|id| CommitLine {
+                id,
+                subject: newest.filter(|newest| newest.id == *id).map(|newest| &*newest.subject),
+            }),
+            stage: summary.stage.as_ref(),
+            soaks_until: status.soaks_until,
+            declared_by: status.declared_by.as_ref(),
+            parent: status.parent.as_ref().map(|parent| format!("{}/{parent}", id.repository)),
         }
     }
 
-    pub fn repositories_json(&self) -> Value {
+    pub fn repository_views(&self) -> Vec<report::RepositoryView> {
         let view = |(name, it): (&RepositoryName, &RepositoryObject)| report::RepositoryView {
             name: name.clone(),
             summary: it.summary.clone(),
             status: it.status.clone(),
             outage: self.outages.get(name).cloned(),
         };
-        let repositories = self.repositories.iter().map(view).collect();
+        self.repositories.iter().map(view).collect()
+    }
+
+    pub fn repositories_json(&self) -> Value {
+        let repositories = self.repository_views();
         report::Overview { repositories, ..Default::default() }.json(Utc::now())["repositories"].take()
     }
 }

@@ -49,12 +49,29 @@ impl Gitea {
         Project { path: format!("{USER}/{name}") }
     }
 
+    /// Registers an OpenID Connect client, and gives its ID and its secret.
+    pub fn add_client(&self, name: &str, redirect_url: &str) -> (String, String) {
+        let client = json!({"name": name, "redirect_uris": [redirect_url], "confidential_client": true});
+        let made = self.post("user/applications/oauth2", client);
+        let text = |field: &str| made[field].as_str().unwrap().to_owned();
+        (text("client_id"), text("client_secret"))
+    }
+
+    /// [`USER`] is its member, and so has it as a group.
+    pub fn add_organisation(&self, name: &str) {
+        self.post("orgs", json!({"username": name, "visibility": "public"}));
+    }
+
+    pub fn issuer(&self) -> Value {
+        web::get(&format!("{}/.well-known/openid-configuration", self.url)).unwrap().json()["issuer"].take()
+    }
+
     fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         web::CLIENT.request(method, format!("{}/api/v1/{path}", self.url)).bearer_auth(&self.token)
     }
 
-    fn post(&self, path: &str, body: Value) {
-        web::send(self.request(Method::POST, path).json(&body)).unwrap().success();
+    fn post(&self, path: &str, body: Value) -> Value {
+        web::send(self.request(Method::POST, path).json(&body)).unwrap().success().json()
     }
 }
 
@@ -121,8 +138,7 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 30000
 [security]
 INSTALL_LOCK = true
-[oauth2]
-ENABLED = false
+
 [actions]
 ENABLED = false
 [indexer]

@@ -1,6 +1,6 @@
 //! A real Gitea: clones, webhooks and commit statuses.
 
-mod gitea;
+pub mod gitea;
 
 use self::gitea::{Gitea, Project};
 use crate::support::*;

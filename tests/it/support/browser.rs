@@ -134,6 +134,30 @@ impl Browser {
         self.call("Input.dispatchKeyEvent", json!({"type": "keyUp", "key": key}));
     }
 
+    /// Waits for an enabled button or link within `scope` whose text starts with `label`, and clicks it.
+    #[track_caller]
+    pub fn click(&self, scope: &str, label: &str) {
+        let (selector, text) = (json!(format!("{scope} :is(button, a)")), json!(label));
+        let fits =
+            format!("it => it.checkVisibility() && !it.disabled && it.textContent.trim().startsWith({text})");
+        let click = format!(
+            "[...document.querySelectorAll({selector})].filter({fits}).slice(0, 1).map(it => it.click()).length"
+        );
+        let clicked = crate::rig::wait::poll(PATIENCE, || (self.eval(&click) == 1).then_some(()));
+        assert!(clicked.is_some(), "no {label:?} in {scope} in {:?}", self.texts("body"));
+    }
+
+    /// Replaces what a field holds, as typing would.
+    #[track_caller]
+    pub fn fill(&self, selector: &str, text: &str) {
+        self.sees(selector, &[]);
+        self.eval(&format!(
+            "{{ const it = document.querySelector({}); it.focus(); it.select() }}",
+            json!(selector)
+        ));
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
     pub fn resize(&self, width: u32, height: u32) {
         let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", metrics);

@@ -133,6 +133,7 @@ fn notice(event: NotificationEvent, message: &str) -> Notice {
         commit: Some(COMMIT.into()),
         revision: Some(7),
         message: message.into(),
+        by: None,
         time: "2026-01-09T10:00:00Z".parse().unwrap(),
     }
 }

@@ -100,7 +100,7 @@ impl World {
         let seen = approval_digest(&saved.record);
         let request = Request::Approve { release: release.clone(), objects: Vec::new(), seen, keep };
         request
-            .edit(&owner(release).release, &mut saved.record, &mut Memory::default(), None, self.now)
+            .edit(&owner(release).release, &mut saved.record, &mut Memory::default(), None, None, self.now)
             .unwrap();
         if let Some((stored, memory)) = self.process.get_mut(release) {
             stored.clone_from(saved);

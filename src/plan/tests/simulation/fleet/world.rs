@@ -176,7 +176,7 @@ impl World {
     pub fn request(&mut self, cluster: usize, request: &Request) {
         let name = unit_on(cluster);
         let record = &mut self.saved.get_mut(&name).unwrap().record;
-        request.edit(&owner(&name).release, record, &mut Memory::default(), None, self.now).unwrap();
+        request.edit(&owner(&name).release, record, &mut Memory::default(), None, None, self.now).unwrap();
     }
 
     /// `moorline approve` for each of these clusters whose unit holds a revision and no delete.
