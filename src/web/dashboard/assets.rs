@@ -4,21 +4,45 @@ use axum::{Router, routing::get};
 use http::header::CONTENT_TYPE;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 9] = [
+macro_rules! asset {
+    ($name:literal, $media_type:expr) => {
+        (concat!("/assets/", $name), $media_type, include_str!(concat!("assets/", $name)))
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
-    ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
-    ("/assets/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
-    ("/assets/app.js", SCRIPT, include_str!("assets/app.js")),
-    ("/assets/dom.js", SCRIPT, include_str!("assets/dom.js")),
-    ("/assets/graph.js", SCRIPT, include_str!("assets/graph.js")),
-    ("/assets/overview.js", SCRIPT, include_str!("assets/overview.js")),
-    ("/assets/release.js", SCRIPT, include_str!("assets/release.js")),
-    ("/assets/state.js", SCRIPT, include_str!("assets/state.js")),
+    asset!("icon.svg", "image/svg+xml"),
+    asset!("base.css", STYLE),
+    asset!("style.css", STYLE),
+    asset!("actions.js", SCRIPT),
+    asset!("api.js", SCRIPT),
+    asset!("app.js", SCRIPT),
+    asset!("dialog.js", SCRIPT),
+    asset!("diff.js", SCRIPT),
+    asset!("dom.js", SCRIPT),
+    asset!("fleets.js", SCRIPT),
+    asset!("graph.js", SCRIPT),
+    asset!("header.js", SCRIPT),
+    asset!("history.js", SCRIPT),
+    asset!("keyboard.js", SCRIPT),
+    asset!("layout.js", SCRIPT),
+    asset!("list.js", SCRIPT),
+    asset!("objects.js", SCRIPT),
+    asset!("overview.js", SCRIPT),
+    asset!("pods.js", SCRIPT),
+    asset!("release.js", SCRIPT),
+    asset!("repositories.js", SCRIPT),
+    asset!("route.js", SCRIPT),
+    asset!("state.js", SCRIPT),
+    asset!("tree.js", SCRIPT),
+    asset!("trouble.js", SCRIPT),
 ];
 
 pub fn routes() -> Router {
-    FILES.into_iter().fold(Router::new(), |router, (path, media_type, content)| {
+    FILES.iter().fold(Router::new(), |router, &(path, media_type, content)| {
         router.route(path, get(([(CONTENT_TYPE, media_type)], content)))
     })
 }

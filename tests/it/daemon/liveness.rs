@@ -123,6 +123,9 @@ fn an_api_server_that_freezes_or_stops_shows_everywhere_until_it_is_back() {
     deploy(&edge, &on_edge);
     let standby = edge.daemon();
     standby.wait_for_log("standing by");
+    let browser = Browser::start();
+    browser.open(&on_edge.url());
+    browser.sees("#link", &["Live"]);
     for (name, spec) in [("near", json!({})), ("far", json!({"cluster": "edge"}))] {
         world.repo.put_release(name, &[config_map(name, "1")]);
         world.repo.put(&format!("{name}/moorline.yaml"), &[release(name, spec)]);
@@ -139,6 +142,7 @@ fn an_api_server_that_freezes_or_stops_shows_everywhere_until_it_is_back() {
             eventually_eq(|| replica.get("/readyz").status, 200);
             eventually_eq(|| listing(replica)["releases"][0]["phase"].clone(), "Ready");
         }
+        browser.sees("#link", &["Live"]);
         eventually_eq(|| ready(&on_edge, "shop") + ready(&standby, "shop"), 1.0);
         eventually_eq(|| [exit_code(&world), exit_code(&edge)], [Some(0); 2]);
     };
@@ -153,6 +157,10 @@ fn an_api_server_that_freezes_or_stops_shows_everywhere_until_it_is_back() {
             assert_eq!(listed["releases"][0]["phase"], "Unknown");
             assert_eq!(listed["repositories"][0]["outage"]["reason"], "clusterUnreachable");
         }
+        within_limit(since, "the page to notice", || browser.texts("#link") == ["Stale"]);
+        browser.sees("#errors", &["stale", "has not answered since"]);
+        assert_eq!(browser.texts(".tile.good strong"), ["0"]);
+        browser.screenshot("frozen-cluster");
         within_limit(since, "the far release to notice", || !world.is_ready("far"));
         world.run(&["status"]).exits(1).mentions(&["deploy/far", "(edge) has not answered since"]);
         eventually_eq(|| [ready(&daemon, "near"), ready(&daemon, "far")], [1.0, 0.0]);

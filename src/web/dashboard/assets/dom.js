@@ -6,12 +6,14 @@ const DECEPTIVE = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u061c\u200e\u200f\u2
 
 const printable = (text) => String(text).replace(DECEPTIVE, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
 
+// A function among the attributes listens for the event of that name.
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (value != null) node.setAttribute(name, printable(value));
+    if (typeof value === "function") node.addEventListener(name, value);
+    else if (value != null) node.setAttribute(name, printable(value));
   }
   for (const child of children.flat(Infinity)) {
-    if (child != null && child !== false) node.append(child instanceof Node ? child : printable(child));
+    if (child != null && child !== false && child !== "") node.append(child instanceof Node ? child : printable(child));
   }
   return node;
 }
@@ -23,16 +25,25 @@ export const byId = (id) => document.getElementById(id);
 
 const drawn = new WeakMap();
 
-// Redraws only when `data` has changed, so that selections last, and gives the focus back to its link.
+const CONTROLS = "a, button, select, summary";
+const identity = (control) => control.getAttribute("href") ?? control.ariaLabel ?? control.textContent;
+
+// Redraws only when `data` has changed, so that selections last. The focus and scroll positions are kept.
 export function show(node, data, draw) {
   const key = JSON.stringify(data);
   if (drawn.get(node) === key) return;
   drawn.set(node, key);
-  const focused = node.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const focused = node.contains(document.activeElement) && identity(document.activeElement);
+  const scrolled = [...node.querySelectorAll(".scrolls")].map((it) => [it.scrollLeft, it.scrollTop]);
   node.replaceChildren();
   fill(node, {}, [draw(data)]);
-  if (focused) node.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  node.querySelectorAll(".scrolls").forEach((it, at) => scrolled[at] && it.scrollTo(...scrolled[at]));
+  if (focused) [...node.querySelectorAll(CONTROLS)].find((it) => identity(it) === focused)?.focus({ preventScroll: true });
 }
+
+// `label` tells a screen reader what one of many equal buttons is for.
+export const button = (text, click, style = "", label = null) =>
+  el("button", { class: `button ${style}`, type: "button", click, "aria-label": label }, text);
 
 export const card = (title, note, ...body) =>
   el("section", { class: "card" }, el("header", {}, el("h2", {}, title), el("span", { class: "faint" }, note)), body);
@@ -47,9 +58,19 @@ export const table = (name, heads, rows) =>
 
 export const badge = (tone, text) => el("span", { class: `badge ${tone}` }, text);
 export const faint = (...text) => el("span", { class: "faint" }, text);
-export const notice = (tone, text) => el("p", { class: `notice ${tone}` }, prose(text));
+export const notice = (tone, text, ...more) => el("p", { class: `notice ${tone}` }, prose(text), more);
+export const errorNotice = ({ message }) => notice("bad", message);
+export const remark = (...text) => el("p", { class: "remark" }, text);
+export const andMore = (number, where) => number > 0 && remark(`And ${number.toLocaleString("en")} more. `, prose(where));
 export const sha = (commit) => (commit ? el("code", { class: "sha", title: commit }, commit.slice(0, 7)) : null);
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export const objectName = ({ kind, namespace, name, cluster }) => [
+  faint(`${kind} `),
+  namespace && faint(`${namespace}/`),
+  el("strong", {}, name),
+  cluster && faint(` on ${cluster}`),
+];
 
 // Messages put commands between backticks.
 export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part));

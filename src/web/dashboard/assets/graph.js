@@ -1,128 +1,107 @@
-// Releases in columns, each to the right of all that it depends on.
+// Dependencies: all of a small graph, and of a large one a release with its neighbours.
 
-import { svg } from "./dom.js";
-import { linkTo, toneOf, words } from "./state.js";
+import { byId, el, faint, remark, show, svg } from "./dom.js";
+import { ROW_HEIGHT, layOut } from "./layout.js";
+import { changeList, linkTo, listSettings } from "./route.js";
+import { byUrgency, label, mostUrgent, nameParts, toneOf, withoutCluster, words } from "./state.js";
 
-const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP, MARGIN] = [168, 44, 64, 12, 4];
-// An edge that skips a column gets its own row in that column, so that it passes behind no release.
-const [EDGE_ROW_HEIGHT, MAX_EDGE_ROWS] = [4, 500];
-// Beyond this the table is the quicker way for a keyboard.
-const MOST_TAB_STOPS = 30;
+// A graph with more is not drawn whole, and one side of a release shows no more.
+const MOST_NODES = 24;
+const NAME_FONT = '600 13px Inter, system-ui, "Segoe UI", sans-serif';
+const [TEXT_LEFT, TEXT_RIGHT] = [30, 14];
+const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 
-// The releases of `wanted` that have an edge, and their direct neighbours.
-export function neighbourhood(releases, wanted) {
-  const known = new Map(releases.map((release) => [release.name, release]));
-  const edges = releases
-    .flatMap(({ name, dependsOn }) => dependsOn.map((needed) => [needed, name]))
-    .filter((edge) => edge.some(wanted));
-  const nodes = [...new Set(edges.flat())].sort().map((name) => {
-    const release = known.get(name) ?? { phase: "Missing" };
-    return { name, phase: release.phase, tone: toneOf(release) };
-  });
+// A fleet is one node, in the state of its most urgent unit.
+function wholeGraph(releases) {
+  const [nodes, edges] = [new Map(), []];
+  for (const [name, units] of Map.groupBy(releases, (release) => withoutCluster(release.name))) {
+    const { phase, held, drifted, declaredBy } = mostUrgent(units);
+    nodes.set(name, { name, phase, held, drifted, declaredBy });
+    for (const needed of new Set(units.flatMap((unit) => unit.dependsOn))) edges.push([needed, name]);
+  }
+  // It may not exist, or the user may not see it.
+  for (const [name] of edges) if (!nodes.has(name)) nodes.set(name, { name, phase: "Missing" });
   return { nodes, edges };
 }
 
-// A walk back from each release through all that it needs. An edge that closes a cycle does not count.
-function assignColumns(nodes, edges) {
-  const needs = new Map(nodes.map((node) => [node, []]));
-  for (const [from, to] of edges) needs.get(to).push(from);
-  const [entered, placed] = [new Set(), new Set()];
-  const stack = nodes.toReversed();
-  while (stack.length > 0) {
-    const node = stack.at(-1);
-    if (entered.has(node)) {
-      stack.pop();
-      if (placed.has(node)) continue;
-      node.column = Math.max(0, ...needs.get(node).filter((it) => placed.has(it)).map((it) => it.column + 1));
-      placed.add(node);
-    } else {
-      entered.add(node);
-      stack.push(...needs.get(node).filter((it) => !entered.has(it)));
-    }
-  }
+const part = ({ nodes }, edges, omitted = 0) =>
+  ({ nodes: [...new Set(edges.flat())].sort().map((name) => nodes.get(name)), edges, omitted });
+
+function around(graph, name) {
+  const side = (own) => {
+    const neighbour = (edge) => graph.nodes.get(edge[1 - own]);
+    return graph.edges.filter((edge) => edge[own] === name).toSorted((a, b) => byUrgency(neighbour(a), neighbour(b)));
+  };
+  const sides = [side(0), side(1)];
+  const edges = sides.flatMap((all) => all.slice(0, MOST_NODES));
+  return part(graph, edges, sides.flat().length - edges.length);
 }
 
-function route(edges) {
-  let edgeRows = 0;
-  return edges.map(([from, to]) => {
-    const stops = [from];
-    for (let column = from.column + 1; column < to.column && edgeRows < MAX_EDGE_ROWS; column++, edgeRows++) {
-      stops.push({ column, height: EDGE_ROW_HEIGHT, before: [stops.at(-1)] });
-    }
-    to.before.push(stops.at(-1));
-    return [...stops, to];
-  });
+export const neighbourhood = (releases, name) => around(wholeGraph(releases), withoutCluster(name));
+
+// `matching` is in order of urgency, so by default a large graph is focused on the release that most needs a look.
+export function showGraph(releases, matching) {
+  const graph = wholeGraph(releases);
+  const [wanted, connected] = [new Set([...matching].map(withoutCluster)), new Set(graph.edges.flat())];
+  const choices = [...wanted].filter((name) => connected.has(name));
+  const whole = part(graph, graph.edges.filter((edge) => edge.some((name) => wanted.has(name))));
+  const isSmall = whole.nodes.length <= MOST_NODES;
+  const focus = choices.find((name) => name === listSettings().focus) ?? (isSmall ? null : choices[0]);
+  const options = choices.toSorted().map((name) => [name, label(graph.nodes.get(name))]);
+  if (byId("graph").children.length === 0) byId("graph").append(el("div"), el("div"));
+  const [controls, picture] = byId("graph").children;
+  show(controls, [options, focus, isSmall], () => options.length > 0 && drawChooser(options, focus, isSmall));
+  show(picture, [focus, focus ? around(graph, focus) : whole], ([, shown]) => drawGraph(shown, focus));
 }
 
-// Each stop lies as near as it can to the middle of what leads to it.
-function assignRows(stops) {
-  const columns = [];
-  for (const stop of stops) (columns[stop.column] ??= []).push(stop);
-  columns.forEach((column) => {
-    for (const stop of column) {
-      stop.wish = stop.before.reduce((sum, other) => sum + (other.y ?? 0), 0) / (stop.before.length || 1);
-    }
-    column.sort((a, b) => a.wish - b.wish);
-    let free = MARGIN;
-    for (const stop of column) {
-      stop.x = MARGIN + stop.column * (WIDTH + COLUMN_GAP);
-      stop.y = Math.max(free + stop.height / 2, stop.wish);
-      free = stop.y + stop.height / 2 + ROW_GAP;
-    }
-  });
+function drawChooser(options, focus, canShowAll) {
+  const change = (event) => changeList({ focus: event.target.value });
+  const all = canShowAll && el("option", { value: "" }, "All releases");
+  const select = el("select", { change, "aria-label": "Focus on" }, all, options.map(([value, text]) => el("option", { value }, text)));
+  select.value = focus ?? "";
+  return el("label", { class: "remark chooser" }, "Focus on", select, faint("Each release waits for those on its left"));
 }
 
-function drawEdge(stops, marker) {
-  const legs = stops.slice(1).map((to, at) => {
-    const [from, bend] = [stops[at], COLUMN_GAP / 2];
-    return `H${from.x + WIDTH} C${from.x + WIDTH + bend},${from.y} ${to.x - bend},${to.y} ${to.x - 6},${to.y}`;
-  });
-  const d = `M${stops[0].x + WIDTH},${stops[0].y} ${legs.join(" ")}`;
-  return svg("path", { class: "edge", d, "marker-end": `url(#${marker})` });
-}
-
-const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
-
-function drawNode({ name, phase, tone, x, y }, isCurrent, tabindex) {
-  const [repository, release] = name.split("/");
+function drawNode({ release, x, y, width }, isCurrent) {
+  const [scope, own] = nameParts(release);
   return svg(
     "a",
-    { href: linkTo(name), class: `node ${tone}`, tabindex, "aria-current": isCurrent ? "page" : null },
+    { href: linkTo(release.name), class: `node ${toneOf(release)}`, "aria-current": isCurrent ? "page" : null },
     svg(
       "g",
-      { transform: `translate(${x},${y - HEIGHT / 2})` },
-      svg("rect", { width: WIDTH, height: HEIGHT, rx: 9 }),
-      svg("circle", { cx: 16, cy: HEIGHT / 2, r: 4.5 }),
-      svg("text", { x: 30, y: 19 }, clip(release, 17)),
-      svg("text", { x: 30, y: 34, class: "small" }, clip(`${words(phase)} · ${repository}`, 23)),
+      { transform: `translate(${x},${y - ROW_HEIGHT / 2})` },
+      svg("rect", { width, height: ROW_HEIGHT, rx: 9 }),
+      svg("circle", { cx: 16, cy: ROW_HEIGHT / 2, r: 4.5 }),
+      svg("text", { x: TEXT_LEFT, y: 19 }, own),
+      svg("text", { x: TEXT_LEFT, y: 34, class: "small" }, `${words(release.phase)} · ${scope}`),
     ),
-    svg("title", {}, `${name}: ${words(phase)}`),
   );
 }
 
-export function drawGraph(graph, current) {
-  const nodes = graph.nodes.map((node) => ({ ...node, height: HEIGHT, before: [] }));
-  const named = new Map(nodes.map((node) => [node.name, node]));
-  const edges = graph.edges.map((edge) => edge.map((name) => named.get(name)));
-  assignColumns(nodes, edges);
-  const routes = route(edges);
-  const stops = [...new Set([...nodes, ...routes.flat()])];
-  assignRows(stops);
-  const extent = (reach) => stops.reduce((most, stop) => Math.max(most, reach(stop)), 0) + MARGIN;
-  const tabindex = nodes.length > MOST_TAB_STOPS ? -1 : null;
-  // A marker in the other, hidden graph would not be drawn.
-  const id = current ? "release-arrow" : "overview-arrow";
+// No name is cut.
+function widthOf(release) {
+  const [scope, own] = nameParts(release);
+  const measure = (font, text) => Object.assign(ruler, { font }).measureText(text).width;
+  const below = measure(NAME_FONT.replace("600 13px", "11px"), `${words(release.phase)} · ${scope}`);
+  return Math.ceil(TEXT_LEFT + Math.max(100, measure(NAME_FONT, own), below) + TEXT_RIGHT);
+}
+
+let drawings = 0;
+
+export function drawGraph({ nodes, edges, omitted }, current) {
+  if (edges.length === 0) return remark("No release that matches has a dependency.");
+  const layout = layOut(nodes.map((release) => ({ release, name: release.name, width: widthOf(release) })), edges);
+  // A marker in another, hidden graph would not be drawn.
+  const id = `arrow-${drawings++}`;
   const arrow = { id, viewBox: "0 0 8 8", refX: 3, refY: 4, markerWidth: 5.5, markerHeight: 5.5, orient: "auto" };
-  return svg(
+  const picture = svg(
     "svg",
-    {
-      width: extent((stop) => stop.x + WIDTH),
-      height: extent((stop) => stop.y + stop.height / 2),
-      role: "group",
-      "aria-label": "Dependency graph",
-    },
+    { width: layout.width, height: layout.height, role: "group", "aria-label": "Dependency graph" },
     svg("marker", arrow, svg("path", { d: "M0,0 8,4 0,8z" })),
-    routes.map((stops) => drawEdge(stops, id)),
-    nodes.map((node) => drawNode(node, node.name === current, tabindex)),
+    layout.paths.map((d) => svg("path", { class: "edge", d, "marker-end": `url(#${id})` })),
+    layout.nodes.map((node) => drawNode(node, node.name === current)),
   );
+  const inWords = el("ul", { class: "unseen" }, edges.map(([needed, name]) => el("li", {}, `${name} waits for ${needed}`)));
+  const rest = omitted > 0 && remark(`And ${omitted} more neighbours. Those in trouble are drawn first.`);
+  return [el("div", { class: "graph scrolls" }, picture), inWords, rest];
 }

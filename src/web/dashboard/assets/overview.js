@@ -1,116 +1,85 @@
-// All releases: totals, repositories, the graph and the table.
+// All releases: totals, the filter, and the chosen view of what matches.
 
-import { age, badge, byId, count, el, faint, notice, prose, sha, show } from "./dom.js";
-import { drawGraph, neighbourhood } from "./graph.js";
-import { TONES, badges, linkTo, toneOf, words } from "./state.js";
+import { byId, count, el, show } from "./dom.js";
+import { drawFleets, fleetsOf } from "./fleets.js";
+import { showGraph } from "./graph.js";
+import { showRows } from "./list.js";
+import { drawRepositories } from "./repositories.js";
+import { changeList, linkToList, listSettings } from "./route.js";
+import { byUrgency, isUnit, label, nameParts, toneOf, withoutCluster, words } from "./state.js";
+import { drawTree, treeOf } from "./tree.js";
 
-const TILES = { all: "Releases", good: "Ready", busy: "Under way", wary: "Need a look", bad: "Failing" };
-// Of repositories without a problem; the rest are a click away.
-const MOST_REPOSITORIES = 4;
+// Every release has one tone, so the other totals add up to the first.
+const TILES = { all: "Releases", good: "Ready", busy: "Under way", wary: "Need a look", bad: "Failing", idle: "Not deployed" };
+
+// Each is offered once a release has something to show in it.
+const VIEWS = {
+  list: { title: "List", suits: () => true, show: showRows },
+  fleets: { title: "Fleets", suits: isUnit, show: (all, names) => show(byId("fleets"), fleetsOf(all, names), drawFleets) },
+  tree: { title: "Tree", suits: (it) => it.parent, show: (all, names) => show(byId("tree"), treeOf(all, names), drawTree) },
+  graph: { title: "Dependencies", suits: (it) => it.dependsOn.length > 0, show: showGraph },
+};
 
 let releaseList = { repositories: [], releases: [] };
-let chosenTone = "all";
-const rows = new Map();
+let matching = [];
 
-const tiles = Object.entries(TILES).map(([tone, label]) => {
+const tiles = Object.entries(TILES).map(([tone, title]) => {
   const number = el("strong");
-  const button = el("button", { class: `tile ${tone}`, type: "button" }, el("span", {}, label), number);
-  button.addEventListener("click", () => {
-    chosenTone = chosenTone === tone ? "all" : tone;
-    showOverview(releaseList);
-  });
+  const click = () => change({ state: listSettings().state === tone ? "all" : tone });
+  const button = el("button", { class: `tile ${tone}`, type: "button", click }, el("span", {}, title), number);
   byId("tiles").append(button);
   return { tone, button, number };
 });
 
-byId("filter").addEventListener("input", () => showOverview(releaseList));
+byId("filter").addEventListener("input", () => change({ q: byId("filter").value }));
+
+function change(settings) {
+  changeList(settings);
+  showOverview(releaseList);
+}
 
 export function showOverview(latest) {
   releaseList = latest;
-  const { releases, repositories } = releaseList;
+  const [{ releases, repositories }, { q, state, view }] = [releaseList, listSettings()];
+  if (byId("filter").value !== q) byId("filter").value = q;
   for (const { tone, button, number } of tiles) {
     const total = releases.filter((release) => hasTone(release, tone)).length;
     number.textContent = total.toLocaleString("en");
     button.classList.toggle("zero", total === 0);
-    button.setAttribute("aria-pressed", tone === chosenTone);
+    button.setAttribute("aria-pressed", tone === state);
   }
   show(byId("repositories"), repositories, drawRepositories);
 
-  const terms = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const matching = releases.filter((release) => hasTone(release, chosenTone) && mentions(release, terms));
-  const names = new Set(matching.map((release) => release.name));
-  const graph = neighbourhood(releases, (name) => names.has(name));
-  byId("dependencies").hidden = graph.edges.length === 0;
-  show(byId("graph"), graph, drawGraph);
-  showRows(releases, names);
+  const terms = q.toLowerCase().split(/\s+/).filter(Boolean);
+  matching = releases.filter((release) => hasTone(release, state) && mentions(release, terms)).toSorted(byUrgency);
+  const offered = Object.keys(VIEWS).filter((name) => name === "list" || releases.some(VIEWS[name].suits));
+  const chosen = offered.includes(view) ? view : "list";
+  show(byId("views"), [offered, chosen, linkToList()], () => offered.map((name) => drawTab(name, chosen)));
+  for (const name of Object.keys(VIEWS)) byId(name).hidden = name !== chosen || matching.length === 0;
+  VIEWS[chosen].show(releases, new Set(matching.map((release) => release.name)));
 
-  byId("count").textContent = names.size < releases.length ? `${names.size} of ${count(releases.length, "release")}` : "";
-  byId("nothing").hidden = names.size > 0;
-  byId("nothing").textContent = releases.length ? "No release matches." : "Nothing is deployed yet.";
+  const total = matching.length < releases.length ? `${matching.length} of ${count(releases.length, "release")}` : "";
+  show(byId("count"), total, () => total);
+  byId("nothing").hidden = matching.length > 0;
+  byId("nothing").textContent = releases.length ? "No release matches." : "Nothing is deployed that you may see.";
 }
+
+// The release, or the fleet, whose name was typed in full. Otherwise the first row.
+export function bestMatch() {
+  const typed = listSettings().q.trim().toLowerCase();
+  const isNamed = (it) => [it.name, label(it), nameParts(it)[1]].some((name) => name.toLowerCase() === typed);
+  const fleets = matching.filter(isUnit).map((unit) => ({ ...unit, name: withoutCluster(unit.name) }));
+  return ([...matching, ...fleets].find(isNamed) ?? matching[0])?.name;
+}
+
+const drawTab = (name, chosen) =>
+  el("a", { href: linkToList({ view: name }), "aria-current": name === chosen ? "page" : null }, VIEWS[name].title);
 
 const hasTone = (release, tone) => tone === "all" || toneOf(release) === tone;
 
-function mentions({ name, phase, message, commit, subject, cluster, namespace, held, drifted }, terms) {
-  const marks = `${held ? "held" : ""} ${drifted ? "drifted" : ""}`;
-  const text = [name, phase, words(phase), marks, message, commit, subject, cluster, namespace].join(" ").toLowerCase();
-  return terms.every((term) => text.includes(term));
-}
-
-// Rows are kept and moved, since making a thousand anew at each change would be slow.
-function showRows(releases, matching) {
-  const [body, focused] = [byId("rows"), document.activeElement];
-  const present = new Set(releases.map((release) => release.name));
-  for (const [name, row] of rows) {
-    if (!present.has(name)) {
-      row.remove();
-      rows.delete(name);
-    }
-  }
-  const rank = (release) => TONES.indexOf(toneOf(release));
-  let next = body.firstChild;
-  for (const release of releases.toSorted((a, b) => rank(a) - rank(b))) {
-    if (!rows.has(release.name)) rows.set(release.name, el("tr"));
-    const row = rows.get(release.name);
-    show(row, release, drawCells);
-    row.hidden = !matching.has(release.name);
-    if (row === next) next = row.nextSibling;
-    else body.insertBefore(row, next);
-  }
-  if (body.contains(focused)) focused.focus({ preventScroll: true });
-}
-
-function drawCells(release) {
-  const [repository, name] = release.name.split("/");
-  const cluster = release.cluster && faint(` on ${release.cluster}`);
-  const tone = toneOf(release) === "good" ? "faint" : null;
-  return [
-    el("td", { title: release.name }, el("a", { href: linkTo(release.name) }, faint(`${repository}/`), el("span", {}, name)), cluster),
-    el("td", {}, badges(release)),
-    el("td", { class: tone, title: release.message }, prose(release.message)),
-    el("td", { title: release.subject }, sha(release.commit), release.subject),
-    el("td", { class: "faint" }, age(release.revisionTime)),
-  ];
-}
-
-function drawRepositories(repositories) {
-  const withoutProblem = repositories.filter(({ problem }) => !problem);
-  const folded = withoutProblem.length > MOST_REPOSITORIES;
-  const summary = el("summary", {}, `${withoutProblem.length} repositories with no problem`);
-  return [
-    repositories.filter(({ problem }) => problem).map(drawRepository),
-    folded ? el("details", {}, summary, withoutProblem.map(drawRepository)) : withoutProblem.map(drawRepository),
-  ];
-}
-
-function drawRepository({ name, origin, path, ref, commit, problem }) {
-  const place = [origin, path].filter(Boolean).join(" · ");
-  const byline = commit?.id && faint(` · ${commit.author}`, commit.time && [", ", age(commit.time), " ago"]);
-  return el(
-    "article",
-    { class: "repository" },
-    el("p", { title: place }, el("strong", {}, name), " ", ref && badge("idle plain", ref), faint(place)),
-    el("p", { title: commit?.subject }, sha(commit?.id), commit?.subject, byline),
-    problem && notice("bad", problem),
-  );
+function mentions(release, terms) {
+  const { name, phase, message, commit, subject, blockedCommit, cluster, namespace, held, drifted } = release;
+  const marks = [held ? "held" : "", drifted ? "drifted" : "", blockedCommit?.id, blockedCommit?.subject];
+  const text = [name, label(release), phase, words(phase), message, commit, subject, cluster, namespace, ...marks];
+  return terms.every((term) => text.join(" ").toLowerCase().includes(term));
 }

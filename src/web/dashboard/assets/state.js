@@ -1,6 +1,7 @@
-// How a release's state is named, coloured and ranked.
+// How a release is named, and how its state is coloured and ranked.
 
-import { badge } from "./dom.js";
+import { badge, el, faint, sha } from "./dom.js";
+import { linkTo } from "./route.js";
 
 // Most urgent first.
 export const TONES = ["bad", "wary", "busy", "good", "idle"];
@@ -28,6 +29,9 @@ export function toneOf({ phase, held, drifted }) {
   return tone !== "bad" && (held || drifted) ? "wary" : tone;
 }
 
+export const byUrgency = (a, b) => TONES.indexOf(toneOf(a)) - TONES.indexOf(toneOf(b));
+export const mostUrgent = (releases) => releases.reduce((most, it) => (byUrgency(it, most) < 0 ? it : most));
+
 export const words = (name) => name.replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
 export const badges = ({ phase, held, drifted }) => [
@@ -36,4 +40,27 @@ export const badges = ({ phase, held, drifted }) => [
   drifted && badge("wary plain", "drift"),
 ];
 
-export const linkTo = (name) => `#/releases/${name}`;
+// A fleet's unit is `REPOSITORY/NAME@CLUSTER`.
+export const withoutCluster = (name) => name.split("@")[0];
+export const isUnit = ({ name }) => name.includes("@");
+
+// What comes before a release's own name, and that name. One from Flux or Argo CD goes by its object's.
+export function nameParts({ name, declaredBy }) {
+  const [repository, own] = name.split("/");
+  if (!declaredBy || declaredBy.kind === "Release") return [repository, own];
+  const cluster = own.slice(withoutCluster(own).length);
+  return [[declaredBy.kind, declaredBy.namespace].filter(Boolean).join("/"), declaredBy.name + cluster];
+}
+
+export const label = (release) => nameParts(release).join("/");
+
+export function releaseLink(release) {
+  const [scope, own] = nameParts(release);
+  return el("a", { class: "name", href: linkTo(release.name) }, faint(`${scope}/`), el("span", {}, own));
+}
+
+// A message about a commit that has not got in stands beside that commit, and not the one in force.
+export function commitOf({ commit, subject, blockedCommit }) {
+  if (!blockedCommit) return [sha(commit), subject];
+  return [sha(blockedCommit.id), badge("idle plain", "not deployed"), blockedCommit.subject];
+}

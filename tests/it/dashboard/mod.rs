@@ -1,10 +1,9 @@
 //! The dashboard in a real browser.
 
-use crate::support::*;
+mod acting;
+mod views;
 
-fn declare(world: &World, name: &str, spec: Value, objects: &[Value]) {
-    world.repo.put_release(name, objects).put(&format!("{name}/moorline.yaml"), &[release(name, spec)]);
-}
+use crate::{access::declare, support::*};
 
 fn names(browser: &Browser) -> Vec<String> {
     browser.texts("#rows a")
@@ -36,12 +35,16 @@ fn the_page_follows_releases_as_they_deploy_fail_drift_and_wait() {
     browser.sees(".tile.good", &["6"]);
     browser.sees("#rows tr", &["deploy/shop", "Ready", &first[..7], "Set up the shop"]);
     assert_eq!(browser.texts("#rows time").len(), 6);
+    browser.click("#views", "Dependencies");
+    browser.sees("#graph .node", &["shop"]);
     let left_of = |name: &str| {
         let node = format!("document.querySelector('#graph a[href$=\"/{name}\"]')");
         browser.eval(&format!("{node}.getBoundingClientRect().left")).as_f64().unwrap()
     };
     assert!(left_of("database") < left_of("payments") && left_of("payments") < left_of("shop"));
     assert_eq!(browser.texts("#graph .edge").len(), 6);
+    browser.screenshot("graph");
+    browser.click("#views", "List");
 
     declare("database", &[], &[config_map("database", "1")]);
     world.repo.push("Retire the old volume");
@@ -88,6 +91,8 @@ fn the_page_follows_releases_as_they_deploy_fail_drift_and_wait() {
     browser.sees(".history tr", &["Deployed", "Set up the shop"]);
     open("database");
     browser.sees(".holds tr", &["PersistentVolumeClaim", "old-data"]);
+    browser.sees("[data-part=holds]", &["moorline approve deploy/database", "--keep"]);
+    assert_eq!(browser.texts(".actions button"), [] as [&str; 0]);
     browser.sees(".step", &["hold", "old-data"]);
     browser.screenshot("held");
     open("search");
@@ -167,13 +172,7 @@ fn a_thousand_releases_cost_one_list_and_a_change_redraws_one_row() {
     let (browser, mark) = (Browser::start(), world.mark());
     browser.open(&daemon.url());
     eventually_eq(|| names(&browser).len(), 1001);
-    assert_eq!(browser.texts("#graph .node").len(), 1001);
-    let columns =
-        "new Set([...document.querySelectorAll('#graph rect')].map(it => it.getBoundingClientRect().left))";
-    assert!(
-        browser.eval(&format!("{columns}.size")).as_u64() >= Some(4),
-        "a cycle must not flatten the graph"
-    );
+
     browser.eval("document.querySelectorAll('#rows td').forEach(cell => cell.seen = true)");
     let failed = json!({"status": {"phase": "Failed", "message": "out of luck"}});
     world.api.patch("test", "Release", &world.state_namespace, "big.r777/status", &failed);
@@ -183,7 +182,11 @@ fn a_thousand_releases_cost_one_list_and_a_change_redraws_one_row() {
     assert_eq!(browser.eval(redrawn), 1);
     browser.eval("document.querySelector('.tile.bad').click()");
     assert_eq!(names(&browser), ["big/r777"]);
-    assert_eq!(browser.texts("#graph .node").len(), 2);
+    browser.click("#views", "Dependencies");
+    eventually_eq(|| browser.texts("#graph .node").len(), 2);
+    browser.open(&format!("{}/#/?view=graph&focus=big/r1", daemon.url()));
+    // r0 on both sides, as the cycle has it, and the eight that wait for r1.
+    eventually_eq(|| browser.texts("#graph .node").len(), 10);
     // One list of each kind, in pages.
     world.calls_since(mark).without_upkeep().assert_at_most(4);
     assert_eq!(browser.complaints(), [] as [Value; 0]);
@@ -195,9 +198,13 @@ fn a_browser_signs_in_with_the_token_and_sees_what_a_dry_run_would_do() {
     world.set_env("MOORLINE_DASHBOARD_TOKEN", "open-sesame");
     world.repo.put("a.yaml", &[config_map("a", "1")]).push("Deploy");
     let daemon = world.daemon_with(&["--dry-run"]);
-    assert_eq!(daemon.get("/").status, 401);
+    // A browser shows this once its login is cancelled. A headless one has no login to cancel.
+    let refusal = daemon.get("/");
+    assert!(refusal.status == 401 && refusal.headers["content-type"].as_bytes().starts_with(b"text/html"));
+    assert!(refusal.body.contains("any user name with the token as the password"), "{}", refusal.body);
 
     let browser = Browser::start();
+
     browser.open(&format!("{}/#/releases/deploy/deploy", daemon.url().replace("://", "://me:open-sesame@")));
 
     browser.sees("#dry-run", &["dry run"]);
