@@ -35,7 +35,7 @@ const FOLDERS: [(&str, MayUse); 21] = [
     ("plan", MayUse::SharedAnd(&["release", "health"])),
     ("cluster", MayUse::SharedAnd(&[])),
     ("state", MayUse::SharedAnd(&["cluster", "plan", "release"])),
-    ("desired", MayUse::SharedAnd(&["source", "render", "cluster", "plan", "release"])),
+    ("desired", MayUse::SharedAnd(&["compat", "source", "render", "cluster", "plan", "release"])),
     ("observe", MayUse::SharedAnd(&["cluster", "health", "plan", "release"])),
     ("status", MayUse::SharedAnd(&["cluster", "plan", "health", "release"])),
     ("sync", MayUse::AllAbove),

@@ -25,6 +25,7 @@ mod source;
 mod status;
 mod suspend;
 mod sync;
+mod tool;
 mod tree;
 mod uninstall;
 

@@ -39,7 +39,7 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let config = global.load_config()?;
         let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
-        let surroundings = self.offline.surroundings(&config)?;
+        let surroundings = self.offline.surroundings(&config, &self.source)?;
         let work = async {
             let mut releases = Vec::new();
             for repository in &repositories {
@@ -62,7 +62,13 @@ impl Args {
             match &release.rendered {
                 Ok(rendered) => {
                     warnings.extend(rendered.warnings.iter().map(|warning| (&release.id, warning.as_str())));
-                    objects.extend(rendered.objects.iter().map(|object| (&release.id, object)));
+                    objects.extend(
+                        rendered
+                            .objects
+                            .iter()
+                            .chain(release.unapplied.iter())
+                            .map(|object| (&release.id, object)),
+                    );
                 }
                 Err(error) => errors.push(format!("{}: {error}", release.id)),
             }

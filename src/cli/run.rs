@@ -77,6 +77,7 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let config = global.load_config()?;
         let setup = Setup { repositories: self.source.repositories(&config)?, config };
+        self.source.tool.check_for_deploy(&setup.repositories)?;
         let mut engine = global.settings()?;
         engine.concurrency = self.concurrency.map_or(engine.concurrency, |limit| limit.get().into());
         let flags = Flags {

@@ -30,6 +30,8 @@ pub struct SourceArgs {
     /// Only this release, as NAME, NAME@CLUSTER or REPOSITORY/NAME, though all are read; may be repeated
     #[arg(long = "release", env = "MOORLINE_RELEASE", value_name = "NAME", value_delimiter = ',')]
     pub releases: Vec<ReleaseRef<UnitName>>,
+    #[command(flatten)]
+    pub tool: super::tool::ToolArgs,
 }
 
 #[derive(Clone, Default, clap::Args)]
@@ -54,6 +56,7 @@ impl SourceArgs {
     /// As [`Self::repositories`], for a command that can look a SOURCE up in the stored state.
     pub fn repositories_to_look_up(&self, config: &Config) -> Result<(Vec<Repository>, Naming), Error> {
         let (repositories, naming) = self.choose(config)?;
+        self.tool.check_for_deploy(&repositories)?;
         match &naming {
             Naming::Source { expected: Some(name) } if self.name.is_none() => self.check_releases_in(name)?,
             _ => self.check_releases(&repositories)?,
@@ -62,6 +65,12 @@ impl SourceArgs {
     }
 
     fn choose(&self, config: &Config) -> Result<(Vec<Repository>, Naming), Error> {
+        let (mut repositories, naming) = self.choose_as_configured(config)?;
+        repositories.iter_mut().try_for_each(|repository| self.tool.add_to(repository))?;
+        Ok((repositories, naming))
+    }
+
+    fn choose_as_configured(&self, config: &Config) -> Result<(Vec<Repository>, Naming), Error> {
         match &self.source {
             Some(url) if url.trim().is_empty() => {
                 Err(Error::usage("SOURCE is empty: give a git URL or a folder"))

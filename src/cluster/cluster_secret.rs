@@ -110,7 +110,7 @@ fn of_argo_cd(secret: &Live) -> Result<ClusterSecret, Unusable> {
 
 /// Whoever can write such a Secret must not be able to run a program as moorline, or to have its token sent
 /// to a server of their choice.
-fn check_self_contained(kubeconfig: &str) -> Result<(), Unusable> {
+pub fn check_self_contained(kubeconfig: &str) -> Result<(), Unusable> {
     let kubeconfig = Kubeconfig::from_yaml(kubeconfig).or(Err(Unusable::Malformed("value")))?;
     for user in kubeconfig.auth_infos.iter().flat_map(|named| &named.auth_info) {
         if user.exec.is_some() || user.auth_provider.is_some() {

@@ -16,8 +16,14 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Address, Change, Client, Query, Resource, kinds, secret_clusters::SecretClusters};
-use crate::config::{self, ClusterFacts, ClusterName, ClustersFrom, Config, KnownClusters, ServiceAccount};
+use super::{
+    Address, Change, Client, Query, Resource, connect::SecretKubeconfig, kinds,
+    secret_clusters::SecretClusters,
+};
+use crate::config::{
+    self, ClusterFacts, ClusterName, ClustersFrom, Config, Hidden, KnownClusters, RepositoryName,
+    ServiceAccount,
+};
 
 pub struct Clusters {
     pub(super) home: Client,
@@ -37,7 +43,9 @@ pub struct Clusters {
 struct Registry {
     configured: Vec<config::Cluster>,
     from_secrets: SecretClusters,
-    /// Both together. Where they share a name, the config counts.
+    /// Those that a repository's own objects name by a Secret. No selector sees them, nor does another repository.
+    declared: BTreeMap<ClusterName, (RepositoryName, SecretKubeconfig)>,
+    /// All together. Where they share a name, the config counts.
     entries: BTreeMap<ClusterName, Entry>,
 }
 
@@ -92,6 +100,24 @@ impl Clusters {
         self.clusters_from.send_if_modified(replace);
     }
 
+    /// Replaces the clusters that this repository has declared. A kubeconfig that runs a program is left out.
+    pub fn declare(&self, repository: &RepositoryName, kubeconfigs: BTreeMap<ClusterName, Hidden>) {
+        let mut registry = self.registry.lock();
+        registry.declared.retain(|_, (owner, _)| owner != repository);
+        for (name, text) in
+            kubeconfigs.into_iter().filter(|(_, text)| super::check_kubeconfig(text.reveal()).is_ok())
+        {
+            registry
+                .declared
+                .insert(name, (repository.clone(), SecretKubeconfig::new(text.reveal().to_owned())));
+        }
+        self.connect(&mut registry);
+    }
+
+    pub fn is_declared_by_another(&self, cluster: &ClusterName, repository: &RepositoryName) -> bool {
+        self.registry.lock().declared.get(cluster).is_some_and(|(owner, _)| owner != repository)
+    }
+
     pub(super) fn set_secret_clusters(&self, found: SecretClusters) {
         let mut registry = self.registry.lock();
         if registry.from_secrets != found {
@@ -122,7 +148,10 @@ impl Clusters {
             };
             (name.clone(), Entry { address, facts, client })
         };
-        registry.entries = from_secrets.chain(configured).map(entry).collect();
+        let declared = registry.declared.iter().map(|(name, (_, text))| {
+            (name, Address { from_secret: Some(text.clone()), ..Address::default() }, ClusterFacts::default())
+        });
+        registry.entries = declared.chain(from_secrets).chain(configured).map(entry).collect();
         let is_in_use = |address: &Address| registry.entries.values().any(|entry| entry.address == *address);
         self.api_watches.lock().retain(|address, _| address.as_ref().is_none_or(is_in_use));
         self.probes.lock().retain(|address, _| is_in_use(address));
@@ -131,7 +160,8 @@ impl Clusters {
     /// With a warning for each cluster Secret that is not used.
     pub fn known(&self) -> (KnownClusters, Vec<String>) {
         let registry = self.registry.lock();
-        let known = registry.entries.iter().map(|(name, entry)| (name.clone(), entry.facts.clone()));
+        let known = registry.entries.iter().filter(|(name, _)| !registry.declared.contains_key(*name));
+        let known = known.map(|(name, entry)| (name.clone(), entry.facts.clone()));
         let is_configured = |name: &&ClusterName| registry.configured.iter().any(|it| it.name == **name);
         let hidden = registry.from_secrets.clusters.iter().map(|cluster| &cluster.name).filter(is_configured);
         let hidden = hidden.map(|name| format!("cluster {name} is in the config, so its Secret is not used"));

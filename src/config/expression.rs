@@ -58,6 +58,21 @@ pub struct Expression {
 }
 
 impl Expression {
+    /// For an expression in which these fields of the object are variables, as Flux writes them.
+    pub fn over_fields(text: &str, fields: &[&str]) -> Result<Self, InvalidExpression> {
+        let (mut result, mut rest, mut follows_dot) = (String::new(), text, false);
+        while let Some(first) = rest.chars().next() {
+            let token = &rest[..token_length(rest, first)];
+            if !follows_dot && fields.contains(&token) {
+                result.push_str("self.");
+            }
+            follows_dot = matches!(first, '.') || (follows_dot && (first == '?' || first.is_whitespace()));
+            result.push_str(token);
+            rest = &rest[token.len()..];
+        }
+        result.parse()
+    }
+
     pub fn test(&self, object: &Value) -> Result<bool, EvalError> {
         match self.evaluate(object)? {
             cel::Value::Bool(result) => Ok(result),
@@ -116,6 +131,22 @@ impl Expression {
             ExecutionError::Overflow(..) => "a number overflows".into(),
             _ => "an operation does not apply to its operands".into(),
         })
+    }
+}
+
+/// Of the word, the quoted text or the single character that starts `text`.
+fn token_length(text: &str, first: char) -> usize {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut is_escaped = false;
+    let closes = |c: char| {
+        let closes = c == first && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        closes
+    };
+    match first {
+        '"' | '\'' => text[1..].find(closes).map_or(text.len(), |end| end + 2),
+        _ if is_word(first) => text.find(|c| !is_word(c)).unwrap_or(text.len()),
+        _ => first.len_utf8(),
     }
 }
 

@@ -81,6 +81,8 @@ impl Config {
             resolve_url(&mut repository.url);
             repository.allowed_urls.iter_mut().flatten().for_each(resolve_url);
             repository.trusted_keys.iter_mut().for_each(|path| resolve_path(path, folder));
+            repository.assume.iter_mut().for_each(|path| resolve_path(path, folder));
+            repository.aliases.iter_mut().for_each(|alias| resolve_url(&mut alias.url));
             for secret in [&mut repository.webhook_secret, &mut repository.sops_age_key].into_iter().flatten()
             {
                 secret.resolve_path(folder);
@@ -112,6 +114,9 @@ impl Repository {
     fn check(&self, clusters: &[&ClusterName]) -> Result<(), String> {
         if self.url.trim().is_empty() {
             return Err("`url` is missing: give a git URL or a folder".to_owned());
+        }
+        if self.has_tool_settings_without_tool() || (self.from.is_none() && !self.assume.is_empty()) {
+            return Err("`aliases`, `assume`, `plugins` and `waive` go with `from`".to_owned());
         }
         if self.poll.is_some_and(|poll| poll.is_zero()) {
             return Err("`poll` is zero: give a time such as 10s".to_owned());

@@ -70,6 +70,25 @@ dns_label!(ClusterName, "cluster name");
 dns_label!(Namespace, "namespace");
 dns_label!(StageName, "stage name");
 
+/// The start of any text as a DNS label, then a dash and `suffix`, which is at most eight hex digits.
+fn with_suffix(text: &str, suffix: &str) -> Arc<str> {
+    let label = text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let start = format!("{:.54}", label.trim_start_matches('-'));
+    format!("{}-{suffix}", start.trim_end_matches('-')).trim_start_matches('-').into()
+}
+
+impl ReleaseName {
+    pub fn with_suffix(text: &str, suffix: &str) -> Self {
+        Self(with_suffix(text, suffix))
+    }
+}
+
+impl ClusterName {
+    pub fn with_suffix(text: &str, suffix: &str) -> Self {
+        Self(with_suffix(text, suffix))
+    }
+}
+
 /// The name of the one stage of `clusters: SELECTOR`.
 impl Default for StageName {
     fn default() -> Self {

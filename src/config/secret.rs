@@ -19,6 +19,28 @@ const FORM: &str = "{file: PATH} or {env: NAME}";
 pub enum Secret {
     File(PathBuf),
     Env(String),
+    /// It was read from a Secret in the cluster. The config cannot say this.
+    Value(Hidden),
+}
+
+/// A text that is never printed.
+#[derive(Clone, PartialEq)]
+pub struct Hidden(std::sync::Arc<str>);
+
+impl Hidden {
+    pub fn new(text: String) -> Self {
+        Self(text.into())
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Hidden")
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +66,7 @@ impl Secret {
                 decode_text(&bytes).map_err(malformed)?.into_owned()
             }
             Self::Env(name) => env::var(name).map_err(|_| SecretError::Unset(name.clone()))?,
+            Self::Value(text) => text.reveal().to_owned(),
         };
         match text.trim_end_matches(['\r', '\n']) {
             "" => Err(SecretError::Empty(self.clone())),
@@ -64,6 +87,7 @@ impl fmt::Display for Secret {
         match self {
             Self::File(path) => write!(f, "the file {}", path.display()),
             Self::Env(name) => write!(f, "the environment variable {name}"),
+            Self::Value(_) => f.write_str("a key of the source's Secret"),
         }
     }
 }

@@ -46,6 +46,20 @@ pub struct Repository {
     pub allowed_clusters: Option<Vec<ClusterName>>,
     pub allowed_urls: Option<Vec<String>>,
     pub service_account: Option<ServiceAccount>,
+    /// The tool that it was written for.
+    pub from: Option<super::Tool>,
+    pub aliases: Vec<super::Alias>,
+    /// Files with objects that were made outside git.
+    pub assume: Vec<PathBuf>,
+    pub plugins: BTreeMap<String, super::Plugin>,
+    pub waive: Vec<super::Waiver>,
+}
+
+impl Repository {
+    pub fn has_tool_settings_without_tool(&self) -> bool {
+        let has_none = self.aliases.is_empty() && self.plugins.is_empty() && self.waive.is_empty();
+        self.from.is_none() && !has_none
+    }
 }
 
 /// Tells a path from a URL as git does: `host:path` has a colon before its first slash.

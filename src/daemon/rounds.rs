@@ -211,7 +211,12 @@ impl Rounds {
                         return None;
                     }
                     Err(error) => {
-                        if matches!(error, sync::Error::State(_) | sync::Error::Cluster(_)) {
+                        if matches!(
+                            error,
+                            sync::Error::State(_)
+                                | sync::Error::Cluster(_)
+                                | sync::Error::Tree(crate::desired::TreeError::Source(_))
+                        ) {
                             self.retry = Some(Instant::now() + self.backoff.next());
                         } else {
                             unreadable_commit = Some(snapshot.commit.clone());
@@ -343,6 +348,7 @@ impl Rounds {
         if let Some(snapshot) = snapshot.clone().filter(|_| round.unread_bases.count > 0) {
             self.spawn_until_stop(unread_bases::retry(round.clone(), snapshot, session.name.clone()));
         }
+        self.spawn_until_stop(session.clone().follow_tree(round.clone()));
         let watched = round.clone();
         self.reported = Some(Box::pin(async move { watched.reported().await }));
         self.current = Some(Current { round: round.clone(), config, snapshot, fetched });

@@ -9,7 +9,6 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::data;
 use crate::{
     config::ClustersFrom,
     manifest::{GroupKind, Live, Object, ObjectId, Origin, limits, yaml},
@@ -53,7 +52,16 @@ impl Assumed {
     pub(super) fn data(&self, wanted: DataRef, namespace: &str) -> Option<Data> {
         let id = ObjectId::new(GroupKind::new("", &wanted.kind.to_string()), Some(namespace), wanted.name);
         let object = self.0.iter().rfind(|object| object.is(&id, namespace))?;
-        Some(Data::Found(data::entries(wanted.kind, &object.to_value())))
+        Some(Data::Found(wanted.kind.entries(&object.to_value())))
+    }
+
+    pub(super) fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.0.iter()
+    }
+
+    /// As for `data`.
+    pub(super) fn get(&self, id: &ObjectId) -> Option<&Object> {
+        self.0.iter().rfind(|object| object.is(id, id.namespace.as_deref().unwrap_or_default()))
     }
 
     /// The Secrets among them that `clustersFrom` selects.
@@ -65,7 +73,7 @@ impl Assumed {
                 object.namespace.as_deref().is_none_or(|own| own == &*from.namespace)
                     && from.selector.matches(&labels)
             };
-            let entries = data::entries(DataKind::Secret, &secret).into_iter();
+            let entries = DataKind::Secret.entries(&secret).into_iter();
             secret["data"] = entries.map(|(key, value)| (key, BASE64_STANDARD.encode(value))).collect();
             selections.iter().any(selects).then_some(Live(secret))
         };
@@ -92,7 +100,7 @@ fn object(value: Value, origin: &Origin) -> Result<Object, String> {
         _ => return Ok(object),
     };
     let value = object.to_value();
-    let readable = data::entries(kind, &value);
+    let readable = kind.entries(&value);
     let mut written = value["data"].as_object().into_iter().flatten();
     match written.find(|(key, text)| !(text.is_string() || text.is_null()) || !readable.contains_key(*key)) {
         Some((key, _)) => Err(format!("the value of data.{key} {cause}")),

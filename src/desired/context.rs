@@ -26,8 +26,13 @@ pub(super) const NOT_FETCHED: &str =
 
 pub(super) struct RenderContext<'a> {
     sources: &'a Sources,
-    policy: &'a config::Repository,
-    namespace: &'a Namespace,
+    pub policy: &'a config::Repository,
+    pub namespace: &'a Namespace,
+    /// Where Helm keeps its record of the release.
+    pub record_namespace: &'a Namespace,
+    pub decrypts: bool,
+    /// What the chart sees as `.Release.IsUpgrade`, whatever `upgrades` says.
+    pub shown_as_upgrade: OnceLock<bool>,
     /// `None` renders with no cluster.
     access: Option<Access>,
     /// Set for a render that is only shown, which decrypts nothing.
@@ -56,6 +61,9 @@ impl<'a> RenderContext<'a> {
             sources,
             policy,
             namespace,
+            record_namespace: namespace,
+            decrypts: true,
+            shown_as_upgrade: OnceLock::new(),
             access,
             surroundings: None,
             lacks_data: false.into(),
@@ -78,7 +86,8 @@ impl<'a> RenderContext<'a> {
     /// An account that may not list Secrets finds none.
     async fn helm_records(&self, selector: String) -> Result<Vec<Live>, String> {
         let Some(Access { client, .. }) = &self.access else { return Ok(Vec::new()) };
-        let query = Query::new(&kinds::secrets(), Some(self.namespace)).labelled(selector).metadata_only();
+        let query =
+            Query::new(&kinds::secrets(), Some(self.record_namespace)).labelled(selector).metadata_only();
         match client.list(&query).await {
             Err(error) if error.has_code(403) => Ok(Vec::new()),
             listed => listed.map_err(|error| self.explain(error)),
@@ -124,13 +133,16 @@ impl Context for RenderContext<'_> {
             let id = resource.id(self.namespace, object.name);
             let live = client.get(&resource, &id).await.map_err(|error| self.explain(error))?;
             self.values_keys.lock().push(ValuesKey::new(object.kind, &id, key, live.as_ref()));
-            Ok(live.map_or(Data::Missing, |live| Data::Found(data::entries(object.kind, &live.0))))
+            Ok(live.map_or(Data::Missing, |live| Data::Found(object.kind.entries(&live.0))))
         })
     }
 
     /// It is also an upgrade if Helm itself installed it.
     fn is_upgrade<'b>(&'b self, helm_release: &'b str) -> BoxFuture<'b, Result<bool, String>> {
         Box::pin(async move {
+            if let Some(shown) = self.shown_as_upgrade.get() {
+                return Ok(*shown);
+            }
             if !self.upgrades.load(Ordering::Relaxed) {
                 let deployed =
                     self.helm_records(format!("owner=helm,name={helm_release},status=deployed")).await?;
@@ -159,6 +171,6 @@ impl Context for RenderContext<'_> {
     }
 
     fn decrypts(&self) -> bool {
-        self.surroundings.is_none()
+        self.decrypts && self.surroundings.is_none()
     }
 }

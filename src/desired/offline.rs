@@ -7,13 +7,14 @@ use futures::future::join_all;
 use super::{
     Downloads, Surroundings,
     context::{NOT_FETCHED, RenderContext},
+    offline_tree::TreeRendering,
     offline_units::{self, NO_CLUSTERS, Placed},
 };
 use crate::{
     cluster::Discovery,
     config::{self, ReleaseId, ReleaseName, UnitName},
     manifest::{Digest, MemoryFiles, Objects, Origin, Tree},
-    plan::{Declared, Target},
+    plan::{Declared, Target, ToolRender, TreeFacts},
     release::{self, Commit, Finder, Release, Spec},
     render::{self, Job, Rendered, Renderer, SharedRenders, UndecryptedFiles},
     source::{self, Sources},
@@ -27,6 +28,7 @@ pub struct Offline {
     /// Every release in git, also one that selects no cluster.
     pub names: Vec<ReleaseName>,
     pub releases: Vec<OfflineRelease>,
+    pub tree: TreeFacts,
 }
 
 /// One unit.
@@ -43,6 +45,9 @@ pub struct OfflineRelease {
     pub inputs: Option<Digest>,
     pub left_out: UndecryptedFiles,
     pub has_chart: bool,
+    /// The old tool's own objects.
+    pub unapplied: Objects,
+    pub tool_render: ToolRender,
     /// What its cluster serves, if that was read.
     pub discovery: Option<Arc<Discovery>>,
 }
@@ -68,6 +73,8 @@ pub enum Error {
     Source(#[from] source::Error),
     #[error(transparent)]
     Find(#[from] release::Error),
+    #[error(transparent)]
+    Tree(#[from] super::TreeError),
     #[error("there is no release {0}")]
     NoSuchRelease(ReleaseId),
 }
@@ -111,6 +118,23 @@ impl Offline {
     }
 }
 
+/// The base, which may fail by itself, and the head.
+pub async fn render_with_base(
+    sources: &Sources,
+    base: &config::Repository,
+    head: &config::Repository,
+    surroundings: &Surroundings,
+) -> Result<(Result<Offline, Error>, Offline), Error> {
+    if let Some(tool) = head.from {
+        return Box::pin(TreeRendering::new(tool, sources, surroundings).render_both(base, head)).await;
+    }
+    let (old, new) = tokio::join!(
+        render_offline(sources, base, &[], surroundings),
+        render_offline(sources, head, &[], surroundings)
+    );
+    Ok((old, new?))
+}
+
 /// With names in `only`, just those releases are rendered.
 pub async fn render_offline(
     sources: &Sources,
@@ -118,6 +142,9 @@ pub async fn render_offline(
     only: &[UnitName],
     surroundings: &Surroundings,
 ) -> Result<Offline, Error> {
+    if let Some(tool) = repository.from {
+        return Box::pin(TreeRendering::new(tool, sources, surroundings).render(repository, only)).await;
+    }
     let name = source::identify(repository)?.name;
     let id = |release: &UnitName| ReleaseId { repository: name.clone(), name: release.clone() };
     let snapshot = sources.fetch(repository, None).await?;
@@ -147,12 +174,18 @@ pub async fn render_offline(
     let names = found.releases.iter().map(|release| release.name.clone()).collect();
     match only.iter().find(|name| all_read && releases.iter().all(|release| !name.covers(&release.id.name))) {
         Some(missing) => Err(Error::NoSuchRelease(id(missing))),
-        None => Ok(Offline { commit: snapshot.commit, declared: found.declared, names, releases }),
+        None => Ok(Offline {
+            commit: snapshot.commit,
+            declared: found.declared,
+            names,
+            releases,
+            tree: TreeFacts::default(),
+        }),
     }
 }
 
 impl OfflineRelease {
-    fn broken(id: ReleaseId, error: String) -> Self {
+    pub(super) fn broken(id: ReleaseId, error: String) -> Self {
         Self {
             id,
             placed: Placed::OnCluster,
@@ -163,6 +196,8 @@ impl OfflineRelease {
             inputs: None,
             left_out: UndecryptedFiles::new(),
             has_chart: false,
+            unapplied: Objects::default(),
+            tool_render: ToolRender::default(),
             discovery: None,
         }
     }
@@ -244,6 +279,7 @@ impl OfflineRendering<'_> {
             namespace: &namespace,
             age_key: None,
             key_services: &[],
+            dialect: &release::Dialect::default(),
             context,
         };
         let refuses_downloads = self.surroundings.downloads == Downloads::Refused;

@@ -59,7 +59,10 @@ impl Surroundings {
         let Some(clusters) = &self.clusters else { return Ok(None) };
         check_cluster_allowed(policy, &target.cluster).map_err(|failure| failure.message)?;
         let own = |name| ServiceAccount { namespace: target.namespace.clone(), name };
-        let account = policy.service_account.clone().or(spec.service_account.clone().map(own));
+        let account = match &spec.translated {
+            Some(translated) => translated.account.clone(),
+            None => policy.service_account.clone().or(spec.service_account.clone().map(own)),
+        };
         let access = clusters.access(target.cluster.as_ref(), account.as_ref());
         let access = access.ok_or("its cluster is not in the config")?;
         let discovery = access.client.discovery().await.map_err(|error| error.to_string())?;

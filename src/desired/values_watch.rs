@@ -52,7 +52,7 @@ impl ValuesKey {
 
 fn value_of(kind: DataKind, key: Option<&str>, live: Option<&Live>) -> Option<Digest> {
     let mut hasher = Hasher::default();
-    for (name, value) in data::entries(kind, &live?.0) {
+    for (name, value) in kind.entries(&live?.0) {
         if key.is_none_or(|key| key == name) {
             hasher.add(name).add(value);
         }

@@ -36,6 +36,10 @@ pub const ENTRIES: usize = 200_000;
 pub const DEPTH: usize = 64;
 /// Releases that one Release extends, through one another.
 pub const BASES: usize = 16;
+/// Levels of releases that declare releases. Real repositories have up to five.
+pub const TREE_DEPTH: usize = 32;
+/// Releases in one such tree.
+pub const TREE_SIZE: usize = 10_000;
 /// Symlinks in one path.
 pub const SYMLINKS: usize = 40;
 /// One run of helm, kustomize or sops.

@@ -15,6 +15,8 @@ const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const FLUX_RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
+const FLUX_SSA: &str = "kustomize.toolkit.fluxcd.io/ssa";
+const FLUX_FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Markers {
@@ -22,6 +24,43 @@ pub struct Markers {
     pub hook: Option<Box<Hook>>,
     pub prune: PruneMarker,
     pub replace: bool,
+    /// They count only for a release that a Flux Kustomization declares.
+    pub flux: FluxMarkers,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FluxMarkers {
+    pub apply: FluxApply,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum FluxApply {
+    #[default]
+    Always,
+    /// Fields that others have added stay.
+    Merge,
+    IfNotPresent,
+    Never,
+}
+
+impl FluxMarkers {
+    pub fn read(metadata: &Value) -> Self {
+        let says = |key, value| flux_says(metadata, key, value);
+        let apply = match () {
+            () if says(FLUX_RECONCILE, "disabled") || says(FLUX_SSA, "ignore") => FluxApply::Never,
+            () if says(FLUX_SSA, "ifNotPresent") => FluxApply::IfNotPresent,
+            () if says(FLUX_SSA, "merge") => FluxApply::Merge,
+            () => FluxApply::Always,
+        };
+        Self { apply, force: says(FLUX_FORCE, "enabled") || says("fluxcd.controlplane.io/force", "enabled") }
+    }
+}
+
+/// Flux reads a label or an annotation, with its value in any case.
+fn flux_says(metadata: &Value, key: &str, value: &str) -> bool {
+    let mut written = ["annotations", "labels"].into_iter().filter_map(|field| metadata[field][key].as_str());
+    written.any(|text| text.trim().eq_ignore_ascii_case(value))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,7 +174,13 @@ impl Markers {
         let wave = (annotations.number(WAVE)?)
             .or(lenient("argocd.argoproj.io/sync-wave"))
             .or(lenient("helm.sh/hook-weight").filter(|_| hook.is_some()));
-        Ok(Self { wave: wave.unwrap_or(0), hook, prune: PruneMarker::read(metadata), replace })
+        Ok(Self {
+            wave: wave.unwrap_or(0),
+            hook,
+            prune: PruneMarker::read(metadata),
+            replace,
+            flux: FluxMarkers::read(metadata),
+        })
     }
 }
 
@@ -145,14 +190,12 @@ impl PruneMarker {
         let annotations = Annotations(metadata);
         let own = annotations.get(PRUNE);
         let argo_says = |options: [&str; 2]| annotations.list(ARGO_OPTIONS).any(|own| options.contains(&own));
-        let flux_disables = |key| {
-            let values = [annotations.get(key), metadata["labels"][key].as_str()];
-            values.into_iter().flatten().any(|text| text.eq_ignore_ascii_case("disabled"))
-        };
+        let flux_disables = |key| flux_says(metadata, key, "disabled");
         let keeps = own.is_some_and(|text| text != "always")
             || annotations.get(HELM_POLICY).is_some_and(|text| text.eq_ignore_ascii_case("keep"))
             || argo_says(["Prune=false", "Delete=false"])
             || flux_disables(FLUX_PRUNE)
+            || flux_disables("fluxcd.controlplane.io/prune")
             || flux_disables(FLUX_RECONCILE);
         match own {
             _ if keeps => Self::Never,

@@ -18,9 +18,11 @@ pub use digest::{Digest, Hasher};
 pub use emit::to_yaml;
 pub use identity::{GroupKind, ObjectId};
 pub use live::{FIELD_MANAGER, Fingerprint, KEPT_BY, Live, Owner, labels};
-pub use markers::{EarlierRun, HelmOperation, HookCleanup, HookPhase, Markers, PruneMarker};
+pub use markers::{
+    EarlierRun, FluxApply, FluxMarkers, HelmOperation, HookCleanup, HookPhase, Markers, PruneMarker,
+};
 pub use memory::MemoryFiles;
-pub use object::{Invalid, Object, Objects, Origin};
+pub use object::{Invalid, Object, Objects, Origin, is_from_crds_folder};
 pub use refusal::Refusal;
 pub use sops::is_sops_file;
 pub use tree::{Entry, EntryKind, Files, Node, RepoPath, Tree, TreeError, lfs_object_id};

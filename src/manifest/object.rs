@@ -25,6 +25,15 @@ impl fmt::Display for Origin {
     }
 }
 
+/// For an object of a chart. To Helm, `templates/crds/` is nothing special, and a chart may itself be named `crds`.
+pub fn is_from_crds_folder(origin: &Origin) -> bool {
+    let folders: Vec<_> = origin.file.rsplit('/').skip(1).collect();
+    let Some(at) = folders.iter().position(|folder| matches!(*folder, "crds" | "templates")) else {
+        return false;
+    };
+    folders[at] == "crds" && folders.get(at + 1) != Some(&"templates")
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Invalid {
     #[error("this document is not a Kubernetes object; list the file under `exclude` if it is no manifest")]
@@ -44,6 +53,7 @@ pub enum Invalid {
     Marker(#[from] InvalidMarker),
 }
 
+#[derive(Clone)]
 pub struct Object {
     pub api_version: Arc<str>,
     pub kind: GroupKind,
@@ -55,6 +65,8 @@ pub struct Object {
     pub origin: Origin,
     /// It came out of an encrypted file, so none of its values may be shown.
     pub decrypted: bool,
+    /// Set if it counts as decrypted only for these texts, which variables from Secrets have put into it.
+    pub secret_parts: Option<Arc<Vec<String>>>,
     json: Box<str>,
 }
 
@@ -79,7 +91,35 @@ impl Object {
         }
         let json: Box<str> = value.to_string().into();
         let digest = Digest::of(&*json);
-        Ok(Self { api_version, kind, namespace, name, digest, markers, origin, decrypted: false, json })
+        Ok(Self {
+            api_version,
+            kind,
+            namespace,
+            name,
+            digest,
+            markers,
+            origin,
+            decrypted: false,
+            secret_parts: None,
+            json,
+        })
+    }
+
+    /// The same object with other content.
+    pub fn with_value(&self, value: Value) -> Result<Self, Invalid> {
+        let (decrypted, secret_parts) = (self.decrypted, self.secret_parts.clone());
+        Ok(Self { decrypted, secret_parts, ..Self::new(value, self.origin.clone())? })
+    }
+
+    /// As neither a hook nor part of a wave, whatever its annotations say.
+    pub fn as_ordinary(self: &Arc<Self>) -> Arc<Self> {
+        if self.markers.hook.is_none() && self.markers.wave == 0 {
+            return self.clone();
+        }
+        Arc::new(Self {
+            markers: Markers { hook: None, wave: 0, ..self.markers.clone() },
+            ..Self::clone(self)
+        })
     }
 
     /// Rebuilds an object from its stored `json`. The text is kept as is, so the digest cannot change.

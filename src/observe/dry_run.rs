@@ -165,8 +165,12 @@ impl<'a> DryRunner<'a> {
             additions: Vec::new(),
         };
         let Some(live) = live else { return Ok(result) };
-        let ignored = Ignored::of(&self.spec.drift.ignore, id);
-        let leftovers = Leftovers::on(&live, result.answer.as_ref().ok(), &ignored.managers);
+        let mut ignored = Ignored::of(&self.spec.drift.ignore, id);
+        if let Some(translated) = &self.spec.translated {
+            let is_changed = request.applied.is_none() && live.owner().is_some();
+            ignored = ignored.with_rules_of(translated, id, body, &live, is_changed);
+        }
+        let leftovers = Leftovers::on(&live, result.answer.as_ref().ok(), &ignored.keeping_additions());
         let mut update = Update {
             request,
             resource,

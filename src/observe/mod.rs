@@ -1,5 +1,6 @@
 //! The observed state: from lists, watches and dry runs, or from the render of a base commit.
 
+mod active_tool;
 mod base;
 #[cfg(test)]
 mod corpus;
@@ -9,6 +10,7 @@ mod immutable;
 mod index;
 mod other_tools;
 mod pods;
+mod previous;
 mod release_pods;
 mod scopes;
 mod stale;
@@ -22,12 +24,14 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
 
+pub use active_tool::{active_tool, watch_tool};
 pub use base::{BaseCluster, BaseRelease};
 pub use dependency::ObjectWait;
 pub use dry_run::DryRunner;
 pub use index::{Informers, Observed, kinds_of};
 pub use other_tools::OtherToolsCache;
 pub use pods::{failed_hook_log, pod_problem, pod_problems};
+pub use previous::PreviousReader;
 pub use release_pods::ReleasePods;
 pub use stale::StaleReader;
 pub use storage_class::awaits_first_consumer;

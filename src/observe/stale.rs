@@ -58,7 +58,9 @@ impl<'a> StaleReader<'a> {
             }
             read => read.map_err(failed)?,
         };
-        let Some(live) = stale.live.as_ref().filter(|live| live.owner().as_ref() == Some(self.owner)) else {
+        let Some(live) =
+            stale.live.as_ref().filter(|live| live.owner().is_none_or(|owner| owner == *self.owner))
+        else {
             return Ok(stale);
         };
         if let Some(other_cluster) = other_cluster {

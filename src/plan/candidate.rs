@@ -24,6 +24,25 @@ pub struct Candidate {
     pub has_chart: bool,
     /// Its chart calls `lookup`, so equal inputs may render otherwise once the cluster has changed.
     pub looks_up: bool,
+    pub tool_render: ToolRender,
+    /// The old tool has deployed this very chart version with these values.
+    pub is_as_recorded: bool,
+}
+
+/// What a translated release's render gives besides the objects to apply. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToolRender {
+    /// Of the old tool's own objects. A change to a child's declaration is a new revision of its parent.
+    pub declares: Option<Digest>,
+    /// What its chart saw as `.Chart.Version`.
+    pub chart_version: Option<String>,
+}
+
+impl ToolRender {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 pub struct RenderRequest {
@@ -55,6 +74,10 @@ impl RenderRequest {
         let is_outdated =
             known.operation == HelmOperation::Install && self.operation == HelmOperation::Upgrade;
         (!is_outdated).then_some(Reuse::Unrecorded(known))
+    }
+
+    pub fn newest(&self) -> Option<&Revision> {
+        self.history.last()
     }
 
     /// For a chart that uses `.Release.Revision`. As under Helm, a revert gets a new number.
@@ -114,6 +137,7 @@ mod tests {
             time: Default::default(),
             operation: HelmOperation::Upgrade,
             helm_revision,
+            tool_render: ToolRender::default(),
             outcome: RevisionOutcome::Deployed,
             by: None,
             buckets: Vec::new(),

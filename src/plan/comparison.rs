@@ -6,7 +6,11 @@ use super::{
     DesiredObject, FieldChange, FieldPath, Leftovers, PreviousRelease, Shown, fields, overwrites, ownership,
     scrub, scrub_values, shown::content,
 };
-use crate::manifest::{Digest, Fingerprint, Live, Owner, Refusal};
+use crate::{
+    config::UnitName,
+    manifest::{Digest, Fingerprint, FluxMarkers, Live, Owner, Refusal},
+    release::DeclaredBy,
+};
 
 /// The raw answers. They are large, so each is reduced as soon as it is complete.
 pub struct DryRun {
@@ -68,6 +72,9 @@ pub struct Existing {
     pub previous_release: Option<PreviousRelease>,
     /// It says `moorline.dev/replace`.
     pub replaceable: bool,
+    pub flux: FluxMarkers,
+    /// The release that Flux's labels on it stand for.
+    pub tracked_by: Option<UnitName>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,6 +86,7 @@ pub struct Comparison {
     /// Its namespace does not exist, whatever else is wrong.
     pub lacks_namespace: bool,
     pub equal: bool,
+    pub differs_at_most_in_metadata: bool,
     pub recreatable: bool,
     pub owns_claims: bool,
     pub before: Option<Shown>,
@@ -151,8 +159,13 @@ impl Comparison {
                 previous_tool: ownership::previous_tool(live),
                 previous_release: PreviousRelease::of(live),
                 replaceable: live.is_replaceable(),
+                flux: FluxMarkers::read(live.metadata()),
+                tracked_by: tracked_by(live),
             });
-            comparison.equal = content(&live.0) == content(&after.0);
+            let (mut before, mut now) = (content(&live.0), content(&after.0));
+            comparison.equal = before == now;
+            (before["metadata"], now["metadata"]) = (Value::Null, Value::Null);
+            comparison.differs_at_most_in_metadata = before == now;
             if comparison.equal {
                 return comparison;
             }
@@ -174,6 +187,15 @@ impl Comparison {
             Shown::pair(&object.kind, object.decrypted, live.map(|live| &live.0), Some(&after.0));
         comparison
     }
+}
+
+fn tracked_by(live: &Live) -> Option<UnitName> {
+    let by = |(kind, group)| {
+        let label = |key| live.label(&format!("{group}.toolkit.fluxcd.io/{key}"));
+        Some(DeclaredBy::new(kind, label("namespace")?, label("name")?).release_name())
+    };
+    let kinds = [("Kustomization", "kustomize"), ("HelmRelease", "helm")];
+    kinds.into_iter().find_map(by).map(|release| UnitName::new(&release, None))
 }
 
 /// A dry run makes up a UID, addresses and ports for a new object. The real ones will differ.

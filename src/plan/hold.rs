@@ -109,6 +109,8 @@ pub enum HoldReason {
     Deselected,
     /// The release has left git, and its last revision had `approval: manual`.
     ManualApproval,
+    /// The tool before applied it, and git had dropped it by the takeover.
+    LeftByTool,
 }
 
 impl HoldReason {
@@ -196,6 +198,7 @@ impl fmt::Display for HoldReason {
             }
             Self::Deselected => f.write_str("the release no longer selects this cluster"),
             Self::ManualApproval => f.write_str("the release has left git, and had `approval: manual`"),
+            Self::LeftByTool => f.write_str("the tool before moorline applied it, and git no longer has it"),
             Self::Override => f.write_str("an override from another folder or ref deletes nothing"),
             Self::SecretValues { keys } => {
                 write!(f, "adopting it would change the values of {}", some_of(keys))

@@ -2,14 +2,28 @@
 
 use serde_json::Value;
 
-use super::{field_set, managers::manager_of};
+use super::{
+    field_set,
+    managers::{deploy_tool, manager_of},
+};
 use crate::{
-    manifest::{Live, ObjectId},
-    release::IgnoreRule,
+    manifest::{FluxApply, FluxMarkers, Live, ObjectId},
+    release::{IgnoreRule, KeptFields, Translated},
 };
 
+/// Pointers to all of it that git has, short of its identity and its metadata.
+fn whole_object(body: &Value) -> Vec<String> {
+    let fields = body.as_object().into_iter().flat_map(|fields| fields.keys());
+    fields
+        .filter(|field| !["apiVersion", "kind", "metadata"].contains(&field.as_str()))
+        .map(|it| format!("/{it}"))
+        .collect()
+}
+
 pub struct Ignored {
-    pub managers: Vec<String>,
+    managers: Vec<String>,
+    /// What these managers have added stays, but git's fields prevail over theirs.
+    additions_of: Vec<String>,
     paths: Vec<String>,
 }
 
@@ -17,9 +31,40 @@ impl Ignored {
     pub fn of(rules: &[IgnoreRule], id: &ObjectId) -> Self {
         let matching = || rules.iter().filter(|rule| rule.matches(id));
         Self {
+            additions_of: Vec::new(),
             managers: matching().flat_map(|rule| rule.managers.clone()).collect(),
             paths: matching().flat_map(|rule| rule.paths.clone()).collect(),
         }
+    }
+
+    /// Adds what the old tool would leave as it is. `is_changed` if git has changed the object since it was applied.
+    pub fn with_rules_of(
+        mut self,
+        translated: &Translated,
+        id: &ObjectId,
+        body: &Value,
+        live: &Live,
+        is_changed: bool,
+    ) -> Self {
+        let applies =
+            |rule: &&KeptFields| !(rule.only_against_drift && is_changed) && rule.target.matches(id, body);
+        for rule in translated.kept_fields.iter().filter(applies) {
+            self.managers.extend_from_slice(&rule.managers);
+            self.paths.extend(rule.paths.iter().flat_map(|path| match path.is_empty() {
+                true => whole_object(body),
+                false => vec![path.clone()],
+            }));
+        }
+        if translated.has_no_hooks && FluxMarkers::read(&body["metadata"]).apply == FluxApply::Merge {
+            let managers = live.managed_fields().iter().map(manager_of);
+            self.additions_of.extend(managers.filter(|name| deploy_tool(name).is_none()).map(str::to_owned));
+        }
+        self
+    }
+
+    /// The managers whose fields are no leftovers.
+    pub fn keeping_additions(&self) -> Vec<String> {
+        self.managers.iter().chain(&self.additions_of).cloned().collect()
     }
 
     /// The fields to [`carry`](super::carry). Of the managers' fields, an apply threatens only those in `body`.

@@ -51,6 +51,9 @@ pub struct Entry {
     /// A render has had it in a chart's `crds/`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_crds_folder: bool,
+    /// The tool before applied it, and git had dropped it by the takeover. It has none of moorline's labels.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_by_tool: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +96,7 @@ impl Entry {
             decrypted: object.decrypted,
             created_by: None,
             from_crds_folder: false,
+            is_left_by_tool: false,
         }
     }
 }

@@ -46,6 +46,7 @@ mod stored;
 mod tenants;
 #[cfg(test)]
 mod tests;
+mod tool_rules;
 mod unchangeable;
 mod unit;
 mod unverified;
@@ -54,7 +55,7 @@ mod writes;
 
 pub use additions::{additions, chosen_storage, injected_bundles};
 pub use body::{DesiredObject, carry};
-pub use candidate::{Candidate, RenderRequest, Reuse};
+pub use candidate::{Candidate, RenderRequest, Reuse, ToolRender};
 pub use comparison::{Comparison, DryRun, Preparation};
 pub use defaults::ObsoleteDefaults;
 pub use dependency::{Dependant, NOT_READY, is_user, release_dependencies, unready_object, unready_release};
@@ -96,7 +97,7 @@ pub use write_error::WriteError;
 pub use writes::{Drift, Write};
 
 use self::{
-    chart_part::{ChartPart, is_from_crds_folder, is_from_templates_folder},
+    chart_part::{ChartPart, is_from_templates_folder},
     field_set::FieldPath,
     repair_backoff::RepairBackoff,
     restart::restarts,
@@ -104,5 +105,7 @@ use self::{
     stage::removal_order,
     stale::{PruneCause, PruneDecision, PrunePolicy, Stale, decide_prune, holds_data},
     tenants::Tenant,
+    tool_rules::Takeover,
     writes::{Plan, Policy, Rejection, plan},
 };
+use crate::manifest::is_from_crds_folder;

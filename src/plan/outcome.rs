@@ -34,6 +34,8 @@ pub struct Outcome {
     pub removed: bool,
     /// When a unit of a fleet will have been Ready for its stage's soak.
     pub soaks_until: Option<DateTime<Utc>>,
+    /// For a release that Flux's or Argo CD's objects declare.
+    pub translated: Option<std::sync::Arc<crate::release::Translated>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -109,6 +111,7 @@ impl Outcome {
             removing: false,
             removed: false,
             soaks_until: None,
+            translated: None,
         }
     }
 

@@ -72,6 +72,11 @@ pub enum Gate {
     },
     /// A person has let the revision go, but it can start only in a pass that has git.
     Approved,
+    /// The tool that the repository was written for is active. A takeover would change this many objects.
+    Shadowing {
+        tool: crate::config::Tool,
+        differing: usize,
+    },
     /// The cluster does not meet `requires`.
     Unfit(String),
     /// It cannot be uninstalled while these need it.
@@ -223,6 +228,14 @@ impl fmt::Display for Gate {
                 write!(f, "the new revision waits for `moorline approve {release}`")
             }
             Self::Approved => f.write_str("the new revision is approved, and the next sync deploys it"),
+            Self::Shadowing { tool, differing } => {
+                write!(f, "{tool} is active, so moorline writes nothing; a takeover would change ")?;
+                match differing {
+                    0 => f.write_str("only labels"),
+                    1 => f.write_str("1 object"),
+                    count => write!(f, "{count} objects"),
+                }
+            }
             Self::Unfit(why) => write!(f, "skipped: {why}"),
             Self::InUse(users) => write!(
                 f,

@@ -10,8 +10,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalScopes, Cluster, DesiredState, HeldRevision, Hold, HoldReason, Holds, ObjectRef, SignedRequest,
-    Target,
+    ApprovalScopes, Candidate, Cluster, HeldRevision, Hold, HoldReason, Holds, ObjectRef, SignedRequest,
+    Target, ToolRender,
 };
 use crate::{
     config::{ClusterName, Namespace, Reference, ServiceAccount, UnitName, Username},
@@ -34,6 +34,8 @@ pub struct RepositoryRecord {
     pub follows: Option<Follows>,
     /// From `suspend --all`; releases that appear meanwhile start suspended.
     pub suspension: Option<Suspension>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<crate::config::Tool>,
 }
 
 /// Where a daemon reads the repository.
@@ -64,6 +66,10 @@ pub struct Suspension {
 }
 
 impl Suspension {
+    /// For a release that someone had suspended in the tool before.
+    pub fn carried_over(reason: Option<String>, since: DateTime<Utc>) -> Self {
+        Self { reason, since, by_name: true, of_fleet: false, by: None }
+    }
     /// Whether a release has this suspension only because of the repository's.
     pub fn is_part_of(&self, blanket: &Self) -> bool {
         !self.by_name && self.since >= blanket.since
@@ -124,6 +130,9 @@ pub struct Record {
     /// What signed-in users have asked of it, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<SignedRequest>,
+    /// What its parent said of it when git was last deployed. See [`crate::release::Translated::declaration`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declaration: Option<Digest>,
 }
 
 /// The commit at which a unit's inputs changed. Its revision is of that commit, however many others come while
@@ -150,6 +159,8 @@ pub struct Revision {
     /// What its chart saw as `.Release.Revision`, if it uses that. It differs from `number` after an adoption.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm_revision: Option<u32>,
+    #[serde(default, skip_serializing_if = "ToolRender::is_empty")]
+    pub tool_render: ToolRender,
     pub outcome: RevisionOutcome,
     pub buckets: Vec<Digest>,
     /// Who last put it in force, by approving it or by rolling back to it.
@@ -158,8 +169,10 @@ pub struct Revision {
 }
 
 impl Revision {
-    pub fn is(&self, desired_state: &DesiredState) -> bool {
-        self.content == desired_state.objects.digest && self.target == desired_state.target
+    pub fn is(&self, Candidate { desired_state, tool_render, .. }: &Candidate) -> bool {
+        self.content == desired_state.objects.digest
+            && self.target == desired_state.target
+            && self.tool_render.declares == tool_render.declares
     }
 }
 

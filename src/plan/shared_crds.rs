@@ -28,7 +28,7 @@ pub(super) fn is_shared(crds: Option<Crds>, object: &Object) -> bool {
 }
 
 impl Sibling {
-    fn form_of(&self, object_ref: &ObjectRef) -> Option<&Arc<Object>> {
+    pub(super) fn form_of(&self, object_ref: &ObjectRef) -> Option<&Arc<Object>> {
         let desired_state =
             self.desired_state.as_ref().filter(|it| it.target.cluster == object_ref.cluster)?;
         let mut named = desired_state.objects.named(&object_ref.id.name).iter();

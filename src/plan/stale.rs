@@ -178,7 +178,9 @@ impl Stale {
     }
 
     fn judge(&self, policy: &PrunePolicy, secret_hold: Option<&HoldReason>) -> PruneDecision {
-        let ours = |live: &&Live| live.owner().as_ref() == Some(policy.owner) && !self.aliased;
+        let is_ours =
+            |live: &Live| live.owner().map_or(self.entry.is_left_by_tool, |owner| owner == *policy.owner);
+        let ours = |live: &&Live| is_ours(live) && !self.aliased;
         let Some(live) = self.live.as_ref().filter(ours) else { return PruneDecision::Forget };
         if self.stays_for_other_charts(policy, live) {
             return PruneDecision::Keep;
@@ -261,6 +263,7 @@ impl Stale {
         let confirm = (self.marker() == PruneMarker::Confirm).then_some(HoldReason::Confirm);
         let object_reason = self.data_reason().or(confirm).or(secret_hold.cloned()).or(object_reason);
         let object_reason = object_reason.filter(|_| self.marker() != PruneMarker::Always);
+        let object_reason = object_reason.or(self.entry.is_left_by_tool.then_some(HoldReason::LeftByTool));
         let finished_hook =
             self.entry.entry_state == EntryState::Hook && self.object_ref.id.kind.runs_to_completion();
         let blanket_hold =

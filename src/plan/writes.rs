@@ -9,9 +9,10 @@ use super::{
     HoldReason, Holds, Inventory, ObjectRef, Preparation, Siblings, Step, Unverified, comparison::Existing,
     shared_crds::Left, unverified::Prerequisites,
 };
+use super::{Sibling, Takeover, tool_rules};
 use crate::config::UnitName;
 use crate::manifest::{Digest, Hasher, HookPhase, ObjectId, Origin, Owner, PruneMarker};
-use crate::release::Crds;
+use crate::release::{Crds, Translated};
 
 pub struct Policy<'a> {
     pub owner: &'a Owner,
@@ -35,6 +36,10 @@ pub struct Policy<'a> {
     /// Otherwise it is a stored revision that is only kept up, and what has passed to another release is let go.
     pub is_from_git: bool,
     pub rolls_back: bool,
+    pub translated: Option<&'a Translated>,
+    pub takeover: Takeover,
+    /// Nothing will be written, and what the takeover would change is reported as drift.
+    pub is_shadow: bool,
     /// Whether drift on this object is put right, or only reported.
     pub repairs: &'a dyn Fn(&ObjectRef) -> bool,
     /// The phases in which this hook has yet to run.
@@ -56,6 +61,8 @@ pub struct Plan {
     /// Objects of its chart's `crds/` that it does not write. Each is also among the matched or the taken over.
     pub left_alone: Vec<ObjectRef>,
     pub drift: Vec<Drift>,
+    /// The old tool has run this revision's hooks.
+    pub skips_hooks: bool,
     /// If there are any, the release writes nothing.
     pub rejections: Vec<Rejection>,
     pub warnings: Vec<String>,
@@ -103,10 +110,25 @@ pub struct Rejection {
 /// `comparisons` holds the objects that may have changed, and the hooks that are due.
 pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Plan {
     let prerequisites = Prerequisites::new(policy, comparisons);
-    let mut plan = Plan::default();
-    for (desired, comparison) in comparisons {
-        if let Some(left) = prerequisites.left.get(&desired.object_ref) {
-            plan.leave_alone(policy, desired, comparison, left);
+    let by_tool = |(desired, comparison): &(DesiredObject, Comparison)| {
+        tool_rules::left_alone(policy, desired, comparison)
+    };
+    let is_written = |compared: &&(DesiredObject, Comparison)| {
+        !prerequisites.left.contains_key(&compared.0.object_ref) && by_tool(compared).is_none()
+    };
+    let skips_hooks = tool_rules::skips_hooks(policy.takeover, comparisons.iter().filter(is_written));
+    let mut plan = Plan { skips_hooks, ..Plan::default() };
+    for compared @ (desired, comparison) in comparisons {
+        if skips_hooks && desired.object.markers.hook.is_some() {
+            continue;
+        } else if let Some(left) = prerequisites.left.get(&desired.object_ref) {
+            plan.leave_shared_crd(policy, desired, comparison, left);
+        } else if let Some(warning) = by_tool(compared) {
+            plan.warnings.extend(warning);
+            // Flux prunes nothing that it is told not to apply.
+            let is_skipped = desired.object.markers.flux.apply == crate::manifest::FluxApply::Never;
+            let prune = if is_skipped { PruneMarker::Never } else { desired.object.markers.prune };
+            plan.leave_alone(policy, desired, comparison, |entry| Entry { prune, ..entry });
         } else if let Err(message) = plan.decide(policy, &prerequisites, desired, comparison) {
             let transient = comparison.refusal.as_ref().is_some_and(|refusal| refusal.is_transient());
             let (object_ref, origin) = (desired.object_ref.clone(), desired.object.origin.clone());
@@ -144,14 +166,14 @@ impl Plan {
         self.waits_with.is_some() || self.writes.iter().any(is_behind_something)
     }
 
-    fn leave_alone(
+    fn leave_shared_crd(
         &mut self,
         policy: &Policy,
         desired: &DesiredObject,
         comparison: &Comparison,
         left: &Left,
     ) {
-        let DesiredObject { object, object_ref } = desired;
+        let object_ref = &desired.object_ref;
         let owner = comparison.existing.as_ref().and_then(|live| live.owner.as_ref());
         if *left == Left::Lacking && policy.crds != Some(Crds::Create) {
             let holder =
@@ -159,13 +181,24 @@ impl Plan {
             self.warnings
                 .push(format!("{object_ref} stays{holder}, without some fields of this chart's version"));
         }
-        if owner == Some(policy.owner) {
+        self.leave_alone(policy, desired, comparison, |entry| Entry { from_crds_folder: true, ..entry });
+    }
+
+    /// `finish` completes its entry, if it stays this release's.
+    fn leave_alone(
+        &mut self,
+        policy: &Policy,
+        desired: &DesiredObject,
+        comparison: &Comparison,
+        finish: impl FnOnce(Entry) -> Entry,
+    ) {
+        let DesiredObject { object, object_ref } = desired;
+        if comparison.existing.as_ref().and_then(|live| live.owner.as_ref()) == Some(policy.owner) {
             let entry_state = match comparison.existing.as_ref().filter(|_| comparison.equal) {
                 Some(live) => EntryState::Applied { digest: object.digest, fingerprint: live.fingerprint },
                 None => EntryState::Intended,
             };
-            let entry = Entry { from_crds_folder: true, ..Entry::new(object, entry_state) };
-            self.matched.push((object_ref.clone(), entry));
+            self.matched.push((object_ref.clone(), finish(Entry::new(object, entry_state))));
         } else {
             self.taken_over.push(object_ref.clone());
         }
@@ -231,7 +264,11 @@ impl Plan {
                 return Ok(());
             }
             let fields = if step.action == Action::Create { Vec::new() } else { comparison.changes.clone() };
-            if drifted && !(policy.repairs)(object_ref) {
+            if policy.is_shadow && !comparison.differs_at_most_in_metadata {
+                let fields =
+                    fields.iter().filter(|field| !field.to_string().contains("moorline.dev/")).cloned();
+                self.drift.push(Drift { object_ref: object_ref.clone(), fields: fields.collect() });
+            } else if drifted && !(policy.repairs)(object_ref) {
                 self.drift.push(Drift { object_ref: object_ref.clone(), fields });
                 return Ok(());
             }
@@ -243,12 +280,13 @@ impl Plan {
         }
         // With its labels and no inventory entry, it is left from stored state that was lost or forgotten.
         let adopts = step.action == Action::Adopt || (step.action == Action::Update && entry_state.is_none());
-        verify(&mut step, prerequisites, desired, comparison)?;
+        verify(&mut step, policy, prerequisites, desired, comparison)?;
         if let Some(hold) = hold(policy, desired, comparison, &step, adopts) {
             self.held.push((Step { action: Action::Hold(hold.reason.clone()), ..step }, hold));
             return Ok(());
         }
-        if let Some(tool) = existing.and_then(|existing| existing.previous_tool).filter(|_| adopts) {
+        let warns = adopts && policy.translated.is_none();
+        if let Some(tool) = existing.and_then(|existing| existing.previous_tool).filter(|_| warns) {
             self.warnings.push(format!(
                 "{tool} may still manage {object_ref}; stop it from doing so, or it may undo or delete it"
             ));
@@ -280,6 +318,28 @@ fn is_foreign(policy: &Policy, existing: Option<&Existing>) -> bool {
         .is_some_and(|owner| !owner.shares_repository_with(policy.owner))
 }
 
+/// The other release that wants the object too, and gets it. `holder` has it now.
+pub(super) fn rival<'a>(
+    policy: &'a Policy,
+    object_ref: &'a ObjectRef,
+    holder: Option<&UnitName>,
+) -> Option<&'a std::sync::Arc<Sibling>> {
+    let ours = &policy.owner.release.name;
+    let listed =
+        policy.inventory.get(object_ref).is_some_and(|entry| entry.entry_state != EntryState::Leaving);
+    // One that only ships it in `crds/` gives way, unless it is frozen with it.
+    let rivals = || {
+        let wanting = policy.siblings.wanting(object_ref);
+        wanting.filter(|other| !other.shares(object_ref) || (other.frozen && holder == Some(&other.name)))
+    };
+    let holds_on = |holder: &&UnitName| *holder == ours || rivals().any(|other| other.name == **holder);
+    rivals().find(|other| match holder.filter(holds_on) {
+        Some(holder) => *holder == other.name,
+        // Whoever had it first keeps it; between newcomers the first by name does.
+        None => !policy.is_from_git || (other.owns(object_ref), ours) > (listed, &other.name),
+    })
+}
+
 /// What writing the object amounts to, given who has it now; or why it is not ours to write.
 fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing>) -> Result<Action, String> {
     let ours = &policy.owner.release.name;
@@ -295,20 +355,8 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
         }
         None => None,
     };
-    let listed =
-        policy.inventory.get(object_ref).is_some_and(|entry| entry.entry_state != EntryState::Leaving);
-    // One that only ships it in `crds/` gives way, unless it is frozen with it.
-    let rivals = || {
-        let wanting = policy.siblings.wanting(object_ref);
-        wanting.filter(|other| !other.shares(object_ref) || (other.frozen && holder == Some(&other.name)))
-    };
-    let holds_on = |holder: &&UnitName| *holder == ours || rivals().any(|other| other.name == **holder);
-    let rival = rivals().find(|other| match holder.filter(holds_on) {
-        Some(holder) => *holder == other.name,
-        // Whoever had it first keeps it; between newcomers the first by name does.
-        None => !policy.is_from_git || (other.owns(object_ref), ours) > (listed, &other.name),
-    });
-    if let Some(rival) = rival {
+    // Releases of a tree may declare one object. `tool_rules` has left out those that another has.
+    if let Some(rival) = rival(policy, object_ref, holder).filter(|_| policy.translated.is_none()) {
         let name = &rival.name;
         return Err(match &rival.desired_state {
             Some(desired_state) if desired_state.wants(object_ref) => {
@@ -338,6 +386,7 @@ fn take_over(policy: &Policy, object_ref: &ObjectRef, existing: Option<&Existing
 /// Turns the server's answer into a go, a replacement, a try-later or a rejection.
 fn verify(
     step: &mut Step,
+    policy: &Policy,
     prerequisites: &Prerequisites,
     desired: &DesiredObject,
     comparison: &Comparison,
@@ -346,7 +395,7 @@ fn verify(
         step.unverified = Some(Unverified::Terminating);
     } else if let Some(why) = &comparison.unserved {
         step.unverified = Some(prerequisites.for_unserved(desired, why).ok_or(why)?);
-    } else if comparison.recreatable && may_be_replaced(desired, comparison) {
+    } else if comparison.recreatable && (may_be_replaced(desired, comparison) || is_forced(policy, desired)) {
         step.action = Action::Replace;
     } else if let Some(refusal) = &comparison.refusal {
         let next_step_hint = if holds_data(desired, comparison) {
@@ -358,6 +407,10 @@ fn verify(
         step.unverified = Some(prerequisites.for_refusal(desired, comparison, refusal).ok_or_else(rejected)?);
     }
     Ok(())
+}
+
+fn is_forced(policy: &Policy, desired: &DesiredObject) -> bool {
+    policy.translated.is_some_and(|it| it.replaces || (it.has_no_hooks && desired.object.markers.flux.force))
 }
 
 /// The live object has the marker of the form before, which is all that a rollback can go by.

@@ -170,6 +170,10 @@ impl Written {
 
     /// The release that it declares, with `spec` in place of its own.
     pub fn release_with(&self, spec: Value) -> Result<Arc<Release>, FieldError> {
+        // It would choose the account that the release runs as.
+        if spec.get("translated").is_some() {
+            return Err(FieldError { pointer: "/spec/translated".into(), cause: "unknown field".into() });
+        }
         let mut value = self.document.value.clone();
         value.as_object_mut().map(|fields| fields.insert("spec".into(), spec));
         let Document { metadata, spec, .. } = parse(&value)?;

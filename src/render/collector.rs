@@ -17,7 +17,7 @@ use super::{
 use crate::{
     manifest::{Digest, Hasher, Node, RepoPath, Tree, TreeError, limits, yaml},
     release::{
-        Release, Source,
+        Dialect, Release, Sops, Source,
         variables::{Filling, Variables},
     },
 };
@@ -55,6 +55,7 @@ impl Part {
 pub struct Collector {
     pub variables: Arc<Variables>,
     pub release: Release,
+    pub dialect: Dialect,
     /// The tree that declares the release.
     pub declaring_tree: LabelledTree,
     start: (LabelledTree, RepoPath),
@@ -93,6 +94,7 @@ impl Collector {
         let (tree, folder) = job.start();
         Self {
             release: job.release.clone(),
+            dialect: job.dialect.clone(),
             variables,
             source_files: SourceFiles::of(job.release, job.tree),
             declaring_tree: LabelledTree { tree: job.tree.clone(), label: "".into() },
@@ -260,8 +262,11 @@ impl Collector {
                 (key, scanned, Content::Loaded(Arc::new(bytes)))
             }
         };
+        // Flux passes a chart's encrypted files on as they are.
+        let is_as_stored = scan.encryption.is_some() && self.dialect.sops == Sops::Off;
+        let scan = if is_as_stored { Arc::new(scan.as_stored()) } else { scan };
         self.files_read.add(&*name).add(digest);
-        let is_new = self.scans.insert(key, (digest, scan.clone())).is_none();
+        let is_new = is_as_stored || self.scans.insert(key, (digest, scan.clone())).is_none();
         if is_new {
             self.problems.extend(&scan.batch.problems);
             self.warnings.extend_from_slice(&scan.batch.warnings);
@@ -293,6 +298,10 @@ impl Collector {
 
     /// The tree of a remote source. If it is not fetched yet, records it as needed and returns `None`.
     pub fn remote(&mut self, source: Source, label: &str, wanted_at: &str) -> Option<LabelledTree> {
+        if self.dialect.refuses_remote_bases {
+            return self
+                .check(wanted_at, Err(format!("{label} is remote, and Flux runs with --no-remote-bases")));
+        }
         let key = Hasher::default().add_json(&source).finish();
         let place =
             self.fetched.get(&key).map(|tree| LabelledTree { tree: tree.clone(), label: label.into() });

@@ -37,7 +37,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn invalid(problem: String) -> Self {
+    pub fn invalid(problem: String) -> Self {
         Self::Invalid(Problems { shown: vec![problem], more: 0 })
     }
 

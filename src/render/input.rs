@@ -59,6 +59,10 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// For an encrypted file that a program gets as it is.
+    pub fn as_stored(&self) -> Self {
+        Self { size: self.size, usage: self.usage.clone(), ..Self::default() }
+    }
     pub fn of(name: &str, role: Role, bytes: &[u8]) -> Self {
         let mut scan = Self { size: bytes.len(), ..Self::default() };
         if let Some(id) = lfs_object_id(bytes) {

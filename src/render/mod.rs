@@ -12,6 +12,7 @@ mod kustomize;
 mod objects;
 mod pipeline;
 mod plain;
+mod post_build;
 mod prepared;
 mod program;
 mod redact;
@@ -42,7 +43,7 @@ use crate::{
     config::{KeyService, Namespace, Secret},
     manifest::{Digest, Hasher, Objects, RepoPath, Tree, limits},
     release::{
-        Release,
+        Dialect, Release,
         variables::{OPENING, Variables},
     },
 };
@@ -88,6 +89,7 @@ pub struct Job<'a> {
     pub namespace: &'a Namespace,
     pub age_key: Option<&'a Secret>,
     pub key_services: &'a [KeyService],
+    pub dialect: &'a Dialect,
     pub context: &'a dyn Context,
 }
 
@@ -177,7 +179,7 @@ impl Job<'_> {
         let spec = &self.release.spec;
         let has_variables =
             spec.fills_variables() || spec.path.as_ref().is_some_and(|it| it.contains(OPENING));
-        if spec.helm.is_some() || spec.is_patched() || has_variables {
+        if spec.helm.is_some() || spec.is_patched() || has_variables || self.dialect.builds_as_flux {
             return None;
         }
         let (tree, folder) = self.start();

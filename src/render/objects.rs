@@ -107,7 +107,7 @@ impl Batch {
         }
     }
 
-    fn push_unfilled(&mut self, document: Arc<Unfilled>) {
+    pub fn push_unfilled(&mut self, document: Arc<Unfilled>) {
         if !self.is_full() {
             self.bytes += document.value.to_string().len();
             self.unfilled.push(document);

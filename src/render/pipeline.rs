@@ -8,14 +8,15 @@ use super::{
     Error, Job, Rendered, Renderer, UndecryptedFiles, blocking,
     collector::Part,
     error::Problems,
-    helm::Settings,
+    helm::{Settings, Usage},
     kustomize::Kustomization,
     objects::Batch,
+    post_build,
     shared::Sharing,
     sops,
     variables::{Filler, Literal},
 };
-use crate::manifest::{Digest, Hasher};
+use crate::manifest::{Digest, Hasher, Object, Objects, is_from_crds_folder};
 
 pub struct Pipeline {
     pub plain: Batch,
@@ -71,6 +72,19 @@ impl Pipeline {
         self.parts.iter().any(|it| matches!(&it.part, Part::Chart(chart) if self.helm.uses_revision(chart)))
     }
 
+    /// Of each chart, also those of a kustomization.
+    pub fn usages(&self) -> impl Iterator<Item = Usage> {
+        self.parts.iter().flat_map(|prepared| {
+            let own = if let Part::Chart(chart) = &prepared.part {
+                Some(self.helm.usage_with(chart))
+            } else {
+                None
+            };
+            let inner = prepared.part.helm_charts().iter().zip(&prepared.settings);
+            own.into_iter().chain(inner.map(|(entry, settings)| settings.usage_with(&entry.chart)))
+        })
+    }
+
     pub async fn run(&self, renderer: &Renderer, job: Job<'_>) -> Result<Rendered, Error> {
         let sharing = Sharing::new(renderer.shared.clone());
         let batches = self.render_parts(renderer, job, &sharing).await?;
@@ -98,6 +112,9 @@ impl Pipeline {
         }
         if let Some(filler) = self.filler.clone() {
             all = blocking(move || filler.fill(all, &literal)).await?;
+        }
+        if job.dialect.builds_as_flux {
+            all = post_build::run(job, all).await?;
         }
         renderer.cache.lock().sharing = sharing;
         finish(all, job).await
@@ -152,13 +169,19 @@ async fn patch(
     job: Job<'_>,
     sharing: &Sharing,
 ) -> Result<Batch, Error> {
-    let mut key = Hasher::default();
-    key.add(patches.inputs(job.context.decrypts())).add(rendered.objects.digest);
-    for object in rendered.objects.iter() {
+    let is_skipped = |object: &Arc<Object>| {
+        (job.dialect.patches_skip_hooks && object.markers.hook.is_some())
+            || (job.dialect.patches_skip_crds_folder && is_from_crds_folder(&object.origin))
+    };
+    let (skipped, objects): (Vec<_>, Vec<_>) = rendered.objects.iter().cloned().partition(is_skipped);
+    let (objects, mut key) = (Objects::new(objects), Hasher::default());
+    key.add(patches.inputs(job.context.decrypts())).add(objects.digest);
+    for object in objects.iter() {
         key.add_json(&(&object.origin, object.decrypted));
     }
-    let patched = sharing.run(job, key.finish(), patches.apply(job, &rendered.objects)).await?;
+    let patched = sharing.run(job, key.finish(), patches.apply(job, &objects)).await?;
     let mut all = Batch::default();
+    skipped.into_iter().for_each(|object| all.push(object));
     all.warnings = rendered.warnings;
     all.extend(&patched);
     Ok(all)

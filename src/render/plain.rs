@@ -52,10 +52,13 @@ impl Walk<'_> {
         if !self.ancestors.is_empty() && (has(is_release_file) || self.collector.is_component(folder)) {
             return;
         }
-        if has(|name| name == helm::CHART_FILE) {
+        let has_kustomization = has(|name| kustomize::FILE_NAMES.contains(&name));
+        if has(|name| name == helm::CHART_FILE)
+            && !(has_kustomization && self.collector.dialect.prefers_kustomize)
+        {
             let chart = Chart::walk(self.collector, self.place, folder);
             self.collector.parts.push(Part::Chart(chart));
-        } else if has(|name| kustomize::FILE_NAMES.contains(&name)) {
+        } else if has_kustomization {
             let kustomization = Kustomization::walk(self.collector, self.place, folder);
             self.collector.parts.push(Part::Kustomization(kustomization));
         } else {

@@ -136,6 +136,16 @@ impl<'a> Prepared<'a> {
         matches!(&self.work, Work::Programs(programs) if programs.uses_helm_revision())
     }
 
+    /// Whether a chart may make values that differ from run to run.
+    pub fn may_be_random(&self) -> bool {
+        matches!(&self.work, Work::Programs(programs) if programs.usages().any(|usage| usage.random))
+    }
+
+    /// Whether a chart may render Flux's or Argo CD's objects.
+    pub fn mentions_deploy_tool(&self) -> bool {
+        matches!(&self.work, Work::Programs(programs) if programs.usages().any(|usage| usage.deploy_tool))
+    }
+
     /// What charts see as `.Release.Revision`. It is 1 unless set.
     pub fn set_helm_revision(&mut self, number: u32) {
         if let Work::Programs(programs) = &mut self.work {

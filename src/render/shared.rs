@@ -53,7 +53,10 @@ impl Sharing {
         let Some(shared) = &self.shared else { return work.await };
         // What one account may read must not reach another.
         let account = job.release.spec.service_account.as_ref().map(|name| (job.namespace, name));
-        let key = Hasher::default().add(inputs).add_json(&(account, job.context.decrypts())).finish();
+        // Nor must what one release's keys have decrypted, or what is secret in one, pass for another's.
+        let translated = (job.dialect.sops.digest(), &job.dialect.secret_values);
+        let key =
+            Hasher::default().add(inputs).add_json(&(account, job.context.decrypts(), translated)).finish();
         let slot = shared.slot(key);
         self.used.lock().push(slot.clone());
         slot.get_or_try_init(|| work).await.cloned()

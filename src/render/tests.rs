@@ -82,7 +82,16 @@ fn first_release(tree: &Tree) -> Arc<Release> {
 }
 
 fn job<'a>(release: &'a Release, tree: &'a Tree, namespace: &'a Namespace, outside: &'a Outside) -> Job<'a> {
-    Job { release, tree, source: None, namespace, age_key: None, key_services: &[], context: outside }
+    Job {
+        release,
+        tree,
+        source: None,
+        namespace,
+        age_key: None,
+        key_services: &[],
+        dialect: Box::leak(Box::default()),
+        context: outside,
+    }
 }
 
 fn sendable<T: Send>(future: T) -> T {

@@ -14,7 +14,7 @@ use flate2::CrcWriter;
 use tempfile::TempDir;
 
 use super::Error;
-use crate::manifest::Digest;
+use crate::manifest::{Digest, Hasher};
 
 const SIZE_LIMIT: u64 = 2 << 30;
 /// Holds the entry's size and checksum. Its modification time is that of the last use.
@@ -25,11 +25,17 @@ const DRAFT_LIFETIME: Duration = Duration::from_secs(3600);
 pub struct Cache {
     root: PathBuf,
     size_limit: u64,
+    /// Keeps these entries apart from those that other logins have fetched.
+    partition: Option<Digest>,
 }
 
 impl Cache {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, size_limit: SIZE_LIMIT }
+        Self { root, size_limit: SIZE_LIMIT, partition: None }
+    }
+
+    pub fn in_partition(self, partition: Option<Digest>) -> Self {
+        Self { partition, ..self }
     }
 
     /// A cheap check that does not verify the entry's checksum.
@@ -87,6 +93,7 @@ impl Cache {
     }
 
     fn entry(&self, key: Digest) -> PathBuf {
+        let key = self.partition.map_or(key, |partition| Hasher::default().add(partition).add(key).finish());
         self.root.join(key.to_string())
     }
 
@@ -170,7 +177,7 @@ mod tests {
     #[test]
     fn past_the_limit_the_longest_unused_entry_goes() {
         let folder = tempfile::tempdir().unwrap();
-        let cache = Cache { root: folder.path().to_owned(), size_limit: 250 };
+        let cache = Cache { root: folder.path().to_owned(), size_limit: 250, partition: None };
         for entry in [put(&cache, "used"), put(&cache, "unused")] {
             File::open(entry.join(CHECKSUM_FILE)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }

@@ -1,5 +1,6 @@
 //! Git repositories, folders, charts, OCI artifacts and archives: each gives a tree of files at a revision.
 
+mod access;
 mod address;
 mod asset;
 mod cache;
@@ -12,6 +13,7 @@ mod job;
 mod location;
 mod login;
 mod memory_cache;
+mod own_names;
 mod policy;
 mod prefix;
 mod trust;
@@ -25,6 +27,7 @@ pub use error::Error;
 pub use git::Containment;
 pub use http::{install_tls_provider, retry_after, root_cause, tls_provider};
 pub use location::identify;
+pub use own_names::OwnNames;
 
 use self::{
     cache::Cache,
@@ -64,6 +67,12 @@ pub struct Sources {
     checkouts: MemoryCache<git::Checkout>,
     assets: MemoryCache<Asset>,
     indexes: MemoryCache<Arc<asset::Index>>,
+    cache_dir: PathBuf,
+    /// Only its credentials and signatures.
+    config: RwLock<config::Config>,
+    with_access: parking_lot::Mutex<
+        std::collections::HashMap<crate::manifest::Digest, (Arc<Self>, std::time::Instant)>,
+    >,
 }
 
 /// What every download needs.
@@ -75,6 +84,7 @@ struct Context {
     http: Http,
     /// Unpacked assets by their digest, whichever range or tag led to them.
     bundles: MemoryCache<Tree>,
+    extras: access::Extras,
 }
 
 impl Context {
@@ -86,8 +96,15 @@ impl Context {
 
 impl Sources {
     pub fn new(cache_dir: PathBuf, config: &config::Config) -> Self {
+        Self::with_extras(cache_dir, config, access::Extras::default())
+    }
+
+    fn with_extras(cache_dir: PathBuf, config: &config::Config, extras: access::Extras) -> Self {
         let credentials = Arc::new(Credentials::new(config.credentials.clone()));
-        let (cache, http) = (Cache::new(cache_dir.join("sources")), Http::new(credentials.clone()));
+        let (cache, http) = (
+            Cache::new(cache_dir.join("sources")).in_partition(extras.partition),
+            Http::new(credentials.clone()),
+        );
         Self {
             context: Arc::new(Context {
                 cache,
@@ -96,10 +113,14 @@ impl Sources {
                 signatures: config.signatures.clone().into(),
                 http,
                 bundles: MemoryCache::default(),
+                extras,
             }),
             checkouts: MemoryCache::default(),
             assets: MemoryCache::default(),
             indexes: MemoryCache::default(),
+            cache_dir,
+            config: for_sources(config).into(),
+            with_access: Default::default(),
         }
     }
 
@@ -109,6 +130,9 @@ impl Sources {
     }
 
     pub fn reconfigure(&self, config: &config::Config) {
+        if std::mem::replace(&mut *self.config.write(), for_sources(config)) != for_sources(config) {
+            self.with_access.lock().clear();
+        }
         self.context.credentials.set(config.credentials.clone());
         config.signatures.clone_into(&mut self.context.signatures.write());
     }
@@ -221,6 +245,7 @@ impl Sources {
     }
 
     fn evict_unused(&self) {
+        self.evict_unused_access();
         self.checkouts.evict_unused();
         self.assets.evict_unused();
         self.indexes.evict_unused();
@@ -236,7 +261,9 @@ impl Sources {
     ) -> Result<Asset, Error> {
         let request =
             git::Request::new(policy.parse_and_check(&remote.url)?, remote.reference.clone(), policy);
-        let checkout = self.checkout(git::Request { kept, ..request }).await?;
+        let checkout = self
+            .checkout(git::Request { kept, trusted_keys: self.context.extras.git_keys.clone(), ..request })
+            .await?;
         Ok(Asset { tree: checkout.tree(), resolved: checkout.resolved })
     }
 
@@ -248,6 +275,14 @@ impl Sources {
             })
         };
         self.checkouts.get(key, Reuse::Never, load).await
+    }
+}
+
+fn for_sources(config: &config::Config) -> config::Config {
+    config::Config {
+        credentials: config.credentials.clone(),
+        signatures: config.signatures.clone(),
+        ..Default::default()
     }
 }
 
@@ -269,7 +304,13 @@ fn choose_version<'a>(
     kept: Option<&Resolved>,
     offered: impl Iterator<Item = &'a str> + Clone,
 ) -> Result<&'a str, Error> {
-    let kept = kept.and_then(|kept| offered.clone().find(|version| *version == kept.version));
+    // Helm's record has the chart's version, which a tag or an index may spell otherwise.
+    let core = |version: &'_ str| version.trim_start_matches('v').split('+').next().map(str::to_owned);
+    let is_from_helm = |kept: &&Resolved| kept.digest.is_empty() && !kept.version.starts_with("refs/");
+    let alike = || {
+        kept.filter(is_from_helm).and_then(|kept| offered.clone().find(|it| core(it) == core(&kept.version)))
+    };
+    let kept = kept.and_then(|kept| offered.clone().find(|version| *version == kept.version)).or_else(alike);
     kept.or_else(|| range.newest(offered.clone())).ok_or_else(|| Error::MissingVersion {
         what: what.to_string(),
         range: range.to_string(),

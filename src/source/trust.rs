@@ -44,6 +44,17 @@ struct Rule {
 /// A signature by any one of them is enough.
 pub struct Keys(Vec<SubjectPublicKeyInfoDer<'static>>);
 
+impl Keys {
+    /// `None` for no files.
+    pub fn read(files: &[PathBuf]) -> Result<Option<Self>, Error> {
+        let mut keys = Vec::new();
+        for file in files {
+            keys.extend(parse_keys(file, &std::fs::read(file).map_err(|error| error.to_string()))?);
+        }
+        Ok((!files.is_empty()).then_some(Self(keys)))
+    }
+}
+
 impl Trust {
     pub fn read(configured: &[SignatureRule]) -> Result<Self, Error> {
         let (mut rules, mut hasher) = (Vec::new(), Hasher::default());

@@ -93,12 +93,7 @@ pub struct ReleaseStatus {
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DeclaredBy {
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-}
+pub use crate::release::DeclaredBy;
 
 /// How many entries did not fit into each list of a status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -276,8 +271,8 @@ impl ReleaseStatus {
                 unhealthy: beyond_limit(unhealthy.len()),
             },
             blocked_commit: blocked_commit(outcome, record),
-            declared_by: None,
-            parent: None,
+            declared_by: outcome.translated.as_ref().and_then(|it| it.declared_by.clone()),
+            parent: outcome.translated.as_ref().and_then(|it| it.parent.clone()),
             conditions: vec![
                 condition(earlier, ConditionType::SourceReady, source),
                 condition(earlier, ConditionType::Applied, applied),

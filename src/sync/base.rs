@@ -50,12 +50,17 @@ pub fn preview_against_base(base: &Offline, head: &Offline, instance: &Namespace
         stored(base, id, inventories.remove(*id).unwrap_or_default(), now).unwrap_or_default()
     };
     let mut states: Vec<_> = ids.iter().map(stored).map(|stored| (stored, Memory::default())).collect();
-    let round = Arc::new(round(base, head, &owners, &states));
+    let mut declarations = ids.iter().map(|id| (id.name.clone(), declared(head, id))).collect();
+    let parents =
+        base.tree.nodes.iter().filter_map(|(name, node)| Some((name.clone(), node.parent.clone()?)));
+    let mut tree = head.tree.clone();
+    tree.settle(&mut declarations, &parents.collect());
+    let round = Arc::new(RoundInputs { tree, ..round(base, head, &owners, &states) });
     let unit_inputs = owners.iter().zip(&mut states).map(|(owner, (stored, memory))| {
         let inputs = Inputs::new(
             round.clone(),
             owner.clone(),
-            declared(head, &owner.release),
+            declarations.remove(&owner.release.name).unwrap_or(Declared::Unknown),
             Published::as_loaded(&owner.release, stored),
         );
         UnitInput { inputs, stored, memory }
@@ -86,12 +91,13 @@ fn stored(base: &Offline, id: &ReleaseId, inventory: Inventory, now: DateTime<Ut
         .as_ref()
         .ok()
         .map(|rendered| &rendered.objects)
-        .filter(|objects| !objects.is_empty())?;
+        .filter(|objects| !objects.is_empty() || release.spec.translated.is_some())?;
     let mut record = Record {
         spec: Arc::new(without_cluster_gates(&release.spec)),
         declared: base.declared,
         origin: ORIGIN.to_owned(),
         has_chart: Some(release.has_chart),
+        declaration: release.spec.translated.as_ref().map(|translated| translated.declaration),
         approvals: (release.spec.approval == ApprovalMode::Manual)
             .then_some(ApprovalScope::Release)
             .into_iter()
@@ -109,6 +115,7 @@ fn stored(base: &Offline, id: &ReleaseId, inventory: Inventory, now: DateTime<Ut
         time: now,
         operation: HelmOperation::Upgrade,
         helm_revision: None,
+        tool_render: release.tool_render.clone(),
         outcome: RevisionOutcome::Pending,
         buckets: Vec::new(),
     });
@@ -188,6 +195,8 @@ impl Renders<'_> {
             warnings: rendered.warnings.clone(),
             has_chart: release.has_chart,
             looks_up: false,
+            tool_render: release.tool_render.clone(),
+            is_as_recorded: false,
         })
     }
 
@@ -243,6 +252,7 @@ impl InMemoryExecutor for Renders<'_> {
             Read::Stale(_, requests) => {
                 facts.stale = Some(requests.iter().map(|it| Ok(self.cluster.read_stale(it))).collect())
             }
+            Read::Previous(_) => facts.previous = Some(Default::default()),
             Read::ClusterUid(_) => facts.cluster_uid = Some(None),
             Read::Dependency(_) => facts.unready = Some(None),
             Read::Dependants => facts.dependants = Some(Vec::new()),

@@ -74,7 +74,8 @@ impl Session {
     pub async fn forget_sources(&self, name: &UnitName) {
         let slot = self.slots.lock().get(name).cloned();
         if let Some(slot) = slot {
-            slot.interrupt().await.opened = tokio::time::Instant::now();
+            let (mut worker, now) = (slot.interrupt().await, tokio::time::Instant::now());
+            (worker.opened, worker.memory.was_refreshed, *self.sources_forgotten.lock()) = (now, true, now);
         }
     }
 

@@ -14,6 +14,7 @@ mod round;
 mod services;
 mod session;
 mod side_by_side;
+mod tree;
 mod worker;
 
 pub use base::preview_against_base;
@@ -53,6 +54,8 @@ pub enum Error {
     Source(#[from] source::Error),
     #[error(transparent)]
     Find(#[from] release::Error),
+    #[error(transparent)]
+    Tree(#[from] crate::desired::TreeError),
     #[error(transparent)]
     State(#[from] state::Error),
     #[error(transparent)]

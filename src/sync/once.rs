@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{Error, Options, Services, Session, side_by_side::Announcement};
+use super::{Error, Options, Round, Services, Session, side_by_side::Announcement};
 use crate::{
     config::{self, Reference, ReleaseName},
     plan::{Failure, Naming, Outcome, Part},
@@ -128,6 +128,41 @@ fn replaces_daemon(options: &Options) -> bool {
     options.flags.only.is_empty() && !options.flags.overrides
 }
 
+/// What a round applies may be what a part of the tree was missing: a tenant's rights, or a Secret with variables.
+async fn pass_until_whole(
+    session: &Arc<Session>,
+    repository: &config::Repository,
+    mut round: Arc<Round>,
+) -> Result<(Arc<Round>, Vec<Outcome>), Error> {
+    let mut outcomes = session.pass_all(&round).await?;
+    for _ in 0..crate::manifest::limits::TREE_DEPTH {
+        let Some(tree) = round.tree.clone().filter(|tree| tree.may_grow && !round.inputs.flags.preview)
+        else {
+            break;
+        };
+        if round.options.stop.is_cancelled() {
+            break;
+        }
+        let next = session.begin(repository, round.snapshot.clone(), round.options.clone()).await?;
+        if next.tree.as_ref().is_none_or(|grown| grown.equals(&tree)) {
+            break;
+        }
+        let earlier = std::mem::replace(&mut outcomes, session.pass_all(&next).await?);
+        for mut before in earlier {
+            let Some(outcome) = outcomes.iter_mut().find(|outcome| outcome.release == before.release) else {
+                outcomes.push(before);
+                continue;
+            };
+            before.steps.retain(|step| !matches!(step.action, crate::plan::Action::Hold(_)));
+            outcome.unchanged = outcome.unchanged.saturating_sub(before.steps.len());
+            outcome.steps.splice(..0, before.steps);
+        }
+        outcomes.sort_by(|a, b| a.release.cmp(&b.release));
+        round = next;
+    }
+    Ok((round, outcomes))
+}
+
 async fn converge(
     session: &Arc<Session>,
     repository: &config::Repository,
@@ -139,7 +174,7 @@ async fn converge(
     let round = session.begin(repository, Some(snapshot), options).await?;
     announcement.begin(&round);
     round.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let mut outcomes = session.pass_all(&round).await?;
+    let (round, mut outcomes) = pass_until_whole(session, repository, round).await?;
     if !round.inputs.layout.is_override {
         // The commit stands on the Repository only once every release has seen it.
         let fetched = (is_whole && !round.options.stop.is_cancelled()).then(|| (&commit, Utc::now()));

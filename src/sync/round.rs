@@ -28,6 +28,8 @@ pub struct Round {
     pub wants_another: CancellationToken,
     /// `None` works from the stored revisions alone.
     pub(super) snapshot: Option<Snapshot>,
+    /// For a repository that was written for Flux or Argo CD.
+    pub(super) tree: Option<Arc<crate::desired::ReleaseTree>>,
     pub(super) options: Options,
     pub(super) members: BTreeMap<UnitName, Member>,
     pub(super) mass_delete: Arc<MassDeleteCache>,

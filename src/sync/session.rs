@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Error, Options, PassResult, Round, Services, execute::Executor, reconcile::reconcile, round::Member,
-    worker::Slot,
+    tree::Occasion, worker::Slot,
 };
 use crate::{
     cluster::Fence,
@@ -22,6 +22,7 @@ use crate::{
     state::{self, ReleaseState, RepositoryState, Store},
     status::StatusWriter,
 };
+use crate::{desired::TreeResolver, plan::Mode};
 
 pub struct Session {
     pub name: RepositoryName,
@@ -35,6 +36,9 @@ pub struct Session {
     pub(super) holds_lease: bool,
     /// For the units of fleets.
     pub(super) renders: SharedRenders,
+    pub(super) resolver: TreeResolver,
+    /// No cached answer about a source from before this is used.
+    pub(super) sources_forgotten: Mutex<tokio::time::Instant>,
     finder: Arc<Mutex<Finder>>,
     /// The current round's number and its `superseded`.
     current: Mutex<(u64, CancellationToken)>,
@@ -47,6 +51,7 @@ impl Session {
         name: &RepositoryName,
         fence: Option<&Fence>,
     ) -> Result<Arc<Self>, Error> {
+        let opened = tokio::time::Instant::now();
         let (holds_lease, fence) = (fence.is_some(), fence.cloned().unwrap_or_default());
         let client = services.home.fenced(&fence);
         let store = Store::new(client.clone(), services.instance.clone(), name.clone());
@@ -76,6 +81,8 @@ impl Session {
             repository: repository.into(),
             slots: Mutex::new(releases.into_iter().map(slot).collect()),
             holds_lease,
+            resolver: TreeResolver::new(renders.clone()),
+            sources_forgotten: opened.into(),
             renders,
             finder: Arc::default(),
             current: Mutex::default(),
@@ -103,26 +110,51 @@ impl Session {
         snapshot: Option<Snapshot>,
         options: Options,
     ) -> Result<Arc<Round>, Error> {
-        let found = match &snapshot {
-            Some(snapshot) => Some(self.find(snapshot).await?),
-            None => None,
+        // A request made without git or config must not write behind the old tool either.
+        let stored_tool = self.repository.lock().await.record.from.filter(|_| snapshot.is_none());
+        let mut active_tool = None;
+        if let Some(tool) = policy.from.or(stored_tool) {
+            active_tool = self.active_tool(tool, policy).await;
+        }
+        let is_sync = self.services.mode == Mode::Command && snapshot.is_some() && !options.flags.preview;
+        if let Some(active) = active_tool.as_ref().filter(|_| is_sync) {
+            return Err(Error::Declined(active.to_string()));
+        }
+        let (found, tree) = match (&snapshot, policy.from) {
+            (Some(snapshot), Some(tool)) => {
+                let tree =
+                    self.resolve_tree(tool, policy, snapshot, &options.flags, Occasion::NewRound).await?;
+                (Some(tree.found.clone()), Some(Arc::new(tree)))
+            }
+            (Some(snapshot), None) => (Some(self.find(snapshot).await?), None),
+            (None, _) => (None, None),
         };
+        self.declare_clusters(policy, tree.as_deref()).await;
         let (clusters, mut warnings) = self.services.clusters.known();
-        let Declarations { units: declared, fleets, deselected, problems, warnings: unselected } =
+        let Declarations { units: mut declared, fleets, deselected, problems, warnings: unselected } =
             Declarations::new(policy, &clusters, found.as_ref(), &self.known_units());
-        warnings.extend(unselected);
+        warnings.extend(unselected.into_iter().chain(active_tool.iter().map(ToString::to_string)));
+        let mut facts = tree.as_ref().map(|tree| tree.facts.clone()).unwrap_or_default();
+        if tree.is_some() {
+            facts.settle(&mut declared, &self.stored_parents());
+        }
         // Checked first, so that a command that is refused has stored nothing.
         let is_declared = |name: &UnitName| {
             declared.keys().any(|unit| name.covers(unit)) || fleets.keys().any(|it| **it == **name)
         };
-        if let Some(name) = options.flags.only.iter().find(|name| problems.is_empty() && !is_declared(name)) {
+        if let Some(name) = options
+            .flags
+            .only
+            .iter()
+            .find(|name| problems.is_empty() && facts.unrendered.is_empty() && !is_declared(name))
+        {
             return Err(Error::NoSuchRelease(self.id(name)));
         }
         let layout = match snapshot.as_ref().zip(found.as_ref()) {
             Some((snapshot, found)) => self.check_source(policy, snapshot, found, &options.flags).await?,
             None => Layout::default(),
         };
-        let members = self.members(declared);
+        let members = self.members(declared, tree.is_some());
         let removed = members.iter().filter(|(_, member)| member.declared.is_removed());
         let removed = removed
             .filter_map(|(name, member)| Some((name.clone(), member.slot.published.lock().record.clone()?)));
@@ -142,6 +174,8 @@ impl Session {
             removed: removed.collect(),
             fleets,
             deselected,
+            tree: facts,
+            active_tool,
         };
         Ok(Arc::new(Round {
             inputs: Arc::new(inputs),
@@ -150,6 +184,7 @@ impl Session {
             wants_another: CancellationToken::new(),
             superseded: current.1.clone(),
             snapshot,
+            tree,
             options,
             members,
             mass_delete: Arc::default(),
@@ -167,15 +202,18 @@ impl Session {
         names.map(|name| (name.clone(), name.cluster().or_else(|| stored(&name)))).collect()
     }
 
-    fn members(&self, declared: BTreeMap<UnitName, Declared>) -> BTreeMap<UnitName, Member> {
+    fn members(&self, declared: BTreeMap<UnitName, Declared>, is_tree: bool) -> BTreeMap<UnitName, Member> {
         let mut slots = self.slots.lock();
         slots.retain(|name, slot| {
             declared.contains_key(name) || !slot.worker.try_lock().is_ok_and(|it| it.is_empty())
         });
         let member = |(name, declared): (UnitName, Declared)| {
-            let slot = slots
-                .entry(name.clone())
-                .or_insert_with(|| Slot::new(&self.id(&name), ReleaseState::default(), &self.renders));
+            let (id, state) = (self.id(&name), ReleaseState::default());
+            let slot = slots.entry(name.clone()).or_insert_with(|| match is_tree {
+                // The walk over the tree has just fetched its source.
+                true => Slot::with(&id, state, Some(&self.renders), *self.sources_forgotten.lock()),
+                false => Slot::new(&id, state, &self.renders),
+            });
             (name, Member::new(declared, slot.clone()))
         };
         declared.into_iter().map(member).collect()

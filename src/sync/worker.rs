@@ -39,17 +39,30 @@ pub(super) struct Worker {
 
 impl Slot {
     pub fn new(id: &ReleaseId, state: ReleaseState, shared: &SharedRenders) -> Arc<Self> {
+        let is_translated = state.stored.record.spec.translated.is_some();
+        Self::with(
+            id,
+            state,
+            (id.name.cluster().is_some() || is_translated).then_some(shared),
+            Instant::now(),
+        )
+    }
+
+    /// With `shared`, it finds there what other units, or the walk over its tree, have rendered.
+    pub fn with(
+        id: &ReleaseId,
+        state: ReleaseState,
+        shared: Option<&SharedRenders>,
+        opened: Instant,
+    ) -> Arc<Self> {
         let published = Published::as_loaded(id, &state.stored);
         let worker = Worker {
             memory: Memory::new(&state.stored, Utc::now()),
             state,
             observed: Observed::default(),
-            renderer: match id.name.cluster() {
-                Some(_) => Renderer::sharing(shared.clone()),
-                None => Renderer::default(),
-            },
+            renderer: shared.cloned().map(Renderer::sharing).unwrap_or_default(),
             values: None,
-            opened: Instant::now(),
+            opened,
         };
         Arc::new(Self { worker: worker.into(), halt: Mutex::default(), published: published.into() })
     }

@@ -19,6 +19,7 @@ mod deleting;
 mod example;
 mod extends;
 mod fleets;
+mod flux;
 mod forges;
 mod harness;
 mod health;

@@ -5,7 +5,7 @@ mod unknown;
 use super::{Error, Global, offline::OfflineArgs, output, signals, sync::PassArgs};
 use crate::{
     config::{Reference, ReleaseId, Repository},
-    desired::{Offline, OfflineError, render_offline},
+    desired::{Offline, OfflineError, render_with_base},
     plan::{Outcome, Severity},
     release,
     report::{Kind, Report, Unknown},
@@ -37,9 +37,7 @@ impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         match &self.base {
             Some(base) => signals::until_stopped(self.against(base, global)).await,
-            None if self.offline.are_given() => Err(Error::usage(
-                "--offline and --assume go with --base; without it, `diff` reads the cluster",
-            )),
+            None if self.offline.offline => Err(Error::usage(super::tool::ONLY_WITH_BASE)),
             None => self.pass.preview(global, self.pass.flags()).await,
         }
     }
@@ -49,15 +47,11 @@ impl Args {
         let is_chosen =
             |release: &ReleaseId| only.is_empty() || only.iter().any(|name| name.covers(&release.name));
         let (sources, mut outcomes, mut unknown) = (global.sources(&config)?, Vec::new(), Vec::new());
-        let surroundings = self.offline.surroundings(&config)?;
+        let surroundings = self.offline.surroundings(&config, &self.pass.source)?;
         for repository in self.pass.source.repositories(&config)? {
             let earlier = Repository { reference: Some(base.clone()), ..repository.clone() };
             // All are rendered whatever --release says, or a move would pass for a deletion.
-            let (old, new) = tokio::join!(
-                render_offline(&sources, &earlier, &[], &surroundings),
-                render_offline(&sources, &repository, &[], &surroundings)
-            );
-            let mut new = new?;
+            let (old, mut new) = render_with_base(&sources, &earlier, &repository, &surroundings).await?;
             let (mut old, note) = match old {
                 Ok(old) => (old, None),
                 Err(OfflineError::Find(release::Error::Missing(path))) => (

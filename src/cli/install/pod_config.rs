@@ -89,7 +89,13 @@ fn repository(repository: &Repository, keys: &mut SecretKeys) -> Result<Value, E
         allowed_clusters,
         allowed_urls,
         service_account,
+        from,
+        aliases,
+        assume,
+        plugins,
+        waive,
     } = repository;
+    aliases.iter().try_for_each(|alias| check_url(&alias.url))?;
     allowed_urls.iter().flatten().try_for_each(|url| check_url(url))?;
     Ok(json!({
         "name": name,
@@ -107,6 +113,11 @@ fn repository(repository: &Repository, keys: &mut SecretKeys) -> Result<Value, E
         "allowedClusters": allowed_clusters,
         "allowedUrls": allowed_urls,
         "serviceAccount": service_account,
+        "from": from,
+        "aliases": aliases.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "assume": each(assume, keys, |path, keys| keys.file(Some(path)))?,
+        "plugins": plugins,
+        "waive": waive,
     }))
 }
 

@@ -29,6 +29,7 @@ impl SecretKeys {
         let key = match secret {
             Secret::File(path) => path.file_name().and_then(|name| name.to_str()).unwrap_or_default(),
             Secret::Env(name) => name,
+            Secret::Value(_) => "",
         };
         let fits = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         if !(1..=253).contains(&key.len()) || key.starts_with("..") || !key.chars().all(fits) {
@@ -54,6 +55,7 @@ impl SecretKeys {
                 format!(" --from-file={key}='{}'", path.to_string_lossy().replace('\'', r"'\''"))
             }
             Secret::Env(name) => format!(" --from-literal={key}=\"${name}\""),
+            Secret::Value(_) => String::new(),
         };
         let flags: String = self.0.iter().map(flag).collect();
         (!flags.is_empty()).then(|| format!("kubectl -n {namespace} create secret generic {SECRET}{flags}"))

@@ -40,7 +40,8 @@ impl Args {
         for (release, warning) in merge_repeats(warnings) {
             output::warning(&format!("{release}: {warning}"));
         }
-        let kinds = BaseCluster::new(&[], rendered.flat_map(|(_, it)| it.objects.iter())).kinds();
+        let objects = rendered.flat_map(|(release, it)| it.objects.iter().chain(release.unapplied.iter()));
+        let kinds = BaseCluster::new(&[], objects).kinds();
         let views: Vec<_> = releases.iter().map(|release| ReleaseView::new(release, &*kinds)).collect();
         if global.output == Format::Json {
             output::json(&view::json(&views))?;
@@ -53,7 +54,7 @@ impl Args {
     async fn releases(&self, global: &Global) -> Result<Vec<OfflineRelease>, Error> {
         let config = global.load_config()?;
         let (repositories, sources) = (self.source.repositories(&config)?, global.sources(&config)?);
-        let mut surroundings = self.offline.surroundings(&config)?;
+        let mut surroundings = self.offline.surroundings(&config, &self.source)?;
         if !self.offline.offline {
             let clusters = Clusters::new(global.client(), global.address(), sync::default_concurrency());
             surroundings = surroundings.with_clusters(clusters, &config).await;

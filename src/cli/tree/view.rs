@@ -34,7 +34,7 @@ struct ObjectView<'a> {
 impl<'a> ReleaseView<'a> {
     /// `assumed_kinds` tell which objects have a namespace, where no cluster has.
     pub fn new(release: &'a OfflineRelease, assumed_kinds: &dyn ServedKinds) -> Self {
-        let view = |object: &'a Object| {
+        let view = |object: &'a Object, applied| {
             let served =
                 release.discovery.as_ref().and_then(|served| ServedKinds::describe(&**served, &object.kind));
             let is_namespaced =
@@ -45,7 +45,7 @@ impl<'a> ReleaseView<'a> {
                     .then(|| object.namespace.as_deref().unwrap_or(&release.target.namespace)),
                 name: &object.name,
                 api_version: &object.api_version,
-                applied: true,
+                applied,
             }
         };
         let objects = match (&release.rendered, release.left_out.keys().next()) {
@@ -53,7 +53,14 @@ impl<'a> ReleaseView<'a> {
             (Ok(_), Some(file)) => Err(format!(
                 "{file} has its kinds or names encrypted; encrypt it with --encrypted-regex '^(data|stringData)$'"
             )),
-            (Ok(rendered), None) => Ok(rendered.objects.iter().map(|object| view(object)).collect()),
+            (Ok(rendered), None) => {
+                let follows_flux = release.spec.translated.as_ref().is_some_and(|it| it.has_no_hooks);
+                let is_applied = |object: &Object| {
+                    !follows_flux || object.markers.flux.apply != crate::manifest::FluxApply::Never
+                };
+                let own = rendered.objects.iter().map(|object| view(object, is_applied(object)));
+                Ok(own.chain(release.unapplied.iter().map(|object| view(object, false))).collect())
+            }
         };
         let full_name = |dependency: &Dependency| {
             let Dependency::Release(named) = dependency else { return None };
@@ -72,12 +79,16 @@ pub fn json(views: &[ReleaseView]) -> Value {
     let release = |ReleaseView { release, depends_on, objects }: &ReleaseView| {
         let declared_by =
             |_: &Origin| json!({"kind": "Release", "namespace": null, "name": release.id.name.release()});
+        let translated = release.spec.translated.as_ref();
+        let parent = translated
+            .and_then(|it| it.parent.as_ref())
+            .map(|name| format!("{}/{name}", release.id.repository));
         json!({
             "name": release.id,
-            "parent": null,
+            "parent": parent,
             "namespace": release.target.namespace,
             "dependsOn": depends_on,
-            "declaredBy": release.origin.as_ref().map(declared_by),
+            "declaredBy": translated.map_or_else(|| json!(release.origin.as_ref().map(declared_by)), |it| json!(it.declared_by)),
             "objects": objects.as_ref().ok(),
             "unknown": objects.as_ref().err(),
         })

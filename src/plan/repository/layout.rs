@@ -40,6 +40,8 @@ pub enum SourceRefusal {
          or `moorline suspend` the releases to change and pass --override"
     )]
     Foreign { name: RepositoryName, follows: String },
+    #[error("{name} is deployed as a repository of {tool}'s; pass --from {}", tool.flag_value())]
+    OtherTool { name: RepositoryName, tool: config::Tool },
 }
 
 pub fn check_source(
@@ -53,6 +55,11 @@ pub fn check_source(
     if !record.origin.is_empty() && known != origin && source.policy.name.is_none() {
         return Err(SourceRefusal::NameTaken { name: name.clone(), known, found: origin });
     }
+    // Read as plain manifests, it would lose every release, and its old tool's objects would be applied.
+    let has_own_releases = source.policy.from.is_none() && source.declares_releases;
+    if let Some(tool) = record.from.filter(|tool| source.policy.from != Some(*tool) && !has_own_releases) {
+        return Err(SourceRefusal::OtherTool { name: name.clone(), tool });
+    }
     let elsewhere = record
         .follows
         .as_ref()
@@ -65,7 +72,10 @@ pub fn check_source(
         });
     }
     Ok(Layout {
-        origin,
+        origin: source
+            .policy
+            .from
+            .map_or(origin.clone(), |tool| format!("{origin} from {}", tool.flag_value())),
         declared: source.declares_releases,
         undeclared: record.declares && !source.declares_releases,
         is_override: elsewhere.is_some() && flags.overrides,
@@ -77,6 +87,7 @@ pub fn note_source(record: &mut RepositoryRecord, source: &SourceRead) {
     let SourceRead { policy, identity, .. } = source;
     (record.origin, record.path) = (identity.origin.clone(), identity.path.clone());
     record.declares |= source.declares_releases;
+    record.from = policy.from;
     record.resolved.clone_from(source.resolved);
     // Only a range needs its digest remembered. Storing a branch's would cost a write for each commit.
     if let Some(resolved) = &mut record.resolved

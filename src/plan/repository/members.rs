@@ -73,6 +73,8 @@ pub struct MemberProgress {
     pub applied: bool,
     /// Ready at the revision that git says.
     pub ready: bool,
+    /// The revision with what git says of its children has been applied.
+    pub declares_in_force: bool,
     /// It has pruned what it can, Namespaces and CRDs aside.
     pub pruned: bool,
     /// Its status describes this round.
@@ -104,6 +106,10 @@ pub enum Milestone {
     Applied,
     Ready,
     ReadyOrIdle,
+    /// A pass has ended, and it is not Ready.
+    Unready,
+    Declared,
+    DeclaredOrIdle,
     CountsAsReady,
     Pruned,
     Reported,
@@ -131,6 +137,9 @@ impl Milestone {
             Self::Applied => progress.applied,
             Self::Ready => progress.ready,
             Self::ReadyOrIdle => progress.ready || progress.idle,
+            Self::Unready => !progress.ready && progress.idle,
+            Self::Declared => progress.declares_in_force,
+            Self::DeclaredOrIdle => progress.declares_in_force || progress.idle,
             Self::CountsAsReady => progress.ready || progress.counts_as_ready,
             Self::Pruned => progress.pruned,
             Self::Reported => progress.reported,

@@ -6,6 +6,7 @@ mod mass_delete;
 mod members;
 mod naming;
 mod round;
+mod tree;
 
 pub use declarations::{Declarations, Declared};
 pub use layout::{Layout, SourceRead, SourceRefusal, check_source, note_source};
@@ -16,3 +17,4 @@ pub use members::{
 };
 pub use naming::{Catalog, Naming};
 pub use round::{Flags, Mode, RoundInputs, check_cluster_allowed};
+pub use tree::{ActiveTool, TreeFacts};

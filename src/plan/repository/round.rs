@@ -32,6 +32,8 @@ pub struct RoundInputs {
     pub fleets: BTreeMap<ReleaseName, Fleet>,
     /// See [`super::Declarations::deselected`].
     pub deselected: BTreeSet<UnitName>,
+    pub tree: super::TreeFacts,
+    pub active_tool: Option<super::ActiveTool>,
 }
 
 impl RoundInputs {

@@ -30,6 +30,7 @@ fn stale_of(owner: &Owner, kind: &str) -> Stale {
             decrypted: false,
             created_by: None,
             from_crds_folder: false,
+            is_left_by_tool: false,
         },
         live: Some(Live(json!({"metadata": {"uid": "1", "labels": Value::from_iter(owner.labels())}}))),
         claims: Some(Vec::new()),

@@ -25,7 +25,7 @@ pub(super) fn scopes_in_git(unit: &Unit) -> ApprovalScopes {
 pub(super) fn check(unit: &mut Unit, facts: &mut Facts, scope: ApprovalScope) -> Decision {
     let Some(Ok(candidate)) = unit.memory.candidate.clone() else { return Ok(Vec::new()) };
     let record = &mut unit.stored.record;
-    record.held_revision.take_if(|held| !held.revision.is(&candidate.desired_state));
+    record.held_revision.take_if(|held| !held.revision.is(&candidate));
     if !is_needed(unit, &candidate, scope) || !is_time_to_ask(unit, scope) {
         return Ok(Vec::new());
     }
@@ -55,8 +55,8 @@ fn is_needed(unit: &Unit, candidate: &Candidate, scope: ApprovalScope) -> bool {
     let record = &unit.stored.record;
     let (in_git, in_force) = (scopes_in_git(unit).contains(&scope), record.approvals.contains(&scope));
     let is_new = match record.revisions.last() {
-        Some(newest) => !newest.is(&candidate.desired_state),
-        None => !candidate.desired_state.objects.is_empty(),
+        Some(newest) => !newest.is(candidate),
+        None => !candidate.desired_state.objects.is_empty() || candidate.tool_render.declares.is_some(),
     };
     let before_rename = render::predecessors(unit).any(|(_, before)| before.approvals.contains(&scope));
     ((in_git || before_rename) && is_new) || (in_force && !in_git)
@@ -76,7 +76,7 @@ pub(super) fn note_passed(unit: &mut Unit, candidate: &Candidate) {
     let scopes = scopes_in_git(unit);
     let record = &mut unit.stored.record;
     // Until a new revision is recorded the server may still reject it, and the one before stays in force.
-    if record.revisions.last().is_some_and(|newest| newest.is(&candidate.desired_state)) {
+    if record.revisions.last().is_some_and(|newest| newest.is(candidate)) {
         (record.approvals, record.held_revision) = (scopes, None);
     }
 }
@@ -110,8 +110,10 @@ pub(super) fn follow_held(unit: &mut Unit) -> Decision {
         warnings: Vec::new(),
         has_chart: held.has_chart,
         looks_up: false,
+        tool_render: revision.tool_render,
+        is_as_recorded: false,
     };
-    if unit.stored.record.revisions.last().is_some_and(|newest| newest.is(&desired_state)) {
+    if unit.stored.record.revisions.last().is_some_and(|newest| newest.is(&candidate)) {
         note_passed(unit, &candidate);
         return Ok(vec![Task::KeepInForce]);
     }

@@ -13,7 +13,7 @@ use crate::{
     manifest::{HookPhase, Object, Owner},
     plan::{
         Cause, Comparison, DesiredObject, EntryState, Failure, HoldReason, Member, Members, Milestone,
-        ObjectRef, Part, Plan, Policy, ReleaseSelector, Siblings, Timing, Wait, plan,
+        ObjectRef, Part, Plan, Policy, ReleaseSelector, Siblings, Takeover, Timing, Wait, plan,
         previous_release::unadopted, shared_crds::is_shared, shown::masked,
     },
     release::{Crds, DriftMode, Prune},
@@ -196,7 +196,12 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
     if !abandoned.is_empty() && observe::is_first_install(unit, &goal) {
         return Err(observe::replan_as_upgrade(unit).into());
     }
-    let unadopted = unadopted_warnings(facts, job, &siblings)?;
+    // A translated release reads the old tool's own records instead.
+    let unadopted = if unit.run.spec.translated.is_some() {
+        Vec::new()
+    } else {
+        unadopted_warnings(facts, job, &siblings)?
+    };
     let mut plan = plan_with(unit, job, &siblings, &writers, &abandoned);
     if !plan.writes.is_empty() || !plan.drift.is_empty() || !plan.rejections.is_empty() {
         check_cluster(unit, facts, goal.cluster())?;
@@ -279,6 +284,18 @@ fn plan_with(
         awaits_dependencies: goal.awaits_dependencies,
         is_from_git: goal.is_from_git || goal.new_revision.is_some(),
         rolls_back: record.pin.as_ref().is_some_and(|pin| pin.pending),
+        translated: unit.run.spec.translated.as_deref(),
+        takeover: match &goal.new_revision {
+            Some(candidate) if record.revisions.is_empty() && unit.run.spec.translated.is_some() => {
+                if candidate.is_as_recorded {
+                    Takeover::AsRecorded
+                } else {
+                    Takeover::Possible
+                }
+            }
+            _ => Takeover::No,
+        },
+        is_shadow: unit.round().active_tool.is_some() && !unit.flags().preview,
         repairs: &|object_ref| {
             job.purpose != Purpose::Report
                 && unit.drift_mode() == DriftMode::Correct

@@ -80,6 +80,7 @@ pub(super) fn report(unit: &mut Unit, facts: &mut Facts) -> Decision {
     if unit.writes() {
         list_recorded_holds(unit.outcome, unit.stored, |_| true);
     }
+    super::takeover::report_shadow(unit);
     unit.outcome.revision = unit.stored.record.in_force().map(|revision| revision.number);
     unit.outcome.warnings.sort();
     unit.outcome.warnings.dedup();
@@ -157,5 +158,6 @@ pub(super) fn finish(unit: &mut Unit) -> Decision {
     progress.reported |= !was_interrupted;
     unit.run.is_reported = unit.run.role != Role::NotSelected && !(was_interrupted && unit.is_daemon());
     schedule::plan_next_pass(unit);
+    super::takeover::end_shadow(unit);
     Ok(Vec::new())
 }

@@ -88,6 +88,8 @@ pub(super) struct Run {
     pub activity: Option<Activity>,
     /// The inventory before the delete hooks entered it.
     pub before_delete_hooks: Option<Arc<Inventory>>,
+    /// What was stored before this pass, if it only shadows the old tool.
+    pub before_shadow: Option<Stored>,
     pub is_first_of_round: bool,
     /// The outcome's gate only says what a wait for other units of its fleet is for.
     pub awaits_turn: bool,
@@ -149,6 +151,7 @@ impl Run {
             new_inputs_since: has_new_inputs.then_some(now),
             activity: None,
             before_delete_hooks: None,
+            before_shadow: None,
             is_first_of_round,
             awaits_turn: false,
             dependency_is_unreachable: false,
@@ -296,14 +299,17 @@ impl<'a> Unit<'a> {
     pub fn siblings(&self, members: &Members, clusters: &BTreeSet<Cluster>) -> Siblings {
         let siblings =
             members.siblings(self.name(), clusters, self.assumption(), &self.stored.record.not_awaited);
-        if self.round().problems.is_empty() {
-            return siblings;
-        }
-        Siblings {
-            unknown: Some("a broken moorline.yaml".to_owned()),
-            others: siblings.others,
-            ..Siblings::default()
-        }
+        let unknown = match (self.round().problems.first(), &self.round().tree.unresolved) {
+            (Some(_), _) => "a broken moorline.yaml".to_owned(),
+            // If it has failed in its own pass too, it is among the siblings, and a person can end the wait.
+            (None, Some(release))
+                if siblings.unknown.is_none() && siblings.never_rendered == Default::default() =>
+            {
+                release.clone()
+            }
+            (None, _) => return siblings,
+        };
+        Siblings { unknown: Some(unknown), others: siblings.others, ..Siblings::default() }
     }
 
     pub fn siblings_on(&self, members: &Members, cluster: &Cluster) -> Siblings {

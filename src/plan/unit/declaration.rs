@@ -17,8 +17,14 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
         need(facts.state_is_loaded, || Read::State)?;
         unit.memory.state_in_doubt = false;
     }
+    super::takeover::begin_shadow(unit);
     let (round, declared) = (unit.round(), &unit.inputs.declared);
-    unit.run.account = round.policy.service_account.clone().or_else(|| unit.stored.record.account.clone());
+    let node = round.tree.nodes.get(&unit.name().release());
+    unit.outcome.translated = node.or(unit.stored.record.spec.translated.as_ref()).cloned();
+    let (pinned, stored) = (round.policy.service_account.clone(), unit.stored.record.account.clone());
+    // In a tree, the stored account is one that the repository's may impersonate, and has no more rights.
+    unit.run.account =
+        if unit.stored.record.spec.translated.is_some() { stored.or(pinned) } else { pinned.or(stored) };
     if let Declared::Present { release, target } = declared {
         let of_fleet = fleet_suspension(unit, facts)?;
         take_spec(unit, release, target)?;
@@ -44,13 +50,18 @@ pub(super) fn start(unit: &mut Unit, facts: &Facts) -> Decision {
                 Task::CheckRequirements(first),
                 Task::RecordRequirements,
                 Task::Render(first),
+                Task::TakeOver,
                 Task::CheckGates,
             ];
             inherit::begin(unit).into_iter().chain([Task::NoteFirstRollout]).chain(tasks).collect()
         }
-        Declared::Removed => vec![Task::Uninstall],
+        Declared::Removed => vec![Task::UninstallAfterParent],
         Declared::Broken(error) => without_git(unit, RenderState::Unknown, Some(error)),
         Declared::Unknown => {
+            unit.outcome.gate = round.tree.undetermined.get(unit.name()).map(|above| {
+                let why = "it has not rendered, so what git says of this release is unknown".to_owned();
+                crate::plan::Gate::Dependency { on: round.tree.shown(above), why }
+            });
             without_git(unit, RenderState::Known, round.problems.first().map(String::as_str))
         }
     })
@@ -64,6 +75,10 @@ fn take_spec(unit: &mut Unit, release: &Release, target: &Target) -> Result<(), 
     let has_lost_rule = recorded.drift.ignore.iter().any(|rule| !release.spec.drift.ignore.contains(rule));
     if has_lost_rule && unit.run.trigger == Trigger::Round {
         unit.run.trigger = Trigger::FullCheck;
+    }
+    if let Some(translated) = &release.spec.translated {
+        unit.run.account.clone_from(&translated.account);
+        return Ok(());
     }
     let pinned = &unit.round().policy.service_account;
     let named = release

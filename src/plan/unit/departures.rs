@@ -55,8 +55,12 @@ fn own_blanket_hold(unit: &Unit, goal: &Goal) -> Option<HoldReason> {
     } else if unit.inputs.declared.is_removed() && !record.approvals.is_empty() {
         Some(HoldReason::ManualApproval)
     } else {
-        let is_empty = goal.desired_state.objects.iter().all(|object| object.markers.hook.is_some());
-        (is_empty && unit.inputs.declared.is_present()).then_some(HoldReason::RendersNothing)
+        let has_children =
+            matches!(&unit.memory.candidate, Some(Ok(it)) if it.tool_render.declares.is_some());
+        let is_empty =
+            !has_children && goal.desired_state.objects.iter().all(|object| object.markers.hook.is_some());
+        let is_emptied = unit.round().tree.emptied.contains(unit.name());
+        (is_emptied || (is_empty && unit.inputs.declared.is_present())).then_some(HoldReason::RendersNothing)
     }
 }
 

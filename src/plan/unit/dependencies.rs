@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// The daemon waits this long before it says so and turns to drift. Most dependencies are already Ready.
-const SHORT_WAIT: Duration = Duration::from_millis(900);
+pub(super) const WAY_OUT: &str = "; `sync --override` does not wait";
+pub(super) const SHORT_WAIT: Duration = Duration::from_millis(900);
 /// How often the daemon asks whether another repository's daemon is back.
 const RECHECK: Duration = Duration::from_secs(10);
 
@@ -38,6 +39,8 @@ pub(super) struct Remaining {
 }
 
 enum Awaited {
+    /// The release that declares this one.
+    Parent(ReleaseName),
     Sibling(UnitName),
     /// A release of this repository whose `clusters` select none.
     NoCluster(ReleaseName),
@@ -47,6 +50,7 @@ enum Awaited {
 pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
     let repository = &unit.inputs.owner.release.repository;
     let (mut dependencies, mut external) = (VecDeque::new(), VecDeque::new());
+    dependencies.extend(super::tree::awaited_parent(unit).map(Awaited::Parent));
     for dependency in &unit.run.spec.depends_on {
         match (dependency, &unit.inputs.declared) {
             (Dependency::Release(named), _) => match named.repository.as_ref().filter(|it| *it != repository)
@@ -89,6 +93,7 @@ pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaini
     let unmet = match remaining.dependencies.front() {
         None => return Ok(all_ready(unit, remaining.manual_gate.take())),
         Some(Awaited::Sibling(name)) => unmet_sibling(unit, facts, name)?,
+        Some(Awaited::Parent(name)) => super::tree::unmet_parent(unit, facts, name)?,
         Some(Awaited::NoCluster(name)) => Some(gate(format!("release {name}"), "it selects no cluster")),
         Some(Awaited::External(dependency)) if deploys => unmet_before_deploy(unit, facts, dependency)?,
         Some(Awaited::External(dependency)) => unmet_now(unit, facts, dependency)?,
@@ -131,7 +136,10 @@ fn all_ready(unit: &Unit, manual_gate: Option<Gate>) -> Vec<Task> {
 }
 
 fn unmet_sibling(unit: &mut Unit, facts: &Facts, name: &UnitName) -> Result<Option<Gate>, Unfinished> {
-    let on = format!("release {name}");
+    let on = match name.cluster() {
+        Some(_) => format!("release {name}"),
+        None => unit.round().tree.shown(&name.release()),
+    };
     let gate = if unit.writes() {
         let id = ReleaseId { repository: unit.inputs.owner.release.repository.clone(), name: name.clone() };
         gate(on, &format!("it is not Ready at its current revision (see `moorline status {id}`)"))
@@ -174,7 +182,7 @@ fn unmet_now(
     }))
 }
 
-fn unmet_before_deploy(
+pub(super) fn unmet_before_deploy(
     unit: &mut Unit,
     facts: &Facts,
     dependency: &ExternalDependency,
@@ -230,5 +238,5 @@ fn describe(dependency: &ExternalDependency) -> String {
 }
 
 fn gate(on: String, why: &str) -> Gate {
-    Gate::Dependency { on, why: format!("{why}; `sync --override` does not wait") }
+    Gate::Dependency { on, why: format!("{why}{WAY_OUT}") }
 }

@@ -20,8 +20,7 @@ pub(super) fn suspension(unit: &Unit) -> Option<Gate> {
 
 /// An automatic pin ends when git says something other than what failed.
 pub(super) fn pin(record: &Record, candidate: Option<&Candidate>) -> Option<Gate> {
-    let has_changed =
-        candidate.zip(record.revisions.last()).is_some_and(|(new, failed)| !failed.is(&new.desired_state));
+    let has_changed = candidate.zip(record.revisions.last()).is_some_and(|(new, failed)| !failed.is(new));
     let pin =
         record.pin.as_ref().filter(|pin| !pin.lifted && (pin.after_failure.is_none() || !has_changed))?;
     Some(if pin.pending { Gate::RollingBack { revision: pin.revision } } else { Gate::pinned(pin) })

@@ -18,6 +18,7 @@ pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     if !unit.writes() {
         unit.run.progress.ready = is_in_force(unit) && is_rolled_out(unit);
     }
+    super::tree::note_declarations(unit);
     if unit.run.role == Role::NotSelected {
         return Ok(Vec::new());
     }
@@ -31,7 +32,8 @@ pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     let is_broken = matches!(&unit.memory.candidate, Some(Err(failure)) if !failure.transient);
     let reads_cluster = unit.run.spec.helm.is_some() || !unit.run.spec.vars_from.is_empty();
     let fails_regardless = is_broken && unfit.is_none() && !reads_cluster;
-    let is_exempt = unit.run.spec.depends_on.is_empty() || unit.flags().overrides;
+    let has_none = unit.run.spec.depends_on.is_empty() && super::tree::awaited_parent(unit).is_none();
+    let is_exempt = has_none || unit.flags().overrides;
     if is_exempt || fails_regardless || is_in_force(unit) {
         return Ok(vec![Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false })]);
     }
@@ -89,20 +91,27 @@ pub(super) fn follow_git_or_keep(unit: &mut Unit, gates: &Gates) -> Decision {
     if is_current && unit.outcome.phase() == Phase::Suspended {
         (unit.run.progress.ready, unit.run.progress.applied) = (is_rolled_out(unit), true);
     }
+    // As under the old tool, those that depend on it go by its last status.
+    if unit.stored.record.revisions.is_empty() && unit.outcome.phase() == Phase::Suspended {
+        (unit.run.progress.ready, unit.run.progress.applied) = (unit.memory.was_ready_under_tool, true);
+    }
     Ok(vec![Task::KeepInForce])
 }
 
 fn follow_git(unit: &mut Unit, mut candidate: Candidate, awaits_dependencies: bool) -> Vec<Task> {
     unit.outcome.warnings.append(&mut candidate.warnings);
     let (writes, record) = (unit.writes(), &mut unit.stored.record);
-    if record.revisions.is_empty() && candidate.desired_state.objects.is_empty() {
+    let declaration = unit.run.spec.translated.as_ref().map(|translated| translated.declaration);
+    if record.revisions.is_empty() && candidate.desired_state.objects.is_empty() && declaration.is_none() {
         unit.outcome.warnings.push("it has no manifests".to_owned());
         return Vec::new();
     }
     let desired_state = candidate.desired_state.clone();
-    let is_newest = record.revisions.last().is_some_and(|newest| newest.is(&desired_state));
+    let is_newest = record.revisions.last().is_some_and(|newest| newest.is(&candidate));
     if let Some(newest) = record.revisions.last_mut().filter(|_| is_newest && writes) {
         (newest.inputs, newest.source) = (candidate.inputs, candidate.source.clone());
+        newest.tool_render.clone_from(&candidate.tool_render);
+        record.declaration = declaration;
     }
     if is_newest && record.pin.take_if(|pin| pin.lifted || writes).is_some() {
         record.restart_rollout(unit.now);
@@ -137,7 +146,7 @@ pub(super) fn keep_in_force(unit: &mut Unit) -> Decision {
 /// Whether what git says is the revision in force.
 pub(super) fn is_in_force(unit: &Unit) -> bool {
     match (&unit.memory.candidate, unit.stored.record.in_force()) {
-        (Some(Ok(candidate)), Some(revision)) => revision.is(&candidate.desired_state),
+        (Some(Ok(candidate)), Some(revision)) => revision.is(candidate),
         _ => false,
     }
 }

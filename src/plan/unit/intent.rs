@@ -55,6 +55,9 @@ pub(super) fn record(
         let buckets =
             need(facts.buckets.take(), || Change::StoreObjects(goal.desired_state.objects.clone()))?;
         begin_revision(unit, goal, candidate, buckets);
+        if plan.skips_hooks {
+            unit.stored.record.hooks.finished.extend(super::hooks::ROLLOUT_PHASES);
+        }
         inherited.into_iter().for_each(|(object_ref, entry)| unit.stored.set(&object_ref, Some(entry)));
     }
     unit.memory.before_rollback = None;
@@ -92,6 +95,7 @@ fn begin_revision(unit: &mut Unit, goal: &Goal, candidate: &Candidate, buckets: 
         record.has_chart = Some(has_chart);
     }
     record.begin(revision);
+    record.declaration = unit.run.spec.translated.as_ref().map(|translated| translated.declaration);
     unit.memory.revisions.insert(objects.digest, objects.clone());
     unit.memory.pod_problems.clear();
 }
@@ -108,6 +112,7 @@ pub(super) fn new_revision(unit: &Unit, candidate: &Candidate, buckets: Vec<Dige
         time: unit.now,
         operation: candidate.operation,
         helm_revision: candidate.helm_revision,
+        tool_render: candidate.tool_render.clone(),
         outcome: RevisionOutcome::Pending,
         buckets,
         by: None,

@@ -46,6 +46,10 @@ pub struct Memory {
     /// Of what it rendered in its first pass of this round.
     pub(super) inputs_at_round_start: Option<Digest>,
     pub(super) timers: Timers,
+    /// The old tool last reported it as Ready.
+    pub(super) was_ready_under_tool: bool,
+    /// Someone has asked this process to resolve its ranges again.
+    pub was_refreshed: bool,
 }
 
 impl Memory {

@@ -33,7 +33,9 @@ mod schedule;
 mod soak;
 mod stages;
 mod suspended;
+mod takeover;
 mod task;
+mod tree;
 mod uninstall;
 
 use std::sync::Arc;
@@ -46,6 +48,7 @@ pub use hooks::stays_after_success;
 pub use memory::Memory;
 pub use operation::*;
 pub use schedule::{Event, Trigger, Wakes};
+pub use takeover::Previous;
 
 use self::{
     context::{Run, Unit},

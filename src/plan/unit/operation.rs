@@ -53,6 +53,8 @@ pub enum Read {
     DryRuns(DesiredState, Vec<DryRunRequest>),
     /// `inventories`, of releases of other repositories. Those that cannot be read are left out.
     Inventories(Vec<ReleaseId>),
+    /// `previous`, given what the release wants.
+    Previous(DesiredState),
     /// `other_tools`.
     OtherTools(Target),
     /// `cluster_uid`.
@@ -293,6 +295,7 @@ pub struct Facts {
     pub fresh_kinds: Option<Arc<dyn ServedKinds>>,
     pub comparisons: Option<Vec<Comparison>>,
     pub inventories: Option<BTreeMap<ReleaseId, BTreeSet<ObjectId>>>,
+    pub previous: Option<super::Previous>,
     pub other_tools: Option<Result<Arc<OtherTools>, String>>,
     /// The UID of `kube-system`, if it may be read.
     pub cluster_uid: Option<Option<String>>,

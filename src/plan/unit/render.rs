@@ -93,7 +93,7 @@ fn leading_source(unit: &Unit, facts: &Facts) -> Result<Option<Resolved>, Unfini
 }
 
 fn keeps_version(unit: &Unit) -> bool {
-    !unit.is_daemon() && !unit.flags().refresh
+    (!unit.is_daemon() || super::takeover::keeps_version(unit)) && !unit.flags().refresh
 }
 
 pub(super) fn request(unit: &Unit, release: &Arc<Release>, target: &Target) -> RenderRequest {

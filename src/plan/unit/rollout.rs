@@ -201,6 +201,7 @@ pub(super) fn record_applied(unit: &mut Unit, completeness: Completeness) -> Dec
     }
     unit.publish();
     unit.run.progress.applied = true;
+    unit.run.progress.declares_in_force = super::goal::is_in_force(unit);
     Ok(Vec::new())
 }
 
@@ -213,6 +214,11 @@ pub(super) fn end(unit: &mut Unit, facts: &mut Facts, ending: &Ending) -> Decisi
     let Some(stop) = facts.stop.take() else {
         if std::mem::take(&mut unit.outcome.rolling) {
             unit.stored.record.end_rollout(RolloutState::Done);
+        }
+        let awaits_others = unit.run.spec.translated.as_ref().is_some_and(|it| !it.awaits.is_empty());
+        if awaits_others && ending.goal.is_from_git && !unit.flags().no_wait {
+            unit.run.progress.ready = false;
+            return Ok(vec![Task::Save, Task::AwaitOthers(ending.goal.clone(), 0)]);
         }
         unit.run.progress.ready = unit.outcome.phase() == Phase::Ready;
         soak::note_rolled_out(unit, &ending.goal);

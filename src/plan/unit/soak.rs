@@ -51,7 +51,7 @@ pub(super) fn kept_out(unit: &Unit) -> StageState {
 fn has_failed(unit: &Unit) -> bool {
     let record = &unit.stored.record;
     let is_left_behind = match (&unit.memory.candidate, record.revisions.last()) {
-        (Some(Ok(candidate)), Some(newest)) => !newest.is(&candidate.desired_state),
+        (Some(Ok(candidate)), Some(newest)) => !newest.is(candidate),
         _ => false,
     };
     let is_rolled_back = record.pin.as_ref().is_some_and(|pin| !pin.lifted) && !goal::is_in_force(unit);

@@ -41,7 +41,7 @@ pub(super) fn note_wanted(unit: &mut Unit) {
         return;
     };
     let (is_in_fleet, record) = (unit.in_fleet().is_some(), &mut unit.stored.record);
-    let is_begun = record.revisions.last().is_some_and(|newest| newest.is(&candidate.desired_state));
+    let is_begun = record.revisions.last().is_some_and(|newest| newest.is(candidate));
     let known =
         record.wanted.take().filter(|it| it.inputs == candidate.inputs && !it.commit.uncommitted_edits);
     if is_in_fleet && !is_begun {

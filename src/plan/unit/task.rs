@@ -28,6 +28,7 @@ pub(super) enum Task {
     CheckRequirements(render::Occasion),
     RecordRequirements,
     Render(render::Occasion),
+    TakeOver,
     CheckGates,
     AwaitDependency(dependencies::Remaining),
     ChooseGoal(dependencies::Gates),
@@ -71,6 +72,7 @@ pub(super) enum Task {
     AllHealthy,
     StopAlreadyReported,
     EndRollout(rollout::Ending),
+    AwaitOthers(Arc<Goal>, usize),
     WatchSoak(Arc<[DesiredObject]>),
 
     // After a failure.
@@ -92,6 +94,7 @@ pub(super) enum Task {
     RecordApprovableWaits(departures::Clusters),
 
     // The uninstall.
+    UninstallAfterParent,
     Uninstall,
     RecordRemoval(Arc<Goal>),
     AwaitSuccessors(Arc<Goal>),
@@ -139,6 +142,7 @@ impl Task {
             Self::CheckRequirements(occasion) => render::check_requirements(unit, facts, *occasion),
             Self::RecordRequirements => render::record_requirements(unit, facts),
             Self::Render(occasion) => render::render(unit, facts, *occasion),
+            Self::TakeOver => super::takeover::take_over(unit, facts),
             Self::CheckGates => goal::check_gates(unit),
             Self::AwaitDependency(remaining) => dependencies::await_next(unit, facts, remaining),
             Self::ChooseGoal(gates) => goal::choose(unit, gates),
@@ -180,6 +184,7 @@ impl Task {
             Self::AllHealthy => rollout::record_healthy(unit),
             Self::StopAlreadyReported => Err(Stop::AlreadyReported.into()),
             Self::EndRollout(ending) => rollout::end(unit, facts, ending),
+            Self::AwaitOthers(goal, index) => super::tree::await_others(unit, facts, goal, *index),
             Self::WatchSoak(objects) => soak::watch(unit, facts, objects),
 
             Self::EndFailureHooks(failed) => failure::end_hooks(unit, facts, failed),
@@ -204,6 +209,7 @@ impl Task {
                 departures::record_approvable_waits(unit, facts, clusters)
             }
 
+            Self::UninstallAfterParent => super::tree::uninstall_after_parent(unit, facts),
             Self::Uninstall => uninstall::begin(unit),
             Self::RecordRemoval(nothing) => uninstall::record_removal(unit, facts, nothing),
             Self::AwaitSuccessors(nothing) => uninstall::await_successors(unit, facts, nothing),

@@ -38,7 +38,9 @@ fn is_asked(unit: &Unit) -> bool {
 
 pub(super) fn begin(unit: &mut Unit) -> Decision {
     let has_objects = !unit.stored.inventory.is_empty();
-    let gate = if is_asked(unit) || !has_objects { None } else { gate(unit) };
+    let has_children = unit.stored.record.in_force().is_some_and(|it| it.tool_render.declares.is_some());
+    let gate = if is_asked(unit) || !(has_objects || has_children) { None } else { gate(unit) };
+    unit.run.progress.declares_in_force = gate.is_none();
     let frozen = match gate {
         Some(Gate::Suspended { .. } | Gate::Pinned { .. }) => KeepsInventory::UntilResumed,
         Some(Gate::LeftSuspended) => KeepsInventory::Yes,

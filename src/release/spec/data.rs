@@ -1,6 +1,9 @@
 //! The ConfigMaps and Secrets that a release takes variables and values from.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,10 +41,27 @@ pub struct ValuesFrom {
     pub optional: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum DataKind {
     ConfigMap,
     Secret,
+}
+
+impl DataKind {
+    /// Each key of such an object, with its decoded value.
+    pub fn entries(self, object: &Value) -> BTreeMap<String, Vec<u8>> {
+        let texts = |field: &str| {
+            let fields = object[field].as_object().into_iter().flatten();
+            fields.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default()))
+        };
+        let encoded = texts(if self == Self::Secret { "data" } else { "binaryData" });
+        let mut entries: BTreeMap<_, _> =
+            encoded.filter_map(|(key, text)| Some((key, BASE64_STANDARD.decode(text).ok()?))).collect();
+        if self == Self::ConfigMap {
+            entries.extend(texts("data").map(|(key, text)| (key, text.into())));
+        }
+        entries
+    }
 }
 
 impl fmt::Display for DataKind {

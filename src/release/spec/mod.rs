@@ -95,6 +95,10 @@ pub struct Spec {
     pub service_account: Option<String>,
     /// Stops every write.
     pub suspend: bool,
+    /// Set by moorline for a release that Flux's or Argo CD's objects declare. A Release cannot have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub translated: Option<std::sync::Arc<super::Translated>>,
 }
 
 impl Spec {

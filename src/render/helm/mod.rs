@@ -27,7 +27,7 @@ use super::{
 use crate::{
     config::Namespace,
     manifest::{Digest, Hasher, to_yaml},
-    release::{Crds, Release, variables::Mentions},
+    release::{Crds, Release, merge_values, variables::Mentions},
 };
 
 /// What a Release, or an entry of a kustomization's `helmCharts`, says about its chart.
@@ -147,14 +147,20 @@ impl Settings {
         let mut hasher = Hasher::default();
         hasher.add(chart.stage.digest(decrypts)).add(self.values_digest);
         hasher.add_json(&(decrypts && self.has_encrypted_values()));
-        let mut usage = chart.usage.clone();
-        usage.extend(&self.usage);
+        let usage = self.usage_with(chart);
         if usage.kube_version {
             hasher.add_json(
                 &self.kube_version().trim_start_matches('v').split('.').take(2).collect::<Vec<_>>(),
             );
         }
         hasher.add_json(&usage.relevant_apis(self.served())).finish()
+    }
+
+    /// What the chart and its values may use.
+    pub fn usage_with(&self, chart: &Chart) -> Usage {
+        let mut usage = chart.usage.clone();
+        usage.extend(&self.usage);
+        usage
     }
 
     pub fn uses_revision(&self, chart: &Chart) -> bool {
@@ -216,10 +222,10 @@ impl Settings {
         let mut secrets = Secrets::default();
         let mut merged = values::merge_files(job, &self.values_files, &mut secrets).await?;
         let from_cluster = &self.cluster_values;
-        from_cluster.secret.values().for_each(|value| secrets.add(value));
+        from_cluster.secret.values().chain(&job.dialect.secret_values).for_each(|value| secrets.add(value));
         let over = if self.filler.is_some() { from_cluster.escaped() } else { from_cluster.values.clone() };
-        values::merge_into(&mut merged, over);
-        values::merge_into(&mut merged, self.inline_values.clone());
+        merge_values(&mut merged, over);
+        merge_values(&mut merged, self.inline_values.clone());
         let (mut merged, filler, name) = (Value::Object(merged), self.filler.clone(), chart.name.clone());
         blocking(move || {
             filler.map_or(Ok(()), |filler| filler.fill_values(&mut merged, &name, &mut secrets))?;

@@ -65,7 +65,7 @@ impl Run<'_> {
         // Values that are missing or still encrypted cannot be validated against the schema.
         let has_ciphertext =
             !job.context.decrypts() && (settings.has_encrypted_values() || stage.is_encrypted());
-        if has_ciphertext || settings.lacks_values() {
+        if has_ciphertext || settings.lacks_values() || job.dialect.skips_values_schema {
             stage.0.retain(|path, _| path.name() != schema::FILE);
         }
         if settings.uses_revision(self.chart) {

@@ -7,6 +7,14 @@ use serde_json::Value;
 
 use crate::render::{input::Input, objects::Batch};
 
+const DEPLOY_TOOL_MARKS: [&str; 5] = [
+    "toolkit.fluxcd.io/v",
+    "fluxcd.controlplane.io/v",
+    "argoproj.io/v",
+    "argocd.argoproj.io/secret-type",
+    "argocd-cm",
+];
+
 #[derive(Clone, Default)]
 pub struct Usage {
     pub kube_version: bool,
@@ -20,6 +28,8 @@ pub struct Usage {
     pub revision: bool,
     /// `.Files`, through which any file of the chart can reach the output.
     pub files: bool,
+    /// It may render objects that declare releases for Flux or Argo CD, or settings of theirs.
+    pub deploy_tool: bool,
     /// Words that could be API groups.
     groups: BTreeSet<Box<str>>,
     /// What the CRDs in `crds/` serve.
@@ -74,6 +84,7 @@ impl Usage {
             random: makes_random_values(text),
             revision: text.contains(".Revision") || text.contains("\"Revision\""),
             files: text.contains(".Files") || text.contains("\"Files\""),
+            deploy_tool: DEPLOY_TOOL_MARKS.iter().any(|mark| text.contains(mark)),
             groups: groups.collect(),
             defined_apis: BTreeSet::new(),
         }
@@ -99,6 +110,7 @@ impl Usage {
         self.random |= other.random;
         self.revision |= other.revision;
         self.files |= other.files;
+        self.deploy_tool |= other.deploy_tool;
         self.groups.extend(other.groups.iter().cloned());
         self.defined_apis.extend(other.defined_apis.iter().cloned());
     }

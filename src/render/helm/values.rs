@@ -3,8 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    manifest::yaml,
-    release::{DataKind, TargetPath, ValuesFrom, variables},
+    release::{DataKind, TargetPath, ValuesFrom, merge_values_file, variables},
     render::{
         Data, Error, Job,
         input::Input,
@@ -61,7 +60,7 @@ impl ClusterValues {
                     let text = str::from_utf8(bytes).map_err(|_| format!("{name}: is not UTF-8 text"))?;
                     path.set(values, text.into());
                 }
-                None => merge_file(values, name, bytes)?,
+                None => merge_values_file(values, name, bytes)?,
             }
         }
         Ok(())
@@ -85,27 +84,7 @@ pub async fn merge_files(
     for file in files {
         let plaintext = sops::open(job, file).await?;
         secrets.extend(&plaintext.secrets);
-        merge_file(&mut values, &file.name, &plaintext.bytes).map_err(Error::invalid)?;
+        merge_values_file(&mut values, &file.name, &plaintext.bytes).map_err(Error::invalid)?;
     }
     Ok(values)
-}
-
-fn merge_file(values: &mut Map<String, Value>, name: &str, bytes: &[u8]) -> Result<(), String> {
-    for document in yaml::read(bytes).map_err(|error| error.in_file(name))? {
-        let Value::Object(fields) = document.value else {
-            return Err(format!("{name}:{}: values must be a mapping", document.line));
-        };
-        merge_into(values, fields);
-    }
-    Ok(())
-}
-
-/// A null is kept, so that Helm removes the chart's default for that key.
-pub fn merge_into(values: &mut Map<String, Value>, over: Map<String, Value>) {
-    for (key, value) in over {
-        match (values.get_mut(&key), value) {
-            (Some(Value::Object(below)), Value::Object(above)) => merge_into(below, above),
-            (_, value) => drop(values.insert(key, value)),
-        }
-    }
 }

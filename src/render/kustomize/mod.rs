@@ -19,7 +19,7 @@ use serde_json::Value;
 use super::{
     Error, Job, blocking,
     input::Input,
-    objects::{Batch, Encryption},
+    objects::{Batch, Encryption, Unfilled},
     program::{Program, printable_message},
     redact::Redaction,
     sops::Secrets,
@@ -58,7 +58,7 @@ impl Kustomization {
 
     /// `rendered` has the objects of each of its `charts`.
     pub async fn build(&self, job: Job<'_>, rendered: &[Arc<Batch>]) -> Result<Batch, Error> {
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::of_values(&job.dialect.secret_values);
         let mut workspace = self.stage.write(job, &mut secrets).await?;
         let (charts, rendered) = (self.charts.clone(), rendered.to_vec());
         let (workspace, from_charts) = blocking(move || {
@@ -78,7 +78,7 @@ impl Kustomization {
             || !secrets.is_empty()
             || from_charts.0.iter().any(|object| object.kind.is_secret());
         let (output, mut batch) = self.run(workspace, Redaction::required_if(has_secrets)).await?;
-        let (this, decrypts) = (self.clone(), job.context.decrypts());
+        let (this, decrypts, is_flux) = (self.clone(), job.context.decrypts(), job.dialect.builds_as_flux);
         blocking(move || {
             this.each_object(&output, &mut batch, |batch, mut value| {
                 let file = this.take_origin(&mut value).and_then(|path| this.stage.0.get(&path));
@@ -91,7 +91,12 @@ impl Kustomization {
                 let encryption =
                     if is_decrypted { Encryption::Decrypted } else { secrets.encryption(&value, decrypts) };
                 let own = || Origin { file: file.map_or(&this.name, |file| &file.name).clone(), line: None };
-                batch.add(value, &before.map_or_else(own, |before| before.origin.clone()), encryption);
+                let origin = before.map_or_else(own, |before| before.origin.clone());
+                if is_flux && super::post_build::must_wait(&value) {
+                    batch.push_unfilled(Arc::new(Unfilled { value, origin, encryption }));
+                } else {
+                    batch.add(value, &origin, encryption);
+                }
             });
             batch.from_charts = from_charts.0;
             batch
@@ -121,7 +126,7 @@ impl Kustomization {
     }
 
     async fn apply_to(&self, job: Job<'_>, objects: Vec<Arc<Object>>) -> Result<Batch, Error> {
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::of_values(&job.dialect.secret_values);
         let mut workspace = self.stage.write(job, &mut secrets).await?;
         let (file, unpatched) = (self.root.child(UNPATCHED), objects.clone());
         let workspace = blocking(move || {

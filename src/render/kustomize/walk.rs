@@ -39,6 +39,8 @@ pub(super) struct Walk<'a> {
     /// The kustomizations being walked, by their folder in the stage.
     ancestors: Vec<RepoPath>,
     keeps_origins: bool,
+    /// Whether the file of the reference being followed is decrypted before kustomize reads it.
+    decrypts_file: bool,
 }
 
 /// The folder that a kustomization's paths start from, and where that is in the stage.
@@ -113,6 +115,7 @@ impl<'a> Walk<'a> {
             stage: Stage::default(),
             ancestors,
             keeps_origins: false,
+            decrypts_file: true,
         }
     }
     /// Stages the kustomization in `folder`, and gives its folder in the stage.
@@ -209,6 +212,8 @@ impl<'a> Walk<'a> {
         for (path, target) in references {
             each_text(value, path, String::new(), &mut |text, pointer| {
                 if !text.is_empty() && self.collector.count_entry() {
+                    self.decrypts_file = !self.collector.dialect.builds_as_flux
+                        || ["secretGenerator", "patches"].iter().any(|field| path.starts_with(field));
                     *text = self.follow(base, text, *target, &at(pointer)).unwrap_or_default();
                 }
             });
@@ -280,10 +285,19 @@ impl<'a> Walk<'a> {
         // Staged in a separate folder, so that kustomize does not mistake the copy for a kustomization.
         let is_data =
             role == Role::Data || FILE_NAMES.iter().any(|name| name.eq_ignore_ascii_case(file.path.name()));
-        let copy = staged(if is_data { "data" } else { OWN_FILES }, place, &file.path);
+        let area = match (is_data, self.decrypts_file) {
+            (true, true) => "data",
+            (true, false) => "stored-data",
+            (false, _) => OWN_FILES,
+        };
+        let copy = staged(area, place, &file.path);
         if !self.stage.0.contains_key(&copy) {
             self.collector.may_have_variables(place, file);
-            self.stage.0.insert(copy.clone(), self.collector.input(place, file, role)?);
+            let mut input = self.collector.input(place, file, role)?;
+            if input.scan.encryption.is_some() && !self.decrypts_file {
+                input.scan = input.scan.as_stored().into();
+            }
+            self.stage.0.insert(copy.clone(), input);
         }
         Some(copy)
     }

@@ -13,11 +13,11 @@ use crate::{
 };
 
 /// With the value `disabled`, the Secret is meant to hold encrypted files.
-const DECRYPT_ANNOTATION: &str = "kustomize.toolkit.fluxcd.io/decrypt";
+pub const DECRYPT_ANNOTATION: &str = "kustomize.toolkit.fluxcd.io/decrypt";
 
 /// A value that cannot be decrypted stays as it is, with a warning.
 pub async fn decrypt_secrets(job: Job<'_>, mut rendered: Rendered) -> Result<Rendered, Error> {
-    if !job.context.decrypts() {
+    if !job.context.decrypts() || job.dialect.sops == crate::release::Sops::Off {
         return Ok(rendered);
     }
     let secrets = rendered.objects.iter().enumerate().filter(|(_, object)| object.kind.is_secret());

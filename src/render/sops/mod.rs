@@ -3,11 +3,12 @@
 mod embedded;
 mod environment;
 mod filter;
+mod flux_keys;
 mod format;
 mod keys;
 mod secrets;
 
-pub use embedded::decrypt_secrets;
+pub use embedded::{DECRYPT_ANNOTATION, decrypt_secrets};
 pub use format::Format;
 use keys::Keys;
 pub use secrets::Secrets;
@@ -20,7 +21,10 @@ use super::{
     program::Program,
     stage::Workspace,
 };
-use crate::manifest::{Origin, RepoPath, to_yaml, yaml};
+use crate::{
+    manifest::{Origin, RepoPath, to_yaml, yaml},
+    release::Sops,
+};
 
 const ENCRYPTED_VALUE: &str = "ENC[AES256_GCM,";
 /// Exit codes of sops.
@@ -49,19 +53,26 @@ pub async fn open(job: Job<'_>, file: &Input) -> Result<Plaintext, Error> {
     Ok(Plaintext { secrets: Secrets::of_file(format, &text, &bytes), bytes })
 }
 
+/// For an object that kustomize has built from an encrypted file.
+pub async fn decrypt_object(job: Job<'_>, file: &str, object: &Value) -> Result<Value, Error> {
+    let bytes = decrypt(job, file, &object.to_string(), Format::Json, Format::Json).await?;
+    let unreadable = |_| Error::Decrypt { file: file.to_owned(), cause: "sops printed no object".to_owned() };
+    serde_json::from_slice(&bytes).map_err(unreadable)
+}
+
 async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format) -> Result<Vec<u8>, Error> {
     let failed = |cause: &str| Error::Decrypt { file: name.to_owned(), cause: cause.to_owned() };
-    let mut keys = Keys::new(job.key_services, environment::vault_address());
+    let mut keys = Keys::new(&flux_keys::services(job), environment::vault_address());
     let filtered = filter::filter(from, text, &mut keys).map_err(|refusal| failed(&refusal.to_string()))?;
     if !keys.any_is_kept() {
         return Err(failed(&why_no_key_fits(job, &keys)));
     }
-    let workspace = blocking(move || {
+    let mut workspace = blocking(move || {
         let workspace = Workspace::new()?;
         workspace.write(&RepoPath::default().child("encrypted"), filtered.as_bytes()).map(|()| workspace)
     })
     .await??;
-    let finished = command(job, &keys, &workspace, from, to)?.run(&[]).await?;
+    let finished = command(job, &keys, &mut workspace, from, to)?.run(&[]).await?;
     match finished.code {
         0 => Ok(finished.stdout),
         NO_KEY => Err(failed(&why_no_key_fits(job, &keys))),
@@ -73,6 +84,9 @@ async fn decrypt(job: Job<'_>, name: &str, text: &str, from: Format, to: Format)
 }
 
 fn why_no_key_fits(job: Job, keys: &Keys) -> String {
+    if let Some(cause) = flux_keys::why_none_fits(job) {
+        return cause;
+    }
     let age = match job.age_key {
         Some(_) => "it is not encrypted for the key in sopsAgeKey",
         None => "no age key fits; set sopsAgeKey in the config, or SOPS_AGE_KEY_FILE",
@@ -88,12 +102,25 @@ fn why_no_key_fits(job: Job, keys: &Keys) -> String {
     causes.join("; ")
 }
 
-fn command(job: Job, keys: &Keys, workspace: &Workspace, from: Format, to: Format) -> Result<Program, Error> {
+fn command(
+    job: Job,
+    keys: &Keys,
+    workspace: &mut Workspace,
+    from: Format,
+    to: Format,
+) -> Result<Program, Error> {
     let mut sops = Program::new("sops", workspace.path());
     sops.command.args(["--config", "/dev/null", "--decrypt"]);
+    // Flux never checks the MAC, and its users' files have often been edited since they were encrypted.
+    sops.command.args(matches!(job.dialect.sops, Sops::AsFlux(_)).then_some("--ignore-mac"));
     sops.command.args(["--input-type", from.name(), "--output-type", to.name(), "encrypted"]);
-    environment::give_age_key(&mut sops, job.age_key)?;
-    keys.services().for_each(|service| environment::give_login(&mut sops, service));
+    let own = if let Sops::AsFlux(own) = &job.dialect.sops { Some(own) } else { None };
+    if own.is_none_or(|own| own.includes_repositorys) {
+        environment::give_age_key(&mut sops, job.age_key)?;
+        let services = keys.services().filter(|service| job.key_services.contains(service));
+        services.for_each(|service| environment::give_login(&mut sops, service));
+    }
+    own.map_or(Ok(()), |own| flux_keys::give(&mut sops, own, job, workspace))?;
     Ok(sops)
 }
 

@@ -18,6 +18,11 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    pub fn of_values(values: &[Value]) -> Self {
+        let mut secrets = Self::default();
+        values.iter().for_each(|value| secrets.add(value));
+        secrets
+    }
     pub fn of_file(format: Format, encrypted: &str, decrypted: &[u8]) -> Self {
         let mut secrets = Self { any: true, texts: [BASE64_STANDARD.encode(decrypted)].into() };
         let text = String::from_utf8_lossy(decrypted);

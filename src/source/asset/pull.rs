@@ -25,7 +25,9 @@ pub struct Pull<'a> {
 impl<'a> Pull<'a> {
     pub fn new(cache: AssetCache<'a>, signers: impl IntoIterator<Item = Keys>) -> Result<Self, Error> {
         let registry = Registry::new(cache.context, cache.address)?;
-        Ok(Self { cache, registry, signers: signers.into_iter().collect(), expected: None })
+        // A source's own keys come on top of the config's, and never in their place.
+        let own = Keys::read(&cache.context.extras.cosign_keys)?;
+        Ok(Self { cache, registry, signers: signers.into_iter().chain(own).collect(), expected: None })
     }
 
     pub fn expecting(self, expected: Option<Sha256>) -> Self {
@@ -87,7 +89,15 @@ impl<'a> Pull<'a> {
             (Err(error), Some(missing)) if !error.is_transient() => return Err(missing),
             (offered, _) => offered?,
         };
-        let version = choose_version(self.cache.address, range, kept, offered.iter().map(String::as_str))?;
+        let filter =
+            self.cache.context.extras.registry.tag_filter.as_deref().map(regex::Regex::new).transpose();
+        let unusable = |_| Error::Answer {
+            url: self.cache.address.to_string(),
+            problem: "its semverFilter is no regular expression".to_owned(),
+        };
+        let filter = filter.map_err(unusable)?;
+        let offered = offered.iter().filter(|tag| filter.as_ref().is_none_or(|filter| filter.is_match(tag)));
+        let version = choose_version(self.cache.address, range, kept, offered.map(String::as_str))?;
         Ok((version.to_owned(), self.registry.manifest(version).await?))
     }
 }

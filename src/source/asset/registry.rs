@@ -18,6 +18,8 @@ use crate::source::{
     prefix::with_registry_host,
 };
 
+use crate::release::Layers;
+
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.index.v1+json";
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
@@ -80,7 +82,8 @@ impl<'a> Registry<'a> {
             return Err(invalid_url());
         }
         let host = with_registry_host(&remote.url).authority().to_owned();
-        let base = Url::parse(&format!("https://{host}/v2/{name}/")).map_err(|_| invalid_url())?;
+        let scheme = if context.extras.registry.uses_plain_http { "http" } else { "https" };
+        let base = Url::parse(&format!("{scheme}://{host}/v2/{name}/")).map_err(|_| invalid_url())?;
         Ok(Self { context, address, session: Session::new(context, &remote.url, base) })
     }
 
@@ -188,8 +191,7 @@ impl<'a> Registry<'a> {
     /// Downloads the layers. For a chart, only the package is downloaded and not its provenance file.
     pub async fn layers(&self, manifest: &Manifest) -> Result<Vec<Download>, Error> {
         let (mut downloads, mut size) = (Vec::new(), 0);
-        for layer in manifest.layers.iter().filter(|it| !manifest.is_chart() || it.media_type == CHART_LAYER)
-        {
+        for layer in self.chosen_layers(manifest)? {
             let digest = Sha256::parse(&layer.digest)?;
             let response =
                 self.session.send(Request::get(self.url(&format!("blobs/{digest}")), TOTAL_TIMEOUT)).await?;
@@ -203,6 +205,23 @@ impl<'a> Registry<'a> {
             downloads.push(download.verified(self.address, digest)?);
         }
         Ok(downloads)
+    }
+
+    fn chosen_layers<'m>(&self, manifest: &'m Manifest) -> Result<Vec<&'m Descriptor>, Error> {
+        let (media_type, most) = match &self.context.extras.registry.layers {
+            Layers::FirstOfType(media_type) => (Some(media_type.as_str()), 1),
+            _ if manifest.is_chart() => (Some(CHART_LAYER), usize::MAX),
+            Layers::First => (None, 1),
+            Layers::All => (None, usize::MAX),
+        };
+        let of_type =
+            manifest.layers.iter().filter(|layer| media_type.is_none_or(|it| layer.media_type == it));
+        let chosen: Vec<_> = of_type.take(most).collect();
+        if chosen.is_empty() {
+            let problem = format!("it has no layer of the type {}", media_type.unwrap_or_default());
+            return Err(Error::Answer { url: self.address.to_string(), problem });
+        }
+        Ok(chosen)
     }
 
     fn url(&self, endpoint: &str) -> Url {

@@ -107,7 +107,10 @@ impl<'a> Executor<'a> {
 
     fn access_as(&self, cluster: &Cluster, account: Option<&ServiceAccount>) -> Result<Access, Failure> {
         check_cluster_allowed(&self.round.inputs.policy, cluster)?;
-        self.session.services.clusters.access(cluster.as_ref(), account).ok_or_else(|| {
+        let clusters = &self.session.services.clusters;
+        let is_anothers =
+            cluster.as_ref().is_some_and(|name| clusters.is_declared_by_another(name, &self.session.name));
+        clusters.access(cluster.as_ref(), account).filter(|_| !is_anothers).ok_or_else(|| {
             let (name, release) = (cluster.as_deref().unwrap_or_default(), &self.owner.release);
             let message = format!(
                 "cluster {name} is not in the config; add it there and pass --config, or forget the release with \

@@ -69,6 +69,7 @@ async fn dispatch(
             facts.comparisons = Some(dry_runs(unit, &desired_state, &requests, &worker.observed).await?);
         }
         Read::Inventories(releases) => facts.inventories = Some(inventories(unit, releases).await?),
+        Read::Previous(wanted) => facts.previous = Some(previous(unit, &wanted).await?),
         Read::OtherTools(target) => {
             let listed =
                 executor.round.other_tools.get(&unit.access(&target.cluster)?, &target.namespace).await;
@@ -115,7 +116,8 @@ async fn render(
     let rendering = Rendering {
         sources: &services.sources,
         policy: &round.inputs.policy,
-        tree: &snapshot.tree,
+        own: crate::desired::Own { tree: &snapshot.tree, commit: &snapshot.commit.id },
+        build: round.tree.as_ref().and_then(|tree| tree.builds.get(&request.release.name)).map(|it| &**it),
         access,
         renderer: &worker.renderer,
         stored: &state::Revisions { unit, memory: &worker.memory },
@@ -130,6 +132,14 @@ async fn render(
         wakes.watch_values(worker.values.as_ref());
     }
     Ok(candidate)
+}
+
+async fn previous(unit: UnitExecutor<'_>, wanted: &DesiredState) -> Result<crate::plan::Previous, Stop> {
+    let round = &unit.executor.round.inputs;
+    let tools = unit.executor.access_as(&round.policy.cluster, round.policy.service_account.as_ref())?.client;
+    let target = unit.access(&wanted.target.cluster)?.client;
+    let reader = observe::PreviousReader { tools: &tools, target: &target, tree: &round.tree, wanted };
+    Ok(Box::pin(reader.read(unit.planner.spec())).await?)
 }
 
 async fn list(

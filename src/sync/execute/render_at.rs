@@ -40,7 +40,8 @@ pub(super) async fn render_at(
     let rendering = Rendering {
         sources: &session.services.sources,
         policy,
-        tree: &snapshot.tree,
+        own: crate::desired::Own { tree: &snapshot.tree, commit: &snapshot.commit.id },
+        build: None,
         access: unit.access(&request.target.cluster)?,
         renderer: &Renderer::default(),
         stored: &state::Revisions { unit, memory: &worker.memory },

@@ -29,12 +29,10 @@ pub(super) async fn objects(
     release: &UnitName,
     revision: &Revision,
 ) -> Result<Objects, Failure> {
-    unit.executor
-        .session
-        .store
-        .objects(release, revision)
-        .await
-        .map_err(|error| with_way_out(unit, release, error))
+    let objects = unit.executor.session.store.objects(release, revision).await;
+    let objects = objects.map_err(|error| with_way_out(unit, release, error))?;
+    let has_no_hooks = unit.planner.spec().translated.as_ref().is_some_and(|it| it.has_no_hooks);
+    Ok(if has_no_hooks { Objects::new(objects.iter().map(|it| it.as_ordinary()).collect()) } else { objects })
 }
 
 fn with_way_out(unit: UnitExecutor, release: &UnitName, error: state::Error) -> Failure {

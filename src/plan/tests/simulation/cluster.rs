@@ -127,6 +127,8 @@ impl Clusters {
             terminating: false,
             previous_tool: None,
             previous_release: None,
+            flux: Default::default(),
+            tracked_by: None,
             replaceable: false,
         };
         let equal = live.content == Some(desired.object.digest) && live.owner.as_ref() == Some(owner);

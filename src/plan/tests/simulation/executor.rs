@@ -174,6 +174,7 @@ impl<'a> Round<'a> {
                 *stored = self.world.saved.get(self.passes[unit].name()).cloned().unwrap_or_default();
                 facts.state_is_loaded = Some(());
             }
+            Read::Previous(_) => unreachable!("no simulated release comes from another tool"),
             Read::Revision(revision) => {
                 self.send_read(unit, &None)?;
                 facts.revision = Some((revision.content, self.world.revisions[&revision.content].clone()));
@@ -448,6 +449,8 @@ pub fn candidate(request: &RenderRequest, objects: Objects) -> Candidate {
         warnings: Vec::new(),
         has_chart: false,
         looks_up: false,
+        tool_render: Default::default(),
+        is_as_recorded: false,
     }
 }
 

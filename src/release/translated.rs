@@ -1,0 +1,231 @@
+//! What the planner must know of a release that Flux's or Argo CD's objects declare. This is a stored format.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+use super::Dependency;
+use crate::{
+    config::{ClusterName, Namespace, ReleaseName, RepositoryName, Selector, ServiceAccount, Tool},
+    manifest::{Digest, Hasher, ObjectId},
+};
+
+/// The object that a release was made from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct DeclaredBy {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl DeclaredBy {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.to_owned(), namespace: Some(namespace.to_owned()), name: name.to_owned() }
+    }
+
+    pub fn of(id: &ObjectId) -> Self {
+        Self::new(&id.kind.kind, id.namespace.as_deref().unwrap_or_default(), &id.name)
+    }
+
+    /// The digest keeps apart objects of one name in other namespaces, or of other kinds.
+    pub fn release_name(&self) -> ReleaseName {
+        let digest = hex::encode(Sha256::digest(self.to_string()));
+        ReleaseName::with_suffix(&self.name, &digest[..8])
+    }
+}
+
+impl fmt::Display for DeclaredBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{}/{namespace}/{}", self.kind, self.name),
+            None => write!(f, "{}/{}", self.kind, self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Translated {
+    pub tool: Tool,
+    /// `None` for the release that `--path` itself gives.
+    pub declared_by: Option<DeclaredBy>,
+    /// The release whose render has that object.
+    pub parent: Option<ReleaseName>,
+    /// Of that object and of the settings that it names. A change to them waits for the parent's revision.
+    pub declaration: Digest,
+    /// It is impersonated in place of `spec.serviceAccount`. The repository's own account may impersonate it.
+    pub account: Option<ServiceAccount>,
+    /// Where the kubeconfig of its cluster is, so that it can be uninstalled once git no longer says.
+    pub kubeconfig: Option<SecretKey>,
+    /// When it leaves git, its objects stay if this release, itself or one above it, has left too.
+    pub kept_with: Option<ReleaseName>,
+    /// Otherwise they are then deleted, even under `prune: never`.
+    pub deletes_on_removal: bool,
+    /// What must be ready, beyond its own objects, for it to be Ready.
+    pub awaits: Vec<Dependency>,
+    /// Every object is replaced when an immutable field changes.
+    pub replaces: bool,
+    /// As for a Flux Kustomization: annotations make no hooks or waves, and Flux's own count.
+    pub has_no_hooks: bool,
+    pub kept_fields: Vec<KeptFields>,
+    /// The namespace of Helm's record.
+    pub helm_record: Option<Namespace>,
+    /// If one of these is suspended in the cluster at the takeover, the release starts suspended.
+    pub suspended_with: Vec<ObjectId>,
+    /// The tool's own objects in its render, each with a short digest of its spec. `None` if it did not render.
+    pub tool_objects: Option<Vec<(ObjectId, String)>>,
+}
+
+impl SecretKey {
+    /// Of its cluster. Two repositories never share one.
+    pub fn cluster_name(&self, repository: &RepositoryName) -> ClusterName {
+        ClusterName::with_suffix(
+            &self.name,
+            &format!("{:.8}", Hasher::default().add_json(&(repository, self)).finish()),
+        )
+    }
+
+    /// `data` is the Secret's.
+    pub fn kubeconfig_in(&self, data: &BTreeMap<String, Vec<u8>>) -> Option<String> {
+        let by_default = || data.get("value").or(data.get("value.yaml"));
+        String::from_utf8(self.key.as_ref().map_or_else(by_default, |key| data.get(key))?.clone()).ok()
+    }
+}
+
+impl Translated {
+    pub fn new(tool: Tool) -> Self {
+        Self {
+            tool,
+            declared_by: None,
+            parent: None,
+            declaration: Digest::of(""),
+            account: None,
+            kubeconfig: None,
+            kept_with: None,
+            deletes_on_removal: false,
+            awaits: Vec::new(),
+            replaces: false,
+            has_no_hooks: false,
+            kept_fields: Vec::new(),
+            helm_record: None,
+            suspended_with: Vec::new(),
+            tool_objects: None,
+        }
+    }
+}
+
+/// For the fields that a stored one lacks.
+impl Default for Translated {
+    fn default() -> Self {
+        Self::new(Tool::Flux)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SecretKey {
+    pub namespace: String,
+    pub name: String,
+    /// Default: `value`, or else `value.yaml`.
+    pub key: Option<String>,
+}
+
+/// Fields that keep their live value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptFields {
+    pub target: ObjectSelector,
+    /// JSON Pointers. The empty one is the whole object.
+    pub paths: Vec<String>,
+    pub managers: Vec<String>,
+    /// A commit that changes the object writes these fields too.
+    pub only_against_drift: bool,
+}
+
+/// Picks objects as the `target` of a kustomize patch does. What is left out matches every object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ObjectSelector {
+    pub group: Option<Pattern>,
+    pub version: Option<Pattern>,
+    pub kind: Option<Pattern>,
+    pub namespace: Option<Pattern>,
+    pub name: Option<Pattern>,
+    pub label_selector: Selector,
+    pub annotation_selector: Selector,
+}
+
+impl ObjectSelector {
+    pub fn matches(&self, id: &ObjectId, object: &Value) -> bool {
+        let version = object["apiVersion"].as_str().and_then(|text| text.rsplit('/').next());
+        let fields = [
+            (&self.group, &*id.kind.group),
+            (&self.version, version.unwrap_or_default()),
+            (&self.kind, &id.kind.kind),
+            (&self.namespace, id.namespace.as_deref().unwrap_or_default()),
+            (&self.name, &id.name),
+        ];
+        let map = |field: &str| BTreeMap::deserialize(&object["metadata"][field]).unwrap_or_default();
+        fields.iter().all(|(pattern, text)| pattern.as_ref().is_none_or(|pattern| pattern.matches(text)))
+            && self.label_selector.matches(&map("labels"))
+            && self.annotation_selector.matches(&map("annotations"))
+    }
+}
+
+/// A regular expression for a whole text. The empty one matches any.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    text: String,
+    whole: Regex,
+}
+
+impl Pattern {
+    pub fn matches(&self, text: &str) -> bool {
+        self.text.is_empty() || self.whole.is_match(text)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = regex::Error;
+    fn from_str(text: &str) -> Result<Self, regex::Error> {
+        Ok(Self { text: text.to_owned(), whole: Regex::new(&format!("^(?:{text})$"))? })
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+    fn try_from(text: String) -> Result<Self, regex::Error> {
+        text.parse()
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> String {
+        pattern.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_a_dns_label_and_a_digest_of_the_identity() {
+        let name = |name: &str| DeclaredBy::new("Kustomization", "apps", name).release_name().to_string();
+        assert_eq!(name("shop"), "shop-07a4b161");
+        assert!(name("shop.v2").starts_with("shop-v2-"));
+        assert_eq!(name(&"a".repeat(200)).len(), 63);
+        assert!(name(&format!("{}-b", "a".repeat(53))).starts_with(&format!("{}-", "a".repeat(53))));
+        assert_ne!(name("shop.v2"), name("shop-v2"));
+    }
+}
