@@ -34,13 +34,13 @@ pub fn refusal(path: &str, error: &ApiError, access: Option<&Access>) -> Respons
         (Some(_), true) if path == "/" => {
             ("Sign in", "What you can see and do follows from your rights in the cluster.")
         }
-        (Some(_), _) => ("You are not signed in", &*error.message),
+        (Some(_), true) => ("You are not signed in", &*error.message),
         (None, true) => (
             "This dashboard needs its token",
             "Try again, and give any user name with the token as the password. Whoever runs moorline has the \
              token; in a cluster it is the key dashboard-token of the Secret moorline-secrets.",
         ),
-        (None, false) => ("The dashboard is not available", &*error.message),
+        (_, false) => ("The dashboard is not available", &*error.message),
     };
     let hidden_unless = |is_shown: bool| if is_shown { "" } else { "hidden" };
     let token_label = match access.is_some_and(|access| access.kubernetes) {
@@ -55,7 +55,7 @@ pub fn refusal(path: &str, error: &ApiError, access: Option<&Access>) -> Respons
         token_label = token_label,
         provider = hidden_unless(access.is_some_and(|access| access.oidc.is_some())),
         form = hidden_unless(access.is_some()),
-        retry = hidden_unless(access.is_none()),
+        retry = hidden_unless(access.is_none() || !is_anonymous),
     );
     (error.status, Html(page)).into_response()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cookie::Key;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use crate::{
     cluster::{self, kinds},
@@ -18,6 +19,8 @@ use crate::{
 };
 
 const SECRET: &str = "moorline-session-key";
+/// Anyone can cause a read, so only a few are under way at a time.
+const READS: usize = 4;
 
 pub struct SessionKey {
     daemon: Arc<Daemon>,
@@ -25,12 +28,13 @@ pub struct SessionKey {
     cached: Expiring<Key>,
     /// A dry run writes nothing, so its sessions last only as long as its process.
     of_dry_run: Option<Key>,
+    reads: Semaphore,
 }
 
 impl SessionKey {
     pub fn new(daemon: Arc<Daemon>) -> Self {
         let of_dry_run = daemon.options.flags.preview.then(Key::generate);
-        Self { daemon, cached: Expiring::default(), of_dry_run }
+        Self { daemon, cached: Expiring::default(), of_dry_run, reads: Semaphore::new(READS) }
     }
 
     /// `None` if nobody has signed in yet.
@@ -56,10 +60,11 @@ impl SessionKey {
     }
 
     async fn read(&self) -> Result<Option<Key>, ApiError> {
-        let (client, secrets, id) = (self.daemon.services.home.unfenced(), kinds::secrets(), self.id());
-        let Some(secret) =
-            within(REVIEW_DEADLINE, "read the key for sessions", client.get(&secrets, &id)).await?
-        else {
+        let read = async {
+            let _permit = self.reads.acquire().await;
+            self.daemon.services.home.unfenced().get(&kinds::secrets(), &self.id()).await
+        };
+        let Some(secret) = within(REVIEW_DEADLINE, "read the key for sessions", read).await? else {
             return Ok(None);
         };
         let bytes = secret.0["data"]["key"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());

@@ -99,7 +99,10 @@ async fn finish(auth: &Authenticator, uri: &Uri, headers: &HeaderMap) -> Result<
     // Anyone can write such a link, so none of its text is shown.
     if let Some(error) = error {
         tracing::info!(error = ?&error[..error.floor_char_boundary(100)], "a sign-in ended at the provider");
-        return Err(ApiError::unauthorized("the sign-in was cancelled, or the identity provider refused it"));
+        return Err(ApiError::unauthorized(
+            "the sign-in was cancelled, or the identity provider refused it. Try again below; if it is refused \
+             again, ask whoever runs moorline",
+        ));
     }
     let key = auth.session_key.for_sign_in().await?;
     let pending = SIGN_IN.sealed(headers, is_secure).and_then(|sealed| SIGN_IN.open::<Pending>(&key, sealed));

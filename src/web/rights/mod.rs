@@ -24,8 +24,10 @@ use crate::{
 pub const REVIEW_DEADLINE: Duration = Duration::from_secs(8);
 /// How long a right that was taken away may still let someone read.
 pub const REVIEW_LIFETIME: Duration = Duration::from_secs(10);
-/// There are two such answers for each release that a user cannot see. They expire at different times.
-const SECONDS_TO_KEEP_NO_BY_NAME: std::ops::Range<u64> = 30..90;
+/// A list takes up to three refusals for each release that the user cannot see. Keeping those this long for
+/// each release holds an open page to about 30 reviews a second, however many releases there are.
+const REFUSAL_LIFETIME_PER_UNIT: Duration = Duration::from_millis(100);
+const LONGEST_REFUSAL_LIFETIME: Duration = Duration::from_secs(120);
 const CLUSTER_UID_LIFETIME: Duration = Duration::from_secs(60);
 const CLUSTER_UID_DEADLINE: Duration = Duration::from_secs(3);
 const CONCURRENCY: usize = 16;
@@ -75,6 +77,7 @@ pub struct Review<'a> {
     verb: Verb,
     freshness: Freshness,
     user_and_verb: Digest,
+    refusal_lifetime: Duration,
 }
 
 impl Rights {
@@ -84,7 +87,7 @@ impl Rights {
 
     pub fn review<'a>(&'a self, user: &'a User, verb: Verb, freshness: Freshness) -> Review<'a> {
         let user_and_verb = Hasher::default().add_json(&(user, verb)).finish();
-        Review { rights: self, user, verb, freshness, user_and_verb }
+        Review { rights: self, user, verb, freshness, user_and_verb, refusal_lifetime: REVIEW_LIFETIME }
     }
 
     /// The config may give the cluster that holds the state a name, as a fleet must. In doubt it is another.
@@ -117,7 +120,10 @@ impl Review<'_> {
     }
 
     /// For a user whom [`Self::allows_all`] refuses: the units on which they have the verb.
-    pub async fn allowed(&self, units: &[Scope]) -> Result<BTreeSet<ReleaseId>, ApiError> {
+    pub async fn allowed(mut self, units: &[Scope]) -> Result<BTreeSet<ReleaseId>, ApiError> {
+        let count = u32::try_from(units.len()).unwrap_or(u32::MAX);
+        self.refusal_lifetime =
+            (REFUSAL_LIFETIME_PER_UNIT * count).clamp(REVIEW_LIFETIME, LONGEST_REFUSAL_LIFETIME);
         // Most rights cover a namespace. Asking about those first saves the reviews by name.
         let namespaces: BTreeSet<_> = units.iter().filter_map(|unit| unit.namespace.as_ref()).collect();
         let whole = passing(namespaces.into_iter().map(|it| (it, self.ask(it, None))).collect()).await?;
@@ -150,10 +156,9 @@ impl Review<'_> {
         let query = AccessQuery { verb: &verb, resource: &resource, namespace, name };
         let review = services.home.review_access(self.user, &query);
         let is_allowed = within(REVIEW_DEADLINE, "have the cluster check your rights", review).await?;
-        let lifetime = match name {
-            Some(_) if !is_allowed => Duration::from_secs(fastrand::u64(SECONDS_TO_KEEP_NO_BY_NAME)),
-            _ => REVIEW_LIFETIME,
-        };
+        // Refusals expire at different times, so that no one request has to renew them all.
+        let spread = (self.refusal_lifetime - REVIEW_LIFETIME).mul_f32(fastrand::f32() / 2.0);
+        let lifetime = if is_allowed { REVIEW_LIFETIME } else { self.refusal_lifetime - spread };
         answers.insert(key, is_allowed, lifetime);
         Ok(is_allowed)
     }

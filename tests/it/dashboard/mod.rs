@@ -3,7 +3,10 @@
 mod acting;
 mod views;
 
-use crate::{access::declare, support::*};
+use crate::{
+    access::{self, declare},
+    support::*,
+};
 
 fn names(browser: &Browser) -> Vec<String> {
     browser.texts("#rows a")
@@ -190,6 +193,17 @@ fn a_thousand_releases_cost_one_list_and_a_change_redraws_one_row() {
     // One list of each kind, in pages.
     world.calls_since(mark).without_upkeep().assert_at_most(4);
     assert_eq!(browser.complaints(), [] as [Value; 0]);
+
+    // A team is refused each of the others once, and not again at its page's next poll.
+    drop((browser, daemon));
+    let daemon = access::daemon_with_access(&world, json!({}));
+    let team = access::user_with(&world, access::VIEWER, &world.namespace);
+    let listed =
+        || access::call(&daemon, &team.token, "releases", None).json()["releases"].as_array().map(Vec::len);
+    eventually_eq(listed, Some(1));
+    let mark = world.mark();
+    assert_eq!(listed(), Some(1));
+    world.calls_since(mark).resource("subjectaccessreviews").assert_at_most(2);
 }
 
 #[test]

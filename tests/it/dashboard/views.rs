@@ -137,7 +137,12 @@ fn the_totals_add_up_trees_nest_and_a_large_graph_keeps_its_names() {
     browser.open(&format!("{}/#/?view=graph&focus=other/{LONG}-3", daemon.url()));
     browser.sees("#graph .node[aria-current]", &[&format!("{LONG}-3")]);
     assert_eq!(browser.texts("#graph .node").len(), 8);
-    let fits = "node => node.querySelector('text').getBoundingClientRect().right < node.querySelector('rect').getBoundingClientRect().right";
+    let right_of = |selector: &str| {
+        format!(
+            "Math.max(...[...node.querySelectorAll('{selector}')].map(it => it.getBoundingClientRect().right))"
+        )
+    };
+    let fits = format!("node => {} < {} && {1} < innerWidth", right_of("text"), right_of("rect"));
     assert_eq!(browser.eval(&format!("[...document.querySelectorAll('#graph .node')].every({fits})")), true);
     browser.prefer("dark");
     browser.screenshot("large-graph");

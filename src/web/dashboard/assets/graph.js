@@ -1,14 +1,17 @@
 // Dependencies: all of a small graph, and of a large one a release with its neighbours.
 
 import { byId, el, faint, remark, show, svg } from "./dom.js";
-import { ROW_HEIGHT, layOut } from "./layout.js";
+import { layOut } from "./layout.js";
 import { changeList, linkTo, listSettings } from "./route.js";
 import { byUrgency, label, mostUrgent, nameParts, toneOf, withoutCluster, words } from "./state.js";
 
 // A graph with more is not drawn whole, and one side of a release shows no more.
 const MOST_NODES = 24;
-const NAME_FONT = '600 13px Inter, system-ui, "Segoe UI", sans-serif';
-const [TEXT_LEFT, TEXT_RIGHT] = [30, 14];
+// As in style.css.
+const FONT = 'Inter, system-ui, "Segoe UI", sans-serif';
+const [TEXT_LEFT, TEXT_RIGHT, LINE_HEIGHT, PADDING] = [30, 14, 16, 6];
+// Three columns of this many characters fit a laptop's screen.
+const LONGEST_LINE = 28;
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 
 // A fleet is one node, in the state of its most urgent unit.
@@ -62,35 +65,47 @@ function drawChooser(options, focus, canShowAll) {
   return el("label", { class: "remark chooser" }, "Focus on", select, faint("Each release waits for those on its left"));
 }
 
-function drawNode({ release, x, y, width }, isCurrent) {
+// No name is cut. A long one is broken after a dash, dot or slash.
+function wrap(text) {
+  const lines = [""];
+  for (const word of text.split(/(?<=[-./])/)) {
+    if (lines.at(-1) && lines.at(-1).length + word.length > LONGEST_LINE) lines.push("");
+    lines[lines.length - 1] += word;
+  }
+  return lines;
+}
+
+function sized(release) {
   const [scope, own] = nameParts(release);
+  const lines = [
+    ...wrap(own).map((text) => ({ text, font: `600 13px ${FONT}` })),
+    ...wrap(`${words(release.phase)} · ${scope}`).map((text) => ({ text, font: `11px ${FONT}`, style: "small" })),
+  ];
+  const widest = Math.max(100, ...lines.map(({ text, font }) => Object.assign(ruler, { font }).measureText(text).width));
+  const [width, height] = [Math.ceil(TEXT_LEFT + widest + TEXT_RIGHT), lines.length * LINE_HEIGHT + 2 * PADDING];
+  return { release, name: release.name, lines, width, height };
+}
+
+function drawNode({ release, lines, x, y, width, height }, isCurrent) {
+  const drawLine = ({ text, style }, at) => svg("text", { x: TEXT_LEFT, y: PADDING + (at + 1) * LINE_HEIGHT - 4, class: style }, text);
   return svg(
     "a",
     { href: linkTo(release.name), class: `node ${toneOf(release)}`, "aria-current": isCurrent ? "page" : null },
     svg(
       "g",
-      { transform: `translate(${x},${y - ROW_HEIGHT / 2})` },
-      svg("rect", { width, height: ROW_HEIGHT, rx: 9 }),
-      svg("circle", { cx: 16, cy: ROW_HEIGHT / 2, r: 4.5 }),
-      svg("text", { x: TEXT_LEFT, y: 19 }, own),
-      svg("text", { x: TEXT_LEFT, y: 34, class: "small" }, `${words(release.phase)} · ${scope}`),
+      { transform: `translate(${x},${y - height / 2})` },
+      svg("rect", { width, height, rx: 9 }),
+      svg("circle", { cx: 16, cy: height / 2, r: 4.5 }),
+      lines.map(drawLine),
     ),
   );
-}
-
-// No name is cut.
-function widthOf(release) {
-  const [scope, own] = nameParts(release);
-  const measure = (font, text) => Object.assign(ruler, { font }).measureText(text).width;
-  const below = measure(NAME_FONT.replace("600 13px", "11px"), `${words(release.phase)} · ${scope}`);
-  return Math.ceil(TEXT_LEFT + Math.max(100, measure(NAME_FONT, own), below) + TEXT_RIGHT);
 }
 
 let drawings = 0;
 
 export function drawGraph({ nodes, edges, omitted }, current) {
   if (edges.length === 0) return remark("No release that matches has a dependency.");
-  const layout = layOut(nodes.map((release) => ({ release, name: release.name, width: widthOf(release) })), edges);
+  const layout = layOut(nodes.map(sized), edges);
   // A marker in another, hidden graph would not be drawn.
   const id = `arrow-${drawings++}`;
   const arrow = { id, viewBox: "0 0 8 8", refX: 3, refY: 4, markerWidth: 5.5, markerHeight: 5.5, orient: "auto" };

@@ -1,6 +1,5 @@
 // Places a graph's nodes in columns, each to the right of all that it depends on.
 
-export const ROW_HEIGHT = 44;
 const [COLUMN_GAP, ROW_GAP, MARGIN] = [64, 12, 4];
 // An edge that skips a column gets its own row in that column, so that it passes behind no node.
 const EDGE_ROW_HEIGHT = 4;
@@ -62,9 +61,9 @@ function pathOf(stops) {
   return `M${stops[0].x + stops[0].width},${stops[0].y} ${legs.join(" ")}`;
 }
 
-// Each node has a `name` and a `width`, and gets `x` and `y`. An edge is a pair of names.
+// Each node has a `name`, a `width` and a `height`, and gets `x` and `y`. An edge is a pair of names.
 export function layOut(given, namedEdges) {
-  const nodes = given.map((node) => ({ ...node, height: ROW_HEIGHT, before: [] }));
+  const nodes = given.map((node) => ({ ...node, before: [] }));
   const named = new Map(nodes.map((node) => [node.name, node]));
   const edges = namedEdges.map((edge) => edge.map((name) => named.get(name)));
   assignColumns(nodes, edges);

@@ -71,7 +71,11 @@ export function openRelease(name) {
     const [last, { suffix, period, deadline }] = [asked[what], READS[what]];
     if (last && (last.isBusy || (last.version === version && Date.now() - last.time < period))) return;
     const own = (asked[what] = { version, isBusy: true });
-    if (!last) draw();
+    // A preview takes a while, and the last one is of a state that has passed.
+    if (what === "diff" && last?.version !== version) {
+      answers.diff = null;
+      draw();
+    }
     const answer = await get(`releases/${name}${suffix}`, deadline).catch(({ message }) => ({ errors: [{ message }] }));
     Object.assign(own, { isBusy: false, time: Date.now() });
     if (asked[what] !== own) return;

@@ -63,7 +63,8 @@ export function drawHolds(target, { holds, held, awaitsApproval, waits, omitted 
       awaitsApproval ? "A new revision" : count(held, "step"),
       holds.length > 0 && table("holds", ["Object", "Reason", mayApprove ? "Decide" : ""], holds.map(row)),
       andMore(held - holds.length, "Approving lists them all first."),
-      remark(buttons, prose(how.filter(Boolean).join(" "))),
+      remark(how.filter(Boolean).map((text) => el("span", { class: "line" }, prose(text)))),
+      buttons && remark(buttons),
     ),
     waiting,
   ];
