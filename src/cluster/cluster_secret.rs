@@ -4,19 +4,17 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::Kubeconfig;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::connect::SecretKubeconfig;
 use crate::{
-    config::{ClusterFacts, ClusterName},
+    config::{ClusterFacts, ClusterName, IN_CLUSTER_SERVER, argo_cd_kubeconfig},
     manifest::Live,
 };
 
 const CLUSTER_API_NAME: &str = "cluster.x-k8s.io/cluster-name";
 const ARGO_CD_TYPE: &str = "argocd.argoproj.io/secret-type";
 const VARIABLE_PREFIX: &str = "vars.moorline.dev/";
-/// What Argo CD writes for the cluster that it runs in.
-const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
 
 #[derive(Clone, PartialEq)]
 pub struct ClusterSecret {
@@ -82,30 +80,8 @@ fn of_argo_cd(secret: &Live) -> Result<ClusterSecret, Unusable> {
     }
     let config: Value =
         serde_json::from_str(&value(secret, "config")?).or(Err(Unusable::Malformed("config")))?;
-    if !config["execProviderConfig"].is_null() || !config["awsAuthConfig"].is_null() {
-        return Err(Unusable::Plugin);
-    }
-    let tls = &config["tlsClientConfig"];
-    let given = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-    let kubeconfig = json!({
-        "current-context": "cluster",
-        "contexts": [{"name": "cluster", "context": {"cluster": "cluster", "user": "cluster"}}],
-        "clusters": [{"name": "cluster", "cluster": {
-            "server": server,
-            "certificate-authority-data": given(&tls["caData"]),
-            "insecure-skip-tls-verify": tls["insecure"],
-            "tls-server-name": given(&tls["serverName"]),
-            "proxy-url": given(&config["proxyUrl"]),
-        }}],
-        "users": [{"name": "cluster", "user": {
-            "token": given(&config["bearerToken"]),
-            "username": given(&config["username"]),
-            "password": given(&config["password"]),
-            "client-certificate-data": given(&tls["certData"]),
-            "client-key-data": given(&tls["keyData"]),
-        }}],
-    });
-    ClusterSecret::new(secret, name, Some(kubeconfig.to_string()))
+    let kubeconfig = argo_cd_kubeconfig(server, &config).ok_or(Unusable::Plugin)?;
+    ClusterSecret::new(secret, name, Some(kubeconfig))
 }
 
 /// Whoever can write such a Secret must not be able to run a program as moorline, or to have its token sent
@@ -126,6 +102,8 @@ pub fn check_self_contained(kubeconfig: &str) -> Result<(), Unusable> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn secret(name: &str, labels: Value, data: &[(&str, &str)]) -> Live {

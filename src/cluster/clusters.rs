@@ -114,6 +114,10 @@ impl Clusters {
         self.connect(&mut registry);
     }
 
+    pub fn address(&self, cluster: &ClusterName) -> Option<Address> {
+        self.registry.lock().entries.get(cluster).map(|entry| entry.address.clone())
+    }
+
     pub fn is_declared_by_another(&self, cluster: &ClusterName, repository: &RepositoryName) -> bool {
         self.registry.lock().declared.get(cluster).is_some_and(|(owner, _)| owner != repository)
     }
@@ -136,10 +140,8 @@ impl Clusters {
             };
             (&cluster.name, address, cluster.facts.clone())
         });
-        let configured = registry.configured.iter().map(|cluster| {
-            let (kubeconfig, context) = (Some(cluster.kubeconfig.clone()), cluster.context.clone());
-            (&cluster.name, Address { kubeconfig, context, ..Address::default() }, cluster.facts())
-        });
+        let configured =
+            registry.configured.iter().map(|cluster| (&cluster.name, cluster.into(), cluster.facts()));
         let entry = |(name, address, facts): (&ClusterName, Address, ClusterFacts)| {
             let address = Address { name: Some(name.clone()), ..address };
             let client = match registry.entries.get(name).filter(|known| known.address == address) {

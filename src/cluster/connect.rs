@@ -45,7 +45,27 @@ pub(super) struct Connection {
     name: Option<ClusterName>,
 }
 
+impl From<&crate::config::Cluster> for Address {
+    fn from(cluster: &crate::config::Cluster) -> Self {
+        Self {
+            kubeconfig: Some(cluster.kubeconfig.clone()),
+            context: cluster.context.clone(),
+            ..Self::default()
+        }
+    }
+}
+
 impl Address {
+    /// The URL in its kubeconfig, if it has one of its own that can be read. Blocks.
+    pub fn server(&self) -> Option<String> {
+        let file = match (&self.kubeconfig, &self.from_secret) {
+            (Some(path), _) => Kubeconfig::read_from(path).ok()?,
+            (None, text) => Kubeconfig::from_yaml(&text.as_ref()?.0).ok()?,
+        };
+        let name = self.context.as_ref().or(file.current_context.as_ref())?;
+        let context = file.contexts.iter().find(|it| it.name == *name)?.context.as_ref()?;
+        file.clusters.iter().find(|it| it.name == context.cluster)?.cluster.as_ref()?.server.clone()
+    }
     pub(super) async fn connect(&self) -> Result<Connection, Error> {
         let mut config = self.config().await?;
         config.connect_timeout = Some(CONNECT_DEADLINE);

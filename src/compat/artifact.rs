@@ -95,6 +95,13 @@ impl Artifact {
         })
     }
 
+    /// As Argo CD gives it: a chart's version, or else a commit or a digest.
+    pub fn argo_cd_revision(&self, fetched: &Fetched) -> String {
+        let Self::Remote(remote) = self else { return fetched.commit.clone() };
+        let Ok((.., resolved)) = fetched.remote(remote) else { return String::new() };
+        if remote.source.chart.is_some() { &resolved.version } else { &resolved.digest }.clone()
+    }
+
     /// Blocks.
     pub fn tree(&self, fetched: &Fetched) -> Result<Tree, String> {
         match self {

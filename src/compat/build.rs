@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Artifact, Fetched, Remote, flux};
+use super::{Artifact, Fetched, Remote, argocd, flux};
 use crate::{
     config::Tool,
     manifest::{Digest, Object, Objects, Tree},
@@ -15,6 +15,8 @@ use crate::{
 pub enum Build {
     Kustomization(Box<flux::KustomizationBuild>),
     HelmRelease(Box<flux::HelmBuild>),
+    Application(Box<argocd::ApplicationBuild>),
+    ApplicationSet(Box<argocd::ApplicationSetBuild>),
 }
 
 /// One render, in moorline's own terms.
@@ -40,6 +42,8 @@ impl Build {
         match self {
             Self::Kustomization(build) => vec![&build.artifact],
             Self::HelmRelease(build) => vec![&build.chart.artifact],
+            Self::Application(build) => build.artifacts(),
+            Self::ApplicationSet(build) => vec![&build.applications],
         }
     }
 
@@ -53,17 +57,27 @@ impl Build {
         match self {
             Self::Kustomization(build) => Ok(vec![build.lay_out(fetched)?]),
             Self::HelmRelease(build) => Ok(vec![build.lay_out(fetched, chart_version)?]),
+            Self::Application(build) => build.lay_out(fetched),
+            Self::ApplicationSet(build) => Ok(vec![build.lay_out(fetched)?]),
         }
     }
 
     /// A chart is rendered to find children or settings only if it mentions the old tool's kinds.
     pub fn is_chart(&self) -> bool {
-        matches!(self, Self::HelmRelease(_))
+        matches!(self, Self::HelmRelease(_)) || matches!(self, Self::Application(build) if build.is_chart())
     }
 
-    /// For a chart that reads nothing of this repository: all that its render depends on, short of fetching it.
-    pub fn remote_chart_digest(&self, _own: &Tree) -> Option<Digest> {
-        (self.is_chart() && !self.artifacts().into_iter().any(Artifact::reads_own)).then(|| self.digest())
+    /// For a remote chart: all that its render depends on, short of fetching it.
+    pub fn remote_chart_digest(&self, own: &Tree) -> Option<Digest> {
+        self.is_chart().then(|| self.unfetched_digest(own)).flatten()
+    }
+
+    /// As `remote_chart_digest`, for any release that takes at most value files from this repository.
+    pub fn unfetched_digest(&self, own: &Tree) -> Option<Digest> {
+        match self {
+            Self::Application(build) => build.unfetched_digest(own),
+            _ => (!self.artifacts().into_iter().any(Artifact::reads_own)).then(|| self.digest()),
+        }
     }
 
     /// What Helm's record has as the user's values, if that was made from the same.
@@ -81,6 +95,8 @@ impl Build {
         match self {
             Self::Kustomization(build) => build.digest(),
             Self::HelmRelease(build) => build.digest(),
+            Self::Application(build) => build.digest(),
+            Self::ApplicationSet(build) => build.digest(),
         }
     }
 
@@ -89,6 +105,8 @@ impl Build {
         match self {
             Self::Kustomization(build) => build.finishing_digest(),
             Self::HelmRelease(build) => build.finishing_digest(),
+            Self::Application(build) => build.finishing_digest(),
+            Self::ApplicationSet(_) => Digest::of(""),
         }
     }
 
@@ -98,30 +116,44 @@ impl Build {
         for object in objects {
             let mut value = object.to_value();
             let is_tools = tool.is_some_and(|tool| is_tool_object(tool, &object.kind, &value));
-            if !self.finish_one(object, &mut value) {
+            let is_excluded = matches!(self, Self::Application(build) if build.excludes(&object.kind));
+            let stays = self.finish_one(object, &mut value);
+            if !stays.map_err(|error| format!("{}: {error}", object.origin))? {
                 continue;
             }
             let mut finished =
                 object.with_value(value).map_err(|error| format!("{}: {error}", object.origin))?;
-            if matches!(self, Self::Kustomization(build) if build.is_all_secret()) {
+            if self.is_all_secret() {
                 (finished.decrypted, finished.secret_parts) = (true, None);
             }
             let finished = Arc::new(finished);
-            let finished =
-                if matches!(self, Self::Kustomization(_)) { finished.as_ordinary() } else { finished };
-            if is_tools { &mut unapplied } else { &mut applied }.push(finished);
+            let finished = match self {
+                Self::Kustomization(_) => finished.as_ordinary(),
+                Self::HelmRelease(_) => finished,
+                Self::Application(_) | Self::ApplicationSet(_) => finished.as_argo_cd_reads_it(),
+            };
+            if is_tools || is_excluded { &mut unapplied } else { &mut applied }.push(finished);
         }
         Ok(Finished { applied: Objects::new(applied), unapplied: Objects::new(unapplied) })
     }
 
-    /// Whether the object stays in the release.
-    fn finish_one(&self, object: &Object, value: &mut Value) -> bool {
+    fn is_all_secret(&self) -> bool {
         match self {
-            Self::Kustomization(build) => {
-                build.mark(value);
-                true
-            }
-            Self::HelmRelease(build) => build.finish(object, value),
+            Self::Kustomization(build) => build.is_all_secret(),
+            Self::HelmRelease(_) => false,
+            Self::Application(build) => build.is_all_secret(),
+            Self::ApplicationSet(build) => build.is_all_secret,
         }
+    }
+
+    /// Whether the object stays in the release.
+    fn finish_one(&self, object: &Object, value: &mut Value) -> Result<bool, String> {
+        match self {
+            Self::Kustomization(build) => build.mark(value),
+            Self::HelmRelease(build) => return Ok(build.finish(object, value)),
+            Self::Application(build) => build.finish(object, value)?,
+            Self::ApplicationSet(_) => {}
+        }
+        Ok(true)
     }
 }

@@ -32,6 +32,17 @@ pub trait Known {
 
     /// With no cluster to ask, the answer is yes.
     fn may(&self, review: &Review) -> Result<bool, Stop>;
+
+    /// Those of the config and of its `clustersFrom` that the repository may use.
+    fn clusters(&self) -> Vec<ConfiguredCluster>;
+}
+
+#[derive(Clone)]
+pub struct ConfiguredCluster {
+    pub name: config::ClusterName,
+    /// Empty if its kubeconfig cannot be read here.
+    pub server: String,
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -99,12 +110,24 @@ pub enum Provenance {
 }
 
 /// Which values of an object may not be shown.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Secrecy {
+    #[default]
     None,
     /// Those with one of these texts, which variables from Secrets have put there.
     Parts(Arc<Vec<String>>),
     Whole,
+}
+
+impl Stop {
+    /// Names the field that it is about.
+    pub fn within(self, field: &str) -> Self {
+        match self {
+            Self::Needs(_) => self,
+            Self::Refused(message) => Self::Refused(format!("{field}: {message}")),
+            Self::Unavailable(message) => Self::Unavailable(format!("{field}: {message}")),
+        }
+    }
 }
 
 impl From<Need> for Stop {

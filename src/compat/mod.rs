@@ -1,21 +1,24 @@
 //! Flux's and Argo CD's objects to Release specs. It only translates: it fetches nothing and reads no cluster.
 
+mod argocd;
 mod artifact;
 mod build;
+mod fields;
 mod flux;
 mod helm_set;
-#[allow(dead_code)]
 mod known;
+mod kustomization;
 mod links;
+mod metadata;
 mod overlay;
-#[allow(dead_code)]
 mod template;
 mod translation;
 
 pub use artifact::{Artifact, Fetched, Remote};
 pub use build::{Build, Finished, Layout};
 pub use known::{
-    Known, KnownObject, ListQuery, Listed, Lookup, Need, Provenance, Review, Secrecy, Stop, data_id, refuse,
+    ConfiguredCluster, Known, KnownObject, ListQuery, Listed, Lookup, Need, Provenance, Review, Secrecy,
+    Stop, data_id, refuse,
 };
 pub use links::{Links, link};
 pub use translation::{Awaited, Declaration, Parent, Translation};
@@ -30,7 +33,7 @@ use crate::{
 pub fn deploys(tool: Tool, kind: &GroupKind) -> bool {
     match tool {
         Tool::Flux => flux::deploys(kind),
-        Tool::ArgoCd => false,
+        Tool::ArgoCd => argocd::deploys(kind),
     }
 }
 
@@ -46,7 +49,7 @@ pub fn api_version(tool: Tool, kind: &str) -> &'static str {
 pub fn default_namespace(tool: Tool) -> &'static str {
     match tool {
         Tool::Flux => flux::FLUX_SYSTEM,
-        Tool::ArgoCd => "argocd",
+        Tool::ArgoCd => argocd::USUAL_NAMESPACE,
     }
 }
 
@@ -59,7 +62,7 @@ pub fn is_setting(tool: Tool, kind: &GroupKind) -> bool {
 pub fn entry(tool: Tool, path: &RepoPath, known: &dyn Known) -> Result<Translation, Stop> {
     match tool {
         Tool::Flux => flux::entry(path, known),
-        Tool::ArgoCd => refuse("Argo CD's repositories cannot be read yet"),
+        Tool::ArgoCd => argocd::entry(path, known),
     }
 }
 
@@ -72,14 +75,14 @@ pub fn deploys_entry(
 ) -> Result<bool, Stop> {
     match tool {
         Tool::Flux => flux::is_bootstrap(declaration, path, known),
-        Tool::ArgoCd => Ok(false),
+        Tool::ArgoCd => Ok(argocd::is_root(declaration, path, known)),
     }
 }
 
 pub fn translate(tool: Tool, declaration: &Declaration, known: &dyn Known) -> Result<Translation, Stop> {
     match tool {
         Tool::Flux => flux::translate(declaration, known),
-        Tool::ArgoCd => refuse("Argo CD's repositories cannot be read yet"),
+        Tool::ArgoCd => argocd::translate(declaration, known),
     }
 }
 
@@ -98,6 +101,6 @@ pub fn was_applied_by(tool: Tool, object: &KnownObject) -> bool {
     is_tool_kind(tool, &object.id.kind)
         && match tool {
             Tool::Flux => flux::is_tracked(metadata),
-            Tool::ArgoCd => metadata["annotations"]["argocd.argoproj.io/tracking-id"].is_string(),
+            Tool::ArgoCd => argocd::is_tracked(metadata),
         }
 }

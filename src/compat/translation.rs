@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Build, Known, KnownObject, Review, Stop, refuse};
+use super::{Build, Known, KnownObject, Review, Stop, argocd, refuse};
 use crate::{
     config::{Hidden, Namespace, ReleaseName, ServiceAccount, Tool},
     manifest::{GroupKind, Origin, PruneMarker},
@@ -27,6 +27,8 @@ pub struct Parent {
     pub kept_with: Option<ReleaseName>,
     /// The old tool would not delete a child that leaves git.
     pub keeps_children: bool,
+    pub confirmed_with: Option<ReleaseName>,
+    pub argocd: argocd::Inherited,
 }
 
 #[derive(Clone, PartialEq)]
@@ -42,6 +44,8 @@ pub struct Translation {
     /// Of its cluster, if `translated.kubeconfig` names one and that could be read.
     pub kubeconfig: Option<Hidden>,
     pub warnings: Vec<String>,
+    /// For its children.
+    pub argocd: argocd::Inherited,
 }
 
 #[derive(Clone, PartialEq)]
@@ -61,8 +65,17 @@ impl Declaration {
 
     /// The account that it names, or else its parent's. It never has rights that its parent could not get.
     pub fn account(&self, named: Option<&str>, known: &dyn Known) -> Result<Option<ServiceAccount>, Stop> {
-        let Some(name) = named else { return Ok(self.parent.account.clone()) };
-        let account = format!("{}/{name}", self.namespace()).parse::<ServiceAccount>();
+        self.account_in(named.map(|name| (self.namespace(), name)), known)
+    }
+
+    /// As `account`, for one that is named with its namespace.
+    pub fn account_in(
+        &self,
+        named: Option<(&str, &str)>,
+        known: &dyn Known,
+    ) -> Result<Option<ServiceAccount>, Stop> {
+        let Some((namespace, name)) = named else { return Ok(self.parent.account.clone()) };
+        let account = format!("{namespace}/{name}").parse::<ServiceAccount>();
         let account = account.or_else(|_| refuse(format!("{name:?} is no name of a service account")))?;
         let Some(above) = self.parent.account.as_ref().filter(|above| **above != account) else {
             return Ok(Some(account));
@@ -71,7 +84,7 @@ impl Declaration {
             account: above.clone(),
             verb: "impersonate",
             kind: GroupKind::new("", "ServiceAccount"),
-            namespace: self.namespace().to_owned(),
+            namespace: namespace.to_owned(),
             name: Some(name.to_owned()),
         };
         if known.may(&review)? {
@@ -91,6 +104,7 @@ impl Translation {
             || PruneMarker::read(&declaration.object.value["metadata"]) == PruneMarker::Never;
         let translated = Translated {
             kept_with: if is_kept { Some(declared_by.release_name()) } else { parent.kept_with.clone() },
+            confirmed_with: parent.confirmed_with.clone(),
             declared_by: Some(declared_by),
             parent: parent.name.clone(),
             declaration: build.digest(),
@@ -106,6 +120,7 @@ impl Translation {
             awaited: Awaited::These(Vec::new()),
             kubeconfig: None,
             warnings: Vec::new(),
+            argocd: argocd::Inherited::default(),
         }
     }
 
@@ -114,12 +129,20 @@ impl Translation {
         self.translated.kept_with = self.translated.declared_by.as_ref().map(DeclaredBy::release_name);
     }
 
-    pub fn as_parent(&self, name: &ReleaseName) -> Parent {
+    /// Its objects, and those of the releases below it, are deleted only once that is approved.
+    pub fn confirm_removal(&mut self) {
+        self.translated.confirmed_with = self.translated.declared_by.as_ref().map(DeclaredBy::release_name);
+    }
+
+    /// Each of its `children` comes with its sync wave.
+    pub fn as_parent(&self, name: &ReleaseName, children: impl Iterator<Item = (DeclaredBy, i32)>) -> Parent {
         Parent {
             name: Some(name.clone()),
             account: self.translated.account.clone(),
             kept_with: self.translated.kept_with.clone(),
             keeps_children: self.spec.prune == Prune::Never,
+            confirmed_with: self.translated.confirmed_with.clone(),
+            argocd: self.argocd.with_waves(children.filter(|(child, _)| child.release_name() != *name)),
         }
     }
 

@@ -19,6 +19,7 @@ macro_rules! written_as_string {
 }
 
 mod access;
+mod argo_cd_cluster;
 mod backoff;
 mod clusters_from;
 mod credential;
@@ -42,6 +43,7 @@ mod username;
 mod window;
 
 pub use access::{Access, Oidc, Tls, is_private_transport};
+pub use argo_cd_cluster::{IN_CLUSTER_SERVER, argo_cd_kubeconfig};
 pub use backoff::{Backoff, jittered};
 pub use clusters_from::ClustersFrom;
 pub use credential::{ANY_REGISTRY, Credential, DockerHelper};

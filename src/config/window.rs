@@ -28,6 +28,7 @@ pub struct Window {
     rule: Rule,
     starts: Schedule,
     duration: Duration,
+    zone: Option<TimeZone>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +51,9 @@ struct Written {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     duration: Duration,
+    /// Default: the release's.
+    #[serde(rename = "timeZone", skip_serializing_if = "Option::is_none")]
+    zone: Option<TimeZone>,
 }
 
 /// New revisions must wait.
@@ -60,6 +64,16 @@ pub struct Closed {
 }
 
 impl Window {
+    pub fn in_zone(
+        allows: bool,
+        starts: Schedule,
+        duration: Duration,
+        zone: TimeZone,
+    ) -> Result<Self, InvalidWindow> {
+        let (allow, deny) = if allows { (Some(starts), None) } else { (None, Some(starts)) };
+        Written { allow, deny, duration, zone: Some(zone) }.try_into()
+    }
+
     /// A deny window wins. If there are allow windows, one of them must be open.
     pub fn closed(windows: &[Window], zone: TimeZone, now: DateTime<Utc>) -> Option<Closed> {
         let open = Search { windows, zone, lookups: 0 }.state_at(now).open;
@@ -143,14 +157,14 @@ impl Search<'_> {
 
     fn start_after(&mut self, window: &Window, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
         self.lookups += 1;
-        window.starts.next_after(time, self.zone)
+        window.starts.next_after(time, window.zone.unwrap_or(self.zone))
     }
 }
 
 impl TryFrom<Written> for Window {
     type Error = InvalidWindow;
 
-    fn try_from(Written { allow, deny, duration }: Written) -> Result<Self, InvalidWindow> {
+    fn try_from(Written { allow, deny, duration, zone }: Written) -> Result<Self, InvalidWindow> {
         let (rule, starts) = match (allow, deny) {
             (Some(starts), None) => (Rule::Allow, starts),
             (None, Some(starts)) => (Rule::Deny, starts),
@@ -159,15 +173,15 @@ impl TryFrom<Written> for Window {
         if !(MINUTE..=LONGEST).contains(&duration) {
             return Err(InvalidWindow::Duration);
         }
-        Ok(Self { rule, starts, duration })
+        Ok(Self { rule, starts, duration, zone })
     }
 }
 
 impl From<Window> for Written {
-    fn from(Window { rule, starts, duration }: Window) -> Self {
+    fn from(Window { rule, starts, duration, zone }: Window) -> Self {
         match rule {
-            Rule::Allow => Self { allow: Some(starts), deny: None, duration },
-            Rule::Deny => Self { allow: None, deny: Some(starts), duration },
+            Rule::Allow => Self { allow: Some(starts), deny: None, duration, zone },
+            Rule::Deny => Self { allow: None, deny: Some(starts), duration, zone },
         }
     }
 }

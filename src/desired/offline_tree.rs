@@ -199,6 +199,7 @@ impl<'a> TreeRendering<'a> {
         result: &mut OfflineRelease,
     ) -> Result<Rendered, Unrendered> {
         if self.surroundings.downloads == Downloads::Refused && !build.remotes().is_empty() {
+            result.inputs = build.unfetched_digest(&side.snapshot.tree);
             return Err(Unrendered::NotFetched(format!("its source: {NOT_FETCHED}")));
         }
         let cluster = self.surroundings.cluster(side.policy, &release.spec, &result.target).await;
@@ -223,7 +224,11 @@ impl<'a> TreeRendering<'a> {
         };
         let inputs = Inputs::of_build(release, build, fetched, None).await.map_err(failed)?;
         let renderer = Renderer::sharing(self.shared.clone());
-        let work = inputs.prepare(&renderer, &context).await.map_err(failed)?;
+        let work = inputs.prepare(&renderer, &context).await.map_err(failed);
+        if matches!(work, Err(Unrendered::NotFetched(_))) {
+            result.inputs = inputs.local_digest(&context).await;
+        }
+        let work = work?;
         (result.inputs, result.left_out) = (Some(work.inputs()), work.left_out());
         let output = work.render().await.map_err(failed)?;
         result.has_chart = context.has_chart.load(Ordering::Relaxed);

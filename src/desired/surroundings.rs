@@ -16,6 +16,7 @@ pub struct Surroundings {
     /// Each is read if it answers.
     pub clusters: Option<Clusters>,
     pub known_clusters: KnownClusters,
+    pub configured: Vec<config::Cluster>,
     /// Not if no cluster is configured, or if those of `clustersFrom` are neither read nor assumed.
     pub knows_all_clusters: bool,
 }
@@ -37,7 +38,14 @@ impl Surroundings {
             _ => !known_clusters.is_empty(),
         };
         known_clusters.extend(config.clusters.iter().map(|cluster| (cluster.name.clone(), cluster.facts())));
-        Self { downloads, assumed, clusters: None, known_clusters, knows_all_clusters }
+        Self {
+            downloads,
+            assumed,
+            clusters: None,
+            configured: config.clusters.clone(),
+            known_clusters,
+            knows_all_clusters,
+        }
     }
 
     pub async fn with_clusters(mut self, clusters: Clusters, config: &Config) -> Self {

@@ -42,6 +42,7 @@ struct Part {
 pub(super) struct Work<'a> {
     prepared: Vec<Prepared<'a>>,
     inputs: &'a Inputs<'a>,
+    namespace: &'a config::Namespace,
 }
 
 #[derive(Clone)]
@@ -108,9 +109,18 @@ impl<'a> Inputs<'a> {
             Part { release, tree, source: None, dialect }
         };
         // On another cluster, the tool's objects are for the tool that runs there.
-        let translated = release.spec.translated.as_ref().filter(|it| it.kubeconfig.is_none());
+        let translated = release.spec.translated.as_ref().filter(|it| it.is_beside_tool());
         let parts = layouts.into_iter().map(part).collect();
         Ok(Self { parts, build: Some(build), tool: translated.map(|it| it.tool), resolved, chart_version })
+    }
+
+    /// For a render whose downloads are not at hand: a digest of what it reads without them.
+    pub async fn local_digest(&self, context: &RenderContext<'_>) -> Option<Digest> {
+        let mut hasher = Hasher::default();
+        for part in &self.parts {
+            hasher.add(Renderer::local_inputs(part.job(context)).await?);
+        }
+        Some(hasher.add(self.build?.digest()).finish())
     }
 
     pub async fn prepare(
@@ -122,7 +132,7 @@ impl<'a> Inputs<'a> {
         for part in &self.parts {
             prepared.push(renderer.prepare(part.job(context)).await?);
         }
-        Ok(Work { prepared, inputs: self })
+        Ok(Work { prepared, inputs: self, namespace: context.namespace })
     }
 }
 
@@ -196,9 +206,9 @@ impl Work<'_> {
                 unapplied: Objects::default(),
             });
         };
-        let tool = self.inputs.tool;
+        let (tool, namespace) = (self.inputs.tool, self.namespace.clone());
         let finish = move || {
-            let (objects, warnings) = merge(results);
+            let (objects, warnings) = merge(results, &namespace);
             let Finished { applied, unapplied } =
                 build.finish(&objects, tool).map_err(render::Error::invalid)?;
             Ok(Output { rendered: Rendered { objects: applied, warnings }, unapplied })
@@ -208,12 +218,12 @@ impl Work<'_> {
 }
 
 /// Of an object that several parts have, the last part's counts.
-fn merge(parts: Vec<Rendered>) -> (Vec<Arc<Object>>, Vec<String>) {
+fn merge(parts: Vec<Rendered>, namespace: &str) -> (Vec<Arc<Object>>, Vec<String>) {
     let (mut objects, mut warnings) = (Vec::<Arc<Object>>::new(), Vec::new());
     for part in parts {
         let is_repeated = |earlier: &mut Arc<Object>| {
-            let same =
-                |later: &Arc<Object>| (&later.kind, &later.namespace) == (&earlier.kind, &earlier.namespace);
+            let place = |object: &Object| object.id_in(&namespace.into());
+            let same = |later: &Arc<Object>| place(later) == place(earlier);
             part.objects.named(&earlier.name).iter().any(same)
         };
         let repeated: Vec<_> = objects.extract_if(.., is_repeated).collect();

@@ -4,6 +4,13 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+/// The built-in kinds that have no namespace, apart from Namespaces and CRDs.
+const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole \
+    ClusterRoleBinding ClusterTrustBundle DeviceClass FlowSchema IngressClass MutatingAdmissionPolicy \
+    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Node PersistentVolume PriorityClass \
+    PriorityLevelConfiguration RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
+    ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttributesClass";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GroupKind {
     /// Empty for the core group.
@@ -45,6 +52,12 @@ impl GroupKind {
     /// Jobs and Pods: hooks of these kinds run, and are done when they end.
     pub fn runs_to_completion(&self) -> bool {
         self.is_job() || self.pair() == ("", "Pod")
+    }
+
+    /// `None` for a kind that is not built in.
+    pub fn is_namespaced(&self) -> Option<bool> {
+        let is_listed = || CLUSTER_SCOPED.split(' ').any(|name| name == &*self.kind);
+        self.is_built_in().then(|| !(self.is_namespace() || self.is_crd() || is_listed()))
     }
 
     /// Whether Kubernetes itself serves the kind, as opposed to a CRD or an aggregated server.

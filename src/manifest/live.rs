@@ -12,6 +12,8 @@ pub const FIELD_MANAGER: &str = "moorline";
 
 /// Set on an object that a release kept instead of pruning. Its Namespace and its CRD are never deleted.
 pub const KEPT_BY: &str = "moorline.dev/kept-by";
+/// The annotation by which Argo CD knows whose an object is: `APPLICATION:GROUP/KIND:NAMESPACE/NAME`.
+pub const ARGO_CD_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 
 /// The labels that mark an object as a release's.
 pub mod labels {

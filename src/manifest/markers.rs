@@ -11,6 +11,8 @@ const PRUNE: &str = "moorline.dev/prune";
 pub(super) const REPLACE: &str = "moorline.dev/replace";
 pub(super) const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_POLICY: &str = "helm.sh/resource-policy";
+const HELM_WEIGHT: &str = "helm.sh/hook-weight";
+const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
@@ -172,8 +174,8 @@ impl Markers {
         // Argo CD and Helm pass over what is not a number, and to Helm a weight means nothing outside a hook.
         let lenient = |key| annotations.number(key).unwrap_or_default();
         let wave = (annotations.number(WAVE)?)
-            .or(lenient("argocd.argoproj.io/sync-wave"))
-            .or(lenient("helm.sh/hook-weight").filter(|_| hook.is_some()));
+            .or(lenient(ARGO_WAVE))
+            .or(lenient(HELM_WEIGHT).filter(|_| hook.is_some()));
         Ok(Self {
             wave: wave.unwrap_or(0),
             hook,
@@ -181,6 +183,20 @@ impl Markers {
             replace,
             flux: FluxMarkers::read(metadata),
         })
+    }
+}
+
+impl Markers {
+    /// Argo CD tells no install from an upgrade, and takes any object's hook weight for its wave.
+    pub(super) fn for_argo_cd(&self, metadata: &Value) -> Self {
+        let (annotations, mut markers) = (Annotations(metadata), self.clone());
+        let waves = [WAVE, ARGO_WAVE, HELM_WEIGHT].map(|key| annotations.number(key).unwrap_or_default());
+        markers.wave = waves.into_iter().flatten().next().unwrap_or(0);
+        markers.replace |= annotations.list(ARGO_OPTIONS).any(|option| option == "Force=true");
+        if let Some(hook) = &mut markers.hook {
+            hook.phases.iter_mut().for_each(|(_, operation)| *operation = HelmOperation::Any);
+        }
+        markers
     }
 }
 

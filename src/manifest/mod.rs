@@ -17,7 +17,7 @@ pub mod yaml;
 pub use digest::{Digest, Hasher};
 pub use emit::to_yaml;
 pub use identity::{GroupKind, ObjectId};
-pub use live::{FIELD_MANAGER, Fingerprint, KEPT_BY, Live, Owner, labels};
+pub use live::{ARGO_CD_TRACKING, FIELD_MANAGER, Fingerprint, KEPT_BY, Live, Owner, labels};
 pub use markers::{
     EarlierRun, FluxApply, FluxMarkers, HelmOperation, HookCleanup, HookPhase, Markers, PruneMarker,
 };

@@ -122,6 +122,15 @@ impl Object {
         })
     }
 
+    /// With its markers as they count under Argo CD.
+    pub fn as_argo_cd_reads_it(self: &Arc<Self>) -> Arc<Self> {
+        if !self.json.contains("helm.sh/hook") && !self.json.contains("Force=true") {
+            return self.clone();
+        }
+        let markers = self.markers.for_argo_cd(&self.to_value()["metadata"]);
+        Arc::new(Self { markers, ..Self::clone(self) })
+    }
+
     /// Rebuilds an object from its stored `json`. The text is kept as is, so the digest cannot change.
     pub fn restore(json: &str, origin: Origin) -> Result<Self, Invalid> {
         let object = Self::new(serde_json::from_str(json).unwrap_or_default(), origin)?;

@@ -1,5 +1,7 @@
 //! Reading what Flux has left of a release: its suspension, its inventory and Helm's record.
 
+mod argo_cd;
+
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -29,9 +31,10 @@ enum Record {
 
 impl PreviousReader<'_> {
     pub async fn read(&self, spec: &Spec) -> Result<Previous, Error> {
-        let Some(translated) = spec.translated.as_ref().filter(|it| it.tool == Tool::Flux) else {
-            return Ok(Previous::default());
-        };
+        let Some(translated) = &spec.translated else { return Ok(Previous::default()) };
+        if translated.is_argo_cds() {
+            return self.read_argo_cd(spec, translated).await;
+        }
         let (mut previous, mut records) = (Previous::default(), Vec::new());
         // The release's own object comes first.
         for (index, id) in translated.suspended_with.iter().enumerate() {

@@ -7,13 +7,6 @@ use crate::{
     plan::{ObjectRef, ServedKind, ServedKinds, Target, crd_scope},
 };
 
-/// The built-in kinds that have no namespace, apart from Namespaces and CRDs.
-const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole \
-    ClusterRoleBinding ClusterTrustBundle DeviceClass FlowSchema IngressClass MutatingAdmissionPolicy \
-    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Node PersistentVolume PriorityClass \
-    PriorityLevelConfiguration RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
-    ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttributesClass";
-
 pub struct Scopes {
     /// The custom kinds that a CRD in the repository makes cluster-scoped.
     cluster_scoped: BTreeSet<GroupKind>,
@@ -30,8 +23,7 @@ impl Scopes {
     }
 
     fn is_namespaced(&self, kind: &GroupKind) -> bool {
-        let is_listed = kind.is_built_in() && CLUSTER_SCOPED.split(' ').any(|name| name == &*kind.kind);
-        !(kind.is_namespace() || kind.is_crd() || is_listed || self.cluster_scoped.contains(kind))
+        kind.is_namespaced().unwrap_or_else(|| !self.cluster_scoped.contains(kind))
     }
 
     pub fn object_ref(&self, target: &Target, object: &Object) -> ObjectRef {

@@ -75,6 +75,7 @@ pub struct Existing {
     pub flux: FluxMarkers,
     /// The release that Flux's labels on it stand for.
     pub tracked_by: Option<UnitName>,
+    pub argo_cd_tracking: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -87,6 +88,8 @@ pub struct Comparison {
     pub lacks_namespace: bool,
     pub equal: bool,
     pub differs_at_most_in_metadata: bool,
+    /// In the labels and annotations that say whose it is.
+    pub differs_at_most_in_marks: bool,
     pub recreatable: bool,
     pub owns_claims: bool,
     pub before: Option<Shown>,
@@ -161,9 +164,12 @@ impl Comparison {
                 replaceable: live.is_replaceable(),
                 flux: FluxMarkers::read(live.metadata()),
                 tracked_by: tracked_by(live),
+                argo_cd_tracking: live.annotation(crate::manifest::ARGO_CD_TRACKING).map(str::to_owned),
             });
             let (mut before, mut now) = (content(&live.0), content(&after.0));
             comparison.equal = before == now;
+            [&mut before, &mut now].into_iter().for_each(super::tool_rules::remove_marks);
+            comparison.differs_at_most_in_marks = before == now;
             (before["metadata"], now["metadata"]) = (Value::Null, Value::Null);
             comparison.differs_at_most_in_metadata = before == now;
             if comparison.equal {

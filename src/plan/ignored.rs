@@ -50,12 +50,17 @@ impl Ignored {
             |rule: &&KeptFields| !(rule.only_against_drift && is_changed) && rule.target.matches(id, body);
         for rule in translated.kept_fields.iter().filter(applies) {
             self.managers.extend_from_slice(&rule.managers);
+            // A pointer goes by position, so a field counts wherever either side has it.
+            let picked = rule.jq_paths.iter().flat_map(|path| [body, &live.0].map(|it| path.pointers(it)));
+            self.paths.extend(picked.flatten().filter(|pointer| !pointer.is_empty()));
             self.paths.extend(rule.paths.iter().flat_map(|path| match path.is_empty() {
                 true => whole_object(body),
                 false => vec![path.clone()],
             }));
         }
-        if translated.has_no_hooks && FluxMarkers::read(&body["metadata"]).apply == FluxApply::Merge {
+        let merges =
+            translated.has_no_hooks && FluxMarkers::read(&body["metadata"]).apply == FluxApply::Merge;
+        if merges || translated.is_argo_cds() {
             let managers = live.managed_fields().iter().map(manager_of);
             self.additions_of.extend(managers.filter(|name| deploy_tool(name).is_none()).map(str::to_owned));
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{DesiredState, Siblings};
-use crate::manifest::{Live, ObjectId};
+use crate::manifest::{ARGO_CD_TRACKING, Live, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PreviousRelease {
@@ -24,8 +24,7 @@ impl PreviousRelease {
             Some(Self::Flux { namespace, name: live.label("kustomize.toolkit.fluxcd.io/name")?.to_owned() })
         };
         let argo_cd = || {
-            let tracked =
-                live.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+            let tracked = live.annotation(ARGO_CD_TRACKING).and_then(|id| id.split(':').next());
             Some(Self::ArgoCd { name: tracked.or(live.label("argocd.argoproj.io/instance"))?.to_owned() })
         };
         flux().or_else(argo_cd).or_else(helm)

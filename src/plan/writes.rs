@@ -38,6 +38,8 @@ pub struct Policy<'a> {
     pub rolls_back: bool,
     pub translated: Option<&'a Translated>,
     pub takeover: Takeover,
+    /// As under Argo CD, a new revision that changes no object runs no hook.
+    pub runs_hooks_only_with_changes: bool,
     /// Nothing will be written, and what the takeover would change is reported as drift.
     pub is_shadow: bool,
     /// Whether drift on this object is put right, or only reported.
@@ -116,7 +118,7 @@ pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Pla
     let is_written = |compared: &&(DesiredObject, Comparison)| {
         !prerequisites.left.contains_key(&compared.0.object_ref) && by_tool(compared).is_none()
     };
-    let skips_hooks = tool_rules::skips_hooks(policy.takeover, comparisons.iter().filter(is_written));
+    let skips_hooks = tool_rules::skips_hooks(policy, comparisons.iter().filter(is_written));
     let mut plan = Plan { skips_hooks, ..Plan::default() };
     for compared @ (desired, comparison) in comparisons {
         if skips_hooks && desired.object.markers.hook.is_some() {
@@ -139,7 +141,16 @@ pub fn plan(policy: &Policy, comparisons: &[(DesiredObject, Comparison)]) -> Pla
     let missing = comparisons.iter().any(|(desired, comparison)| {
         desired.object_ref.id.namespace.as_deref() == Some(namespace) && comparison.lacks_namespace
     });
-    if missing && !plan.writes.is_empty() && !prerequisites.is_declared(namespace) {
+    let is_to_create = missing && !plan.writes.is_empty() && !prerequisites.is_declared(namespace);
+    if is_to_create && policy.translated.is_some_and(|it| it.needs_namespace) && !policy.awaits_dependencies {
+        let lacking = comparisons.iter().find(|(_, comparison)| comparison.lacks_namespace);
+        plan.rejections.extend(lacking.map(|(desired, _)| Rejection {
+            object_ref: desired.object_ref.clone(),
+            origin: desired.object.origin.clone(),
+            message: format!("namespace {namespace} does not exist; declare it, or add the sync option CreateNamespace=true"),
+            transient: true,
+        }));
+    } else if is_to_create {
         plan.namespace = Some(Step::new(
             Action::Create,
             policy.desired_state.target.object_ref(ObjectId::of_namespace(namespace)),

@@ -36,6 +36,29 @@ pub struct Dialect {
     pub patches_skip_hooks: bool,
     pub patches_skip_crds_folder: bool,
     pub skips_values_schema: bool,
+    /// In place of a walk over `path`.
+    pub listed_files: Option<ListedFiles>,
+    /// An object that is declared twice is then a warning, and no error.
+    pub later_duplicates_win: bool,
+    /// As kustomize without `--enable-helm`.
+    pub refuses_helm_charts: bool,
+    /// As kustomize by default: a kustomization reads only the files in and below its own folder.
+    pub confines_files: bool,
+    /// As plain `helm template`: a chart always sees its first install, and `lookup` finds nothing.
+    pub only_templates_charts: bool,
+    /// What the chart under `path` sees as `.Release.Namespace`.
+    pub helm_namespace: Option<crate::config::Namespace>,
+    /// For charts, in place of the cluster's.
+    pub kube_version: Option<String>,
+    /// For charts, beside the cluster's.
+    pub api_versions: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct ListedFiles {
+    pub manifests: Vec<crate::manifest::Node>,
+    /// Those beside them whose extension is not a manifest's.
+    pub skipped: Vec<crate::manifest::Node>,
 }
 
 #[derive(Clone, Default, PartialEq)]

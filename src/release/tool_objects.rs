@@ -62,7 +62,30 @@ pub fn is_tool_object(tool: Tool, kind: &GroupKind, object: &Value) -> bool {
 /// Equal for one of the tool's objects in git and in the cluster, if their specs are. People who may not read
 /// Secrets see it, so it is too short to test a guess of a secret value against.
 pub fn spec_digest(object: &Value) -> String {
-    format!("{:.4}", Hasher::default().add_json(&without_defaults(&object["spec"])).finish())
+    let is_argo_cds = object["apiVersion"].as_str().is_some_and(|it| it.starts_with("argoproj.io/"));
+    let spec =
+        if is_argo_cds { without_empty_fields(&object["spec"]) } else { without_defaults(&object["spec"]) };
+    format!("{:.4}", Hasher::default().add_json(&spec).finish())
+}
+
+/// Argo CD writes its objects back from Go's structs, which drop most empty fields and add some.
+fn without_empty_fields(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(without_empty_fields).collect(),
+        Value::Object(fields) => {
+            let kept = |(key, field): (&String, &Value)| {
+                let field = if key == "valuesObject" { field.clone() } else { without_empty_fields(field) };
+                let is_empty = match (key.as_str(), field.to_string().as_str()) {
+                    ("automated" | "clusters" | "plugin", "{}") | ("enabled", "false") => false,
+                    (_, "null" | "false" | "\"\"" | "[]" | "{}") | ("project", "\"default\"") => true,
+                    _ => false,
+                };
+                (!is_empty).then(|| (key.clone(), field))
+            };
+            fields.iter().filter_map(kept).collect()
+        }
+        other => other.clone(),
+    }
 }
 
 fn without_defaults(value: &Value) -> Value {

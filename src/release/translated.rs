@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::Dependency;
+use super::{Dependency, JqPath, Permitted};
 use crate::{
     config::{ClusterName, Namespace, ReleaseName, RepositoryName, Selector, ServiceAccount, Tool},
     manifest::{Digest, Hasher, ObjectId},
@@ -65,6 +65,17 @@ pub struct Translated {
     pub kept_with: Option<ReleaseName>,
     /// Otherwise they are then deleted, even under `prune: never`.
     pub deletes_on_removal: bool,
+    /// As `kept_with`, for deletes that wait for approval.
+    pub confirmed_with: Option<ReleaseName>,
+    /// The old tool would not create its namespace.
+    pub needs_namespace: bool,
+    /// It deploys to another cluster than the old tool's, whose kinds are like any other there.
+    pub is_elsewhere: bool,
+    /// What its AppProject allows.
+    pub permitted: Option<Permitted>,
+    pub sequence: Sequence,
+    /// A new declaration of it starts once these have been applied, or have failed to be.
+    pub starts_after: Vec<ReleaseName>,
     /// What must be ready, beyond its own objects, for it to be Ready.
     pub awaits: Vec<Dependency>,
     /// Every object is replaced when an immutable field changes.
@@ -80,7 +91,22 @@ pub struct Translated {
     pub tool_objects: Option<Vec<(ObjectId, String)>>,
 }
 
+/// How one of Argo CD's releases takes its turn among those that its parent declares.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Sequence {
+    #[default]
+    None,
+    /// It is an object in this sync wave of its parent. Only a new declaration of it waits for earlier waves.
+    Wave(i32),
+    RollingSync,
+}
+
 impl SecretKey {
+    /// For one of Argo CD's cluster Secrets.
+    pub fn of_argo_cd(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), key: None, is_argo_cds: true }
+    }
     /// Of its cluster. Two repositories never share one.
     pub fn cluster_name(&self, repository: &RepositoryName) -> ClusterName {
         ClusterName::with_suffix(
@@ -91,12 +117,27 @@ impl SecretKey {
 
     /// `data` is the Secret's.
     pub fn kubeconfig_in(&self, data: &BTreeMap<String, Vec<u8>>) -> Option<String> {
+        if self.is_argo_cds {
+            let config = serde_json::from_slice(data.get("config")?).ok()?;
+            return crate::config::argo_cd_kubeconfig(
+                str::from_utf8(data.get("server")?).ok()?.trim(),
+                &config,
+            );
+        }
         let by_default = || data.get("value").or(data.get("value.yaml"));
         String::from_utf8(self.key.as_ref().map_or_else(by_default, |key| data.get(key))?.clone()).ok()
     }
 }
 
 impl Translated {
+    pub fn is_argo_cds(&self) -> bool {
+        self.tool == Tool::ArgoCd
+    }
+
+    /// Whether it deploys to the cluster of the old tool, whose own objects it then only reads.
+    pub fn is_beside_tool(&self) -> bool {
+        self.kubeconfig.is_none() && !self.is_elsewhere
+    }
     pub fn new(tool: Tool) -> Self {
         Self {
             tool,
@@ -107,6 +148,12 @@ impl Translated {
             kubeconfig: None,
             kept_with: None,
             deletes_on_removal: false,
+            confirmed_with: None,
+            needs_namespace: false,
+            is_elsewhere: false,
+            permitted: None,
+            sequence: Sequence::None,
+            starts_after: Vec::new(),
             awaits: Vec::new(),
             replaces: false,
             has_no_hooks: false,
@@ -131,15 +178,19 @@ pub struct SecretKey {
     pub name: String,
     /// Default: `value`, or else `value.yaml`.
     pub key: Option<String>,
+    /// It has a server and a login in Argo CD's own form.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_argo_cds: bool,
 }
 
 /// Fields that keep their live value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct KeptFields {
     pub target: ObjectSelector,
     /// JSON Pointers. The empty one is the whole object.
     pub paths: Vec<String>,
+    pub jq_paths: Vec<JqPath>,
     pub managers: Vec<String>,
     /// A commit that changes the object writes these fields too.
     pub only_against_drift: bool,

@@ -182,6 +182,13 @@ impl Job<'_> {
         if spec.helm.is_some() || spec.is_patched() || has_variables || self.dialect.builds_as_flux {
             return None;
         }
+        if let Some(listed) = &self.dialect.listed_files {
+            let mut hasher = Hasher::default();
+            for file in listed.manifests.iter().chain(&listed.skipped) {
+                hasher.add(file.path.as_str()).add(file.id?);
+            }
+            return Some(hasher.add(&**self.namespace).finish());
+        }
         let (tree, folder) = self.start();
         let node = tree.resolve(&folder, spec.path.as_deref().unwrap_or_default()).ok()?;
         let mut hasher = Hasher::default();

@@ -152,6 +152,30 @@ impl Batch {
             || self.bytes > limits::OUTPUT.bytes()
     }
 
+    /// Keeps the last of the objects that have one identity, with a warning for each that differs from it.
+    pub fn without_repeats(mut self, namespace: &str) -> Self {
+        for document in self.take_unfilled().unfilled {
+            self.add_as_written(document.value.clone(), &document.origin, document.encryption);
+        }
+        let (objects, mut seen) = (self.take_content().0, HashMap::<_, Vec<&Arc<Object>>>::new());
+        for object in objects.iter().rev() {
+            let own = object.namespace.as_deref().unwrap_or(namespace);
+            let own = (object.kind.is_namespaced() != Some(false)).then_some(own);
+            let later = seen.entry((&object.kind, own, &object.name)).or_default();
+            match later.iter().find(|later| phases(later) == phases(object)) {
+                Some(later) if same_content(later, object) => {}
+                Some(later) => self
+                    .warnings
+                    .push(format!("{object:?} is declared again at {}, which counts", later.origin)),
+                None => {
+                    later.push(object);
+                    self.push(object.clone());
+                }
+            }
+        }
+        self
+    }
+
     pub fn finish(mut self, namespace: &str) -> Result<Rendered, Error> {
         for document in self.take_unfilled().unfilled {
             self.add_as_written(document.value.clone(), &document.origin, document.encryption);

@@ -201,6 +201,7 @@ fn all_or_problems<T>(results: Vec<Result<T, Error>>) -> Result<Vec<T>, Error> {
 }
 
 pub async fn finish(batch: Batch, job: Job<'_>) -> Result<Rendered, Error> {
-    let namespace = job.namespace.clone();
-    blocking(move || batch.finish(&namespace)).await?
+    let (namespace, later_wins) = (job.namespace.clone(), job.dialect.later_duplicates_win);
+    blocking(move || if later_wins { batch.without_repeats(&namespace) } else { batch }.finish(&namespace))
+        .await?
 }

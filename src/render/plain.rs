@@ -32,7 +32,14 @@ pub fn walk(collector: &mut Collector, place: &LabelledTree, start: Node) {
     };
     let mut walk = Walk { collector, place, exclude, ancestors: Vec::new(), skipped: Vec::new() };
     let name = start.path.name();
-    if start.is_folder {
+    if let Some(listed) = walk.collector.dialect.listed_files.take() {
+        for file in &listed.manifests {
+            if walk.collector.count_entry() {
+                walk.file(file);
+            }
+        }
+        walk.skipped = listed.skipped;
+    } else if start.is_folder {
         walk.folder(&start.path, &RepoPath::default());
     } else if name == helm::CHART_FILE || kustomize::FILE_NAMES.contains(&name) {
         walk.folder(&start.path.parent().unwrap_or_default(), &RepoPath::default());

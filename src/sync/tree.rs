@@ -157,6 +157,10 @@ impl Session {
         let client = self.tool_client(policy).impersonating(policy.service_account.as_ref());
         loop {
             let watch = ValuesWatch::start(&client, latest.watched.clone());
+            let lists =
+                latest.watched_lists.iter().map(|listed| Box::pin(listed.clone().change(client.clone())));
+            let lists = (!latest.watched_lists.is_empty()).then(|| futures::future::select_all(lists));
+            let mut cluster_changes = self.services.clusters.secret_changes();
             let retry = latest.may_grow.then(|| backoff.next());
             let due = retry
                 .into_iter()
@@ -166,6 +170,8 @@ impl Session {
             tokio::select! {
                 Some(()) = OptionFuture::from(watch.as_ref().map(|watch| watch.changed.cancelled())) => {}
                 Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
+                Some(_) = OptionFuture::from(lists) => {}
+                Ok(()) = cluster_changes.changed(), if tool == Tool::ArgoCd => {}
                 else => return std::future::pending().await,
             }
             match self.resolve_tree(tool, policy, snapshot, &round.inputs.flags, Occasion::Check).await {

@@ -6,6 +6,7 @@ mod rig;
 mod support;
 
 mod access;
+mod argocd;
 mod bad_input;
 mod cli;
 mod commands;

@@ -30,6 +30,24 @@ pub struct Args {
     offline: OfflineArgs,
 }
 
+/// A set only generates Applications, so they are listed under the release that has the set among its objects.
+/// One that fails stays, to say why.
+fn skip_application_sets(releases: &mut Vec<OfflineRelease>) {
+    let is_set = |release: &mut OfflineRelease| {
+        let declared_by = release.spec.translated.as_ref().and_then(|it| it.declared_by.as_ref());
+        release.rendered.is_ok() && declared_by.is_some_and(|it| it.kind == "ApplicationSet")
+    };
+    for set in releases.extract_if(.., is_set).collect::<Vec<_>>() {
+        let beside = releases.iter_mut().filter(|release| release.id.repository == set.id.repository);
+        for translated in beside.filter_map(|release| release.spec.translated.as_mut()) {
+            if translated.parent == Some(set.id.name.release()) {
+                std::sync::Arc::make_mut(translated).parent =
+                    set.spec.translated.as_ref().and_then(|it| it.parent.clone());
+            }
+        }
+    }
+}
+
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let releases = signals::until_stopped(self.releases(global)).await?;
@@ -65,6 +83,7 @@ impl Args {
                 .extend(desired::render_offline(&sources, repository, &only, &surroundings).await?.releases);
         }
         releases.sort_by(|a, b| a.id.cmp(&b.id));
+        skip_application_sets(&mut releases);
         Ok(releases)
     }
 }

@@ -4,13 +4,11 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
-use super::{
-    fields::read_spec,
-    source::{SourceReader, SourceRef},
-};
+use super::source::{SourceReader, SourceRef};
 use crate::{
     compat::{
         Artifact, ListQuery, Lookup, Stop,
+        fields::read_spec,
         overlay::{Overlay, files_under},
         refuse,
     },

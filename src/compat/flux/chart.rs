@@ -5,12 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     common::{LocalRef, duration, given},
     controllers::Controller,
-    fields::read_spec,
     source::{SourceReader, SourceRef, checked_url},
     source_access::{Login, Verify},
 };
 use crate::{
-    compat::{Artifact, KnownObject, Stop, refuse},
+    compat::{Artifact, KnownObject, Stop, fields::read_spec, refuse},
     config::VersionRange,
     release::{self, Source},
 };

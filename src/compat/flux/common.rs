@@ -1,8 +1,8 @@
 //! The fields that Kustomizations, HelmReleases and ResourceSets share.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::controllers::Controller;
@@ -20,38 +20,6 @@ pub const OBJECT_FIELDS: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", 
 #[serde(deny_unknown_fields)]
 pub struct LocalRef {
     pub name: String,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct CommonMetadata {
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
-}
-
-impl CommonMetadata {
-    /// The labels by which a controller of `group` knows the objects of one of its own.
-    pub fn tracking(group: &str, owner: &ObjectId) -> Self {
-        let namespace = owner.namespace.as_deref().unwrap_or_default();
-        let labels = [("name", &*owner.name), ("namespace", namespace)];
-        let labels = labels.map(|(key, value)| (format!("{group}/{key}"), value.to_owned()));
-        Self { labels: labels.into(), ..Self::default() }
-    }
-
-    pub fn under(mut self, over: Self) -> Self {
-        self.labels.extend(over.labels);
-        self.annotations.extend(over.annotations);
-        self
-    }
-
-    /// `object` has been validated, so its labels and annotations are mappings or absent.
-    pub fn set_on(&self, object: &mut Value) {
-        for (field, entries) in [("labels", &self.labels), ("annotations", &self.annotations)] {
-            for (key, value) in entries {
-                object["metadata"][field][key] = value.as_str().into();
-            }
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -95,7 +63,7 @@ pub struct IgnoredPaths {
 
 impl IgnoredPaths {
     pub fn into_kept_fields(self) -> KeptFields {
-        KeptFields { target: self.target, paths: self.paths, managers: Vec::new(), only_against_drift: false }
+        KeptFields { target: self.target, paths: self.paths, ..KeptFields::default() }
     }
 }
 
@@ -150,7 +118,7 @@ pub fn set_kubeconfig(
     known: &dyn Known,
 ) -> Result<(), Stop> {
     let Some(KubeConfig { secret_ref: KeyRef { name, key } }) = field else { return Ok(()) };
-    let place = SecretKey { namespace: declaration.namespace().to_owned(), name, key };
+    let place = SecretKey { namespace: declaration.namespace().to_owned(), name, key, is_argo_cds: false };
     if let Some(secret) = required(known, &data_id(DataKind::Secret, &place.namespace, &place.name))? {
         let Some(text) = place.kubeconfig_in(&secret.data()) else {
             return Err(Stop::Unavailable(format!("spec.kubeConfig: {} has no kubeconfig", secret.id)));

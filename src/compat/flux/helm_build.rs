@@ -6,9 +6,9 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{chart::Chart, common::CommonMetadata, helm_values::Values};
+use super::{chart::Chart, helm_values::Values};
 use crate::{
-    compat::{Fetched, Layout, overlay::Overlay},
+    compat::{Fetched, Layout, metadata::CommonMetadata, overlay::Overlay},
     manifest::{Digest, Hasher, Object, RepoPath, Tree, is_from_crds_folder, to_yaml, yaml},
     release::{Crds, Dialect, Helm, Spec, merge_values_file},
 };

@@ -7,15 +7,16 @@ use sha2::{Digest, Sha256};
 use super::{
     HELM_GROUP, HelmBuild,
     chart::{Chart, ChartSpec},
-    common::{self, CommonMetadata, DependsOn, HealthExpressions, IgnoredPaths, KubeConfig, given},
+    common::{self, DependsOn, HealthExpressions, IgnoredPaths, KubeConfig, given},
     controllers::{Controller, HELM_CONTROLLER},
-    fields::read_spec,
     helm_build::PostRenderer,
     helm_values::{self, ValuesFrom},
     source::{SourceReader, SourceRef},
 };
 use crate::{
-    compat::{Build, Declaration, Known, Stop, Translation, refuse},
+    compat::{
+        Build, Declaration, Known, Stop, Translation, fields::read_spec, metadata::CommonMetadata, refuse,
+    },
     config::Tool,
     release::{Crds, DriftMode, Helm, KeptFields, ObjectSelector, OnFailure, PostHooks, is_helm_name},
 };
@@ -268,8 +269,8 @@ fn set_drift(translation: &mut Translation, detection: DriftDetection) {
     let whole = |target| KeptFields {
         target,
         paths: vec![String::new()],
-        managers: Vec::new(),
         only_against_drift: true,
+        ..KeptFields::default()
     };
     let written = detection
         .ignore

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use super::{
     FLUX_SYSTEM, HELM_GROUP, KUSTOMIZE_GROUP, KustomizationBuild,
-    common::{self, CommonMetadata, DependsOn, HealthExpressions, IgnoredPaths, KubeConfig, LocalRef, given},
+    common::{self, DependsOn, HealthExpressions, IgnoredPaths, KubeConfig, LocalRef, given},
     controllers::{Controller, KUSTOMIZE_CONTROLLER},
-    fields::read_spec,
     kustomization_build::Edits,
     post_build::PostBuildField,
     source::{SourceReader, SourceRef},
@@ -17,7 +16,7 @@ use super::{
 use crate::{
     compat::{
         Awaited, Build, Declaration, Known, KnownObject, Lookup, Parent, Provenance, Secrecy, Stop,
-        Translation, data_id, refuse,
+        Translation, data_id, fields::read_spec, metadata::CommonMetadata, refuse,
     },
     config::{Hidden, Tool},
     manifest::{GroupKind, ObjectId, Origin, RepoPath},

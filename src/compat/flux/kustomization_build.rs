@@ -5,14 +5,17 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Filter, common::CommonMetadata, post_build::Substitution};
+use super::{Filter, post_build::Substitution};
 use crate::{
-    compat::{Artifact, Fetched, Layout, Secrecy, overlay::Overlay},
-    manifest::{Digest, EntryKind, Hasher, RepoPath, Tree, limits, to_yaml, yaml},
+    compat::{
+        Artifact, Fetched, Layout, Secrecy,
+        kustomization::{FILE_NAMES, append, file_in, read, set_by_name},
+        metadata::CommonMetadata,
+        overlay::Overlay,
+    },
+    manifest::{Digest, EntryKind, Hasher, RepoPath, Tree, limits, to_yaml},
     release::{Dialect, PostBuild, Sops, Spec, is_release_file},
 };
-
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(Clone, PartialEq)]
 pub struct KustomizationBuild {
@@ -83,7 +86,7 @@ impl KustomizationBuild {
             return Err(format!("spec.path: {} is a file, and must be a folder", folder.path));
         }
         let (folder, mut overlay) = (folder.path, Overlay::on(Some(tree.clone())));
-        let (file, written) = match kustomization_file(&tree, &folder)? {
+        let (file, written) = match file_in(&tree, &folder)? {
             Some(file) if self.edits == Edits::default() => (file, None),
             Some(file) => (file.clone(), Some(read(&tree, &file)?)),
             None => (folder.child(FILE_NAMES[0]), Some(json!({"resources": resources(&tree, &folder)?}))),
@@ -123,40 +126,11 @@ impl Edits {
         }
         let components =
             self.components.iter().filter(|it| !(self.skips_missing_components && is_missing(it)));
-        let texts =
-            |items: &mut dyn Iterator<Item = &String>| items.map(|item| json!(item)).collect::<Vec<_>>();
-        let appended = [
-            ("patches", self.patches.clone()),
-            ("components", texts(&mut components.into_iter())),
-            ("buildMetadata", texts(&mut self.build_metadata.iter())),
-            ("images", self.images.clone()),
-        ];
-        for (field, added) in appended.into_iter().filter(|(_, added)| !added.is_empty()) {
-            let mut items = kustomization[field].as_array().cloned().unwrap_or_default();
-            for item in added {
-                match items.iter_mut().find(|known| field == "images" && known["name"] == item["name"]) {
-                    Some(known) => *known = item,
-                    None => items.push(item),
-                }
-            }
-            kustomization[field] = items.into();
-        }
+        append(kustomization, "patches", self.patches.iter().cloned());
+        append(kustomization, "components", components.map(|path| json!(path)));
+        append(kustomization, "buildMetadata", self.build_metadata.iter().map(|option| json!(option)));
+        self.images.iter().for_each(|image| set_by_name(kustomization, "images", image.clone()));
     }
-}
-
-fn kustomization_file(tree: &Tree, folder: &RepoPath) -> Result<Option<RepoPath>, String> {
-    let entries = tree.list(folder).map_err(|error| error.to_string())?;
-    let found =
-        entries.iter().find(|entry| entry.kind == EntryKind::File && FILE_NAMES.contains(&&*entry.name));
-    Ok(found.map(|entry| folder.child(&entry.name)))
-}
-
-fn read(tree: &Tree, file: &RepoPath) -> Result<Value, String> {
-    let bytes = tree.resolve(&RepoPath::default(), file.as_str()).and_then(|node| tree.read(&node));
-    let documents =
-        yaml::read(&bytes.map_err(|error| error.to_string())?).map_err(|it| it.in_file(file.as_str()))?;
-    let first = documents.into_iter().next().map(|document| document.value).filter(Value::is_object);
-    first.ok_or_else(|| format!("{file} is empty, or is not a mapping"))
 }
 
 /// Every YAML file below the folder. A subfolder with a kustomization of its own is taken whole.
@@ -167,7 +141,7 @@ fn resources(tree: &Tree, root: &RepoPath) -> Result<Vec<String>, String> {
             let (path, relative) = (folder.child(&entry.name), format!("{relative}/{}", entry.name));
             let is_yaml = [".yaml", ".yml"].iter().any(|ending| entry.name.ends_with(ending));
             match entry.kind {
-                EntryKind::Folder if kustomization_file(tree, &path)?.is_some() => found.push(relative),
+                EntryKind::Folder if file_in(tree, &path)?.is_some() => found.push(relative),
                 EntryKind::Folder => folders.push((path, relative)),
                 EntryKind::File if is_yaml && !is_release_file(&entry.name) => found.push(relative),
                 _ => {}

@@ -5,7 +5,6 @@ mod chart;
 mod common;
 mod controllers;
 mod envsubst;
-mod fields;
 mod helm_build;
 mod helm_release;
 mod helm_values;

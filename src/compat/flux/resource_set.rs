@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 
 use super::{
     KustomizationBuild, OPERATOR_GROUP,
-    common::{self, CommonMetadata, LocalRef, given},
+    common::{self, LocalRef, given},
     controllers::Controller,
-    fields::read_spec,
 };
 use crate::{
     compat::{
-        Artifact, Awaited, Build, Declaration, Known, Secrecy, Stop, Translation, refuse,
+        Artifact, Awaited, Build, Declaration, Known, Secrecy, Stop, Translation,
+        fields::read_spec,
+        metadata::CommonMetadata,
+        refuse,
         template::{Data, Flavor, MissingKey, Templates},
     },
     config::{Expression, Tool},

@@ -9,11 +9,10 @@ use super::{
     Copy, FLUX_SYSTEM, Filter, SOURCE_GROUP, artifact_generator,
     common::{LocalRef, duration, given, missing},
     controllers::{self, Controller},
-    fields::read_spec,
     source_access::{Login, Verify},
 };
 use crate::{
-    compat::{Artifact, Known, KnownObject, Lookup, Provenance, Secrecy, Stop, refuse},
+    compat::{Artifact, Known, KnownObject, Lookup, Provenance, Secrecy, Stop, fields::read_spec, refuse},
     config::Reference,
     manifest::{GroupKind, ObjectId},
     release::{Layers, Remote, Source, has_credentials},

@@ -12,7 +12,6 @@ mod value;
 
 use std::sync::Arc;
 
-#[allow(unused_imports)]
 pub use functions::normalize;
 use gotmpl::{Template, TemplateError, Value, parse::Parser};
 

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod contents;
+mod listed_secrets;
 mod outside;
 mod result;
 mod view;
@@ -9,6 +10,7 @@ mod walk;
 
 use std::{collections::BTreeSet, time::Duration};
 
+pub use listed_secrets::ListedSecrets;
 pub use result::ReleaseTree;
 use tokio::sync::OnceCell;
 
@@ -88,7 +90,11 @@ impl TreeResolver {
             walk.run().await;
             let Some(shown) = walk.first_unsettled() else {
                 self.contents.retain(|name| walk.nodes.contains_key(name) || **name == **request.repository);
-                return Ok(ReleaseTree::new(request, walk.nodes, walk.warnings, outside.into_watched()));
+                let (nodes, warnings) = (walk.nodes, walk.warnings);
+                let (watched_lists, interval) = (outside.watched_lists(), outside.interval());
+                let tree = ReleaseTree::new(request, nodes, warnings, outside.into_watched());
+                let interval = interval.into_iter().chain(tree.interval).min();
+                return Ok(ReleaseTree { watched_lists, interval, ..tree });
             };
             (earlier, stalled, unsettled) = (walk.catalog, walk.stalled, shown);
         }

@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::{TreeRequest, contents};
+use super::{ListedSecrets, TreeRequest, contents};
 use crate::{
     cluster::{self, Client, Discovery, Query, Resource},
-    compat::{Artifact, KnownObject, ListQuery, Listed, Lookup, Need, Provenance, Review, Secrecy, Stop},
+    compat::{
+        Artifact, ConfiguredCluster, KnownObject, ListQuery, Listed, Lookup, Need, Provenance, Review,
+        Secrecy, Stop,
+    },
     desired::{Assumed, ValuesKey},
     manifest::{GroupKind, Live, ObjectId, Tree},
     release::DataKind,
@@ -28,6 +31,7 @@ pub struct Outside<'a> {
     pub lists: BTreeMap<ListQuery, Result<Listed, Stop>>,
     pub reviews: BTreeMap<Review, Result<bool, Stop>>,
     pub files: Vec<(Artifact, Result<Tree, Stop>)>,
+    configured_clusters: std::sync::OnceLock<Vec<ConfiguredCluster>>,
 }
 
 enum Answer {
@@ -55,8 +59,50 @@ impl<'a> Outside<'a> {
         };
         // What is only shown reads a cluster if there is one, and does without otherwise.
         let cluster = cluster.filter(|cluster| cluster.is_ok() || request.surroundings.is_none());
-        let (objects, lists, reviews, files) = Default::default();
-        Self { request, assumed, own_names, cluster, objects, lists, reviews, files }
+        let (objects, lists, reviews, files, configured_clusters) = Default::default();
+        Self { request, assumed, own_names, cluster, objects, lists, reviews, files, configured_clusters }
+    }
+
+    pub fn configured_clusters(&self) -> &[ConfiguredCluster] {
+        self.configured_clusters.get_or_init(|| {
+            let TreeRequest { clusters, surroundings, policy, .. } = self.request;
+            let of_config = surroundings.map(|it| (it.known_clusters.clone(), &it.configured[..]));
+            let (known, configured) =
+                of_config.or(clusters.map(|it| (it.known().0, &[][..]))).unwrap_or_default();
+            let allowed = known
+                .into_iter()
+                .filter(|(name, _)| policy.allowed_clusters.as_ref().is_none_or(|it| it.contains(name)));
+            let described = allowed.map(|(name, facts)| {
+                let connected = clusters.and_then(|it| it.address(&name));
+                let address =
+                    connected.or_else(|| configured.iter().find(|it| it.name == name).map(Into::into));
+                let server = address.and_then(|address| address.server()).unwrap_or_default();
+                ConfiguredCluster { name, server, labels: facts.labels }
+            });
+            described.collect()
+        })
+    }
+
+    /// The lists of Secrets that were read from the cluster, as they were found.
+    pub fn watched_lists(&self) -> Vec<ListedSecrets> {
+        let read = self.lists.iter().filter(|(query, _)| query.kind.is_secret());
+        let watched = read.filter_map(|(query, listed)| {
+            let listed = listed.as_ref().ok().filter(|listed| listed.is_complete)?;
+            Some(ListedSecrets::new(query, listed.objects.iter().map(|secret| &secret.value)))
+        });
+        watched.collect()
+    }
+
+    /// How soon what no watch covers is to be read again: a generator's source, or one of the tool's own objects.
+    pub fn interval(&self) -> Option<std::time::Duration> {
+        const OF_PROJECTS: std::time::Duration = std::time::Duration::from_secs(180);
+        let of_sources =
+            self.files.iter().flat_map(|(artifact, _)| artifact.remotes()).map(|it| it.source.interval());
+        let has_project = self
+            .objects
+            .iter()
+            .any(|(id, it)| &*id.kind.kind == "AppProject" && matches!(it, Ok(Lookup::Found(_))));
+        of_sources.chain(has_project.then_some(OF_PROJECTS)).min()
     }
 
     pub fn has_cluster(&self) -> bool {

@@ -29,6 +29,7 @@ pub struct ReleaseTree {
     pub may_grow: bool,
     /// The settings that it has read from the cluster.
     pub watched: Vec<ValuesKey>,
+    pub watched_lists: Vec<super::ListedSecrets>,
     /// How soon a source of a release that declares others, or has settings, is due to be resolved again.
     pub interval: Option<Duration>,
 }
@@ -36,11 +37,12 @@ pub struct ReleaseTree {
 impl ReleaseTree {
     pub(super) fn new(
         request: &TreeRequest,
-        nodes: BTreeMap<ReleaseName, Node>,
+        mut nodes: BTreeMap<ReleaseName, Node>,
         mut warnings: Vec<String>,
         watched: Vec<ValuesKey>,
     ) -> Self {
         warnings.extend(not_carried_over(request, &nodes));
+        share_namespaces(&mut nodes);
         let found = Found { declared: true, warnings, ..Found::default() };
         let mut tree = Self { found, watched, ..Self::default() };
         let mut awaited = compat::link(&links(&nodes));
@@ -57,6 +59,9 @@ impl ReleaseTree {
             match release {
                 Ok(release) => {
                     tree.facts.nodes.extend(release.spec.translated.clone().map(|it| (name.clone(), it)));
+                    if release.spec.prune == crate::release::Prune::Confirm {
+                        tree.facts.confirming.insert(name.clone());
+                    }
                     tree.found.releases.push(Arc::new(release));
                 }
                 Err(error) => tree.add_broken(request, name, node, error),
@@ -138,6 +143,17 @@ impl ReleaseTree {
         spec.translated = Some(Arc::new(translated));
         self.builds.insert(name.clone(), Arc::new(translation.build.clone()));
         release
+    }
+}
+
+/// A namespace that one release would create is there for the others too, whichever comes first.
+fn share_namespaces(nodes: &mut BTreeMap<ReleaseName, Node>) {
+    let place =
+        |it: &Translation| (it.spec.cluster.clone(), it.translated.kubeconfig.clone(), it.namespace());
+    let translations = nodes.values().flat_map(|node| &node.translation);
+    let created: BTreeSet<_> = translations.filter(|it| !it.translated.needs_namespace).map(place).collect();
+    for translation in nodes.values_mut().flat_map(|node| &mut node.translation) {
+        translation.translated.needs_namespace = !created.contains(&place(translation));
     }
 }
 

@@ -108,6 +108,10 @@ impl Known for View<'_> {
         }
     }
 
+    fn clusters(&self) -> Vec<compat::ConfiguredCluster> {
+        self.outside.configured_clusters().to_vec()
+    }
+
     fn may(&self, review: &Review) -> Result<bool, Stop> {
         self.outside.reviews.get(review).cloned().ok_or_else(|| Stop::from(Need::Review(review.clone())))?
     }

@@ -203,7 +203,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             Err(stop) => return Err(Unknown { message: stop.to_string(), is_certain: true }),
         };
         let (request, translated) = (self.request, &translation.translated);
-        if translated.kubeconfig.is_some() || (request.skips)(name, &translation.build) {
+        if !translated.is_beside_tool() || (request.skips)(name, &translation.build) {
             return Ok(Arc::default());
         }
         let cluster = translation.spec.cluster.as_ref().or(request.policy.cluster.as_ref());
@@ -271,7 +271,10 @@ impl<'a, 'b> Walk<'a, 'b> {
         let Some(Ok(translation)) = self.nodes.get(name).map(|node| &node.translation) else {
             return Ok(Vec::new());
         };
-        let parent = translation.as_parent(name);
+        let deploying =
+            contents.unapplied.iter().filter(|it| compat::deploys(self.request.tool, &it.id.kind));
+        let parent =
+            translation.as_parent(name, deploying.map(|it| (DeclaredBy::of(&it.id), it.object.markers.wave)));
         provide(&mut self.catalog, &parent, contents);
         let mut children = declarations(self.request, contents, &parent);
         children.retain(|child| child.declared_by().release_name() != *name);

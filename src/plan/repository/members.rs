@@ -75,6 +75,8 @@ pub struct MemberProgress {
     pub ready: bool,
     /// The revision with what git says of its children has been applied.
     pub declares_in_force: bool,
+    /// Its rollout has come to this wave, so the children in that wave and those before it may start.
+    pub wave: Option<i32>,
     /// It has pruned what it can, Namespaces and CRDs aside.
     pub pruned: bool,
     /// Its status describes this round.
@@ -108,8 +110,10 @@ pub enum Milestone {
     ReadyOrIdle,
     /// A pass has ended, and it is not Ready.
     Unready,
-    Declared,
-    DeclaredOrIdle,
+    /// For a child in this sync wave, if it has one.
+    Declared(Option<i32>),
+    DeclaredOrIdle(Option<i32>),
+    AppliedOrIdle,
     CountsAsReady,
     Pruned,
     Reported,
@@ -138,8 +142,9 @@ impl Milestone {
             Self::Ready => progress.ready,
             Self::ReadyOrIdle => progress.ready || progress.idle,
             Self::Unready => !progress.ready && progress.idle,
-            Self::Declared => progress.declares_in_force,
-            Self::DeclaredOrIdle => progress.declares_in_force || progress.idle,
+            Self::Declared(wave) => progress.declares_in_force || (wave.is_some() && progress.wave >= wave),
+            Self::DeclaredOrIdle(wave) => Self::Declared(wave).is_reached(progress) || progress.idle,
+            Self::AppliedOrIdle => progress.applied || progress.idle,
             Self::CountsAsReady => progress.ready || progress.counts_as_ready,
             Self::Pruned => progress.pruned,
             Self::Reported => progress.reported,

@@ -22,6 +22,10 @@ pub struct TreeFacts {
     pub unrendered: BTreeSet<ReleaseName>,
     /// Those that render to no object at all.
     pub empty: BTreeSet<ReleaseName>,
+    /// Those whose deletes all wait for approval. So do those of a release that they no longer declare.
+    pub confirming: BTreeSet<ReleaseName>,
+    /// The units that such a release no longer declares.
+    pub unconfirmed: BTreeSet<UnitName>,
     /// One whose own pass may succeed though its children are unknown. They may want any object.
     pub unresolved: Option<String>,
     /// The units that git may or may not declare, each with the release that would tell.
@@ -55,6 +59,8 @@ impl TreeFacts {
                 .any(|name| nearest.map_or_else(|| is_root(name), |nearest| name == nearest))
             {
                 self.emptied.insert(unit.clone());
+            } else if nearest.is_some_and(|nearest| self.confirming.contains(nearest)) {
+                self.unconfirmed.insert(unit.clone());
             }
         }
     }

@@ -59,6 +59,7 @@ impl Setting {
         };
         let others = self.also_wanted_by.map(sibling).map(Arc::new).into_iter().collect();
         let policy = Policy {
+            runs_hooks_only_with_changes: false,
             owner: &owner,
             desired_state: &desired_state,
             inventory: &self.inventory,

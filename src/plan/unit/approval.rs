@@ -29,6 +29,9 @@ pub(super) fn check(unit: &mut Unit, facts: &mut Facts, scope: ApprovalScope) ->
     if !is_needed(unit, &candidate, scope) || !is_time_to_ask(unit, scope) {
         return Ok(Vec::new());
     }
+    if super::sync_state::defers_approval(unit) {
+        return Ok(Vec::new());
+    }
     let approves = unit.flags().approve;
     let (asked, is_approved) = match &unit.stored.record.held_revision {
         Some(held) if held.scope > scope => return Ok(Vec::new()),
@@ -59,7 +62,9 @@ fn is_needed(unit: &Unit, candidate: &Candidate, scope: ApprovalScope) -> bool {
         None => !candidate.desired_state.objects.is_empty() || candidate.tool_render.declares.is_some(),
     };
     let before_rename = render::predecessors(unit).any(|(_, before)| before.approvals.contains(&scope));
-    ((in_git || before_rename) && is_new) || (in_force && !in_git)
+    let is_drift =
+        scope == ApprovalScope::Release && record.revisions.is_empty() && unit.memory.was_synced_by_tool;
+    ((in_git || before_rename || is_drift) && is_new) || (in_force && !in_git)
 }
 
 /// A release can be approved ahead of its window and its dependencies. A stage is approved when all else is ready.

@@ -203,6 +203,17 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
         unadopted_warnings(facts, job, &siblings)?
     };
     let mut plan = plan_with(unit, job, &siblings, &writers, &abandoned);
+    if job.purpose == Purpose::Revision && goal.new_revision.is_some() {
+        let is_written = |(desired, _): &&(DesiredObject, Comparison)| {
+            desired.object.markers.hook.is_none() && !plan.left_alone.contains(&desired.object_ref)
+        };
+        let is_in_sync = job.compared.iter().filter(is_written).all(|(_, it)| it.differs_at_most_in_marks);
+        if let Some(tasks) =
+            super::sync_state::ask_unless_in_sync(unit, &goal, is_in_sync && plan.rejections.is_empty())
+        {
+            return Ok(tasks);
+        }
+    }
     if !plan.writes.is_empty() || !plan.drift.is_empty() || !plan.rejections.is_empty() {
         check_cluster(unit, facts, goal.cluster())?;
     }
@@ -295,6 +306,7 @@ fn plan_with(
             }
             _ => Takeover::No,
         },
+        runs_hooks_only_with_changes: super::sync_state::runs_hooks_only_with_changes(unit, goal),
         is_shadow: unit.round().active_tool.is_some() && !unit.flags().preview,
         repairs: &|object_ref| {
             job.purpose != Purpose::Report

@@ -90,6 +90,7 @@ pub(super) struct Run {
     pub before_delete_hooks: Option<Arc<Inventory>>,
     /// What was stored before this pass, if it only shadows the old tool.
     pub before_shadow: Option<Stored>,
+    pub deferred_approval: super::sync_state::DeferredApproval,
     pub is_first_of_round: bool,
     /// The outcome's gate only says what a wait for other units of its fleet is for.
     pub awaits_turn: bool,
@@ -152,6 +153,7 @@ impl Run {
             activity: None,
             before_delete_hooks: None,
             before_shadow: None,
+            deferred_approval: Default::default(),
             is_first_of_round,
             awaits_turn: false,
             dependency_is_unreachable: false,

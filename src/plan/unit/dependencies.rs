@@ -41,6 +41,7 @@ pub(super) struct Remaining {
 enum Awaited {
     /// The release that declares this one.
     Parent(ReleaseName),
+    EarlierWaves,
     Sibling(UnitName),
     /// A release of this repository whose `clusters` select none.
     NoCluster(ReleaseName),
@@ -51,6 +52,8 @@ pub(super) fn await_all(unit: &mut Unit, manual_gate: Option<Gate>) -> Task {
     let repository = &unit.inputs.owner.release.repository;
     let (mut dependencies, mut external) = (VecDeque::new(), VecDeque::new());
     dependencies.extend(super::tree::awaited_parent(unit).map(Awaited::Parent));
+    let has_earlier_waves = unit.run.spec.translated.as_ref().is_some_and(|it| !it.starts_after.is_empty());
+    dependencies.extend((has_earlier_waves && unit.writes()).then_some(Awaited::EarlierWaves));
     for dependency in &unit.run.spec.depends_on {
         match (dependency, &unit.inputs.declared) {
             (Dependency::Release(named), _) => match named.repository.as_ref().filter(|it| *it != repository)
@@ -94,6 +97,7 @@ pub(super) fn await_next(unit: &mut Unit, facts: &Facts, remaining: &mut Remaini
         None => return Ok(all_ready(unit, remaining.manual_gate.take())),
         Some(Awaited::Sibling(name)) => unmet_sibling(unit, facts, name)?,
         Some(Awaited::Parent(name)) => super::tree::unmet_parent(unit, facts, name)?,
+        Some(Awaited::EarlierWaves) => super::tree::await_earlier_waves(unit, facts).map(|()| None)?,
         Some(Awaited::NoCluster(name)) => Some(gate(format!("release {name}"), "it selects no cluster")),
         Some(Awaited::External(dependency)) if deploys => unmet_before_deploy(unit, facts, dependency)?,
         Some(Awaited::External(dependency)) => unmet_now(unit, facts, dependency)?,

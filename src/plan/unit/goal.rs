@@ -33,7 +33,7 @@ pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     let reads_cluster = unit.run.spec.helm.is_some() || !unit.run.spec.vars_from.is_empty();
     let fails_regardless = is_broken && unfit.is_none() && !reads_cluster;
     let has_none = unit.run.spec.depends_on.is_empty() && super::tree::awaited_parent(unit).is_none();
-    let is_exempt = has_none || unit.flags().overrides;
+    let is_exempt = has_none || super::tree::is_past_its_wave(unit) || unit.flags().overrides;
     if is_exempt || fails_regardless || is_in_force(unit) {
         return Ok(vec![Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false })]);
     }

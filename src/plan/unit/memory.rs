@@ -48,6 +48,10 @@ pub struct Memory {
     pub(super) timers: Timers,
     /// The old tool last reported it as Ready.
     pub(super) was_ready_under_tool: bool,
+    /// Argo CD has synced this very commit and heals no drift, so what differs now was changed by hand.
+    pub(super) was_synced_by_tool: bool,
+    /// The cluster has every Application and project that it declares, as git has them.
+    pub(super) has_declarations_in_sync: bool,
     /// Someone has asked this process to resolve its ranges again.
     pub was_refreshed: bool,
 }

@@ -33,6 +33,7 @@ mod schedule;
 mod soak;
 mod stages;
 mod suspended;
+mod sync_state;
 mod takeover;
 mod task;
 mod tree;

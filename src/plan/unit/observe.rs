@@ -91,6 +91,11 @@ fn with_scopes(
         let id = object.id_in(&default);
         let object_ref =
             desired_state.target.object_ref(if namespaced { id } else { ObjectId { namespace: None, ..id } });
+        let permitted = unit.run.spec.translated.as_ref().and_then(|it| it.permitted.as_ref());
+        if let Some(Err(message)) = permitted.filter(|_| goal.is_from_git).map(|it| it.check(&object_ref.id))
+        {
+            return Err(Failure::permanent(Part::Render, message).at(&object_ref, Some(&object.origin)));
+        }
         // Only the scope could show that these are one object.
         let is_ordinary = |object: &Object| object.markers.hook.is_none();
         let twin = objects.last().filter(|last| last.object_ref == object_ref && is_ordinary(&last.object));

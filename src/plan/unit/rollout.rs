@@ -121,6 +121,7 @@ fn in_order(unit: &Unit, ending: &Ending, objects: &Arc<[DesiredObject]>, plan: 
         if waves.is_empty() && *may_stop_short {
             tasks.push(Task::MarkLeaving(goal.clone()));
         }
+        tasks.extend(unit.run.spec.translated.is_some().then_some(Task::ReachWave(wave)));
         tasks.extend(intend(&own));
         tasks.push(apply::task(own, std::mem::replace(&mut timing, Timing::Late)));
         tasks.extend(hooks::in_order(&hooks, HookPhase::Sync, Some(wave)));

@@ -20,6 +20,10 @@ pub struct Previous {
     /// The live object, itself or a source, that someone has suspended.
     pub suspended: Option<ObjectId>,
     pub was_ready: bool,
+    /// The commits or chart versions that Argo CD last synced.
+    pub synced: Vec<String>,
+    /// Read only for Argo CD: the cluster has the tool's objects in this release as git has them.
+    pub has_declarations_in_sync: bool,
     /// What its inventory or Helm's record lists, git lacks, and still has its marks.
     pub dropped: Vec<(ObjectId, Live)>,
 }
@@ -60,6 +64,8 @@ pub(super) fn take_over(unit: &mut Unit, facts: &Facts) -> Decision {
         unit.stored.record.suspension = Some(Suspension::carried_over(reason, unit.now));
     }
     unit.memory.was_ready_under_tool = previous.was_ready;
+    unit.memory.has_declarations_in_sync = previous.has_declarations_in_sync;
+    unit.memory.was_synced_by_tool = super::sync_state::has_synced_without_healing(unit, &previous.synced);
     Ok(Vec::new())
 }
 

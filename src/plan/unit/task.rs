@@ -72,6 +72,7 @@ pub(super) enum Task {
     AllHealthy,
     StopAlreadyReported,
     EndRollout(rollout::Ending),
+    ReachWave(i32),
     AwaitOthers(Arc<Goal>, usize),
     WatchSoak(Arc<[DesiredObject]>),
 
@@ -184,6 +185,7 @@ impl Task {
             Self::AllHealthy => rollout::record_healthy(unit),
             Self::StopAlreadyReported => Err(Stop::AlreadyReported.into()),
             Self::EndRollout(ending) => rollout::end(unit, facts, ending),
+            Self::ReachWave(wave) => super::tree::reach_wave(unit, *wave),
             Self::AwaitOthers(goal, index) => super::tree::await_others(unit, facts, goal, *index),
             Self::WatchSoak(objects) => soak::watch(unit, facts, objects),
 

@@ -12,11 +12,13 @@ use super::{
 use crate::{
     config::{ReleaseName, UnitName},
     plan::{Gate, Milestone, Phase, ReleaseSelector, RolloutState},
-    release::{Dependency, Prune, Spec, Translated},
+    release::{Dependency, Prune, Sequence, Spec, Translated},
 };
 
 /// How long the daemon's first pass of a round waits for another release's. Most have nothing to do.
 const WAIT_FOR_PASS: Duration = Duration::from_secs(10);
+/// An earlier wave may itself be waiting for what a later one installs.
+const WAIT_FOR_WAVE: Duration = Duration::from_secs(30);
 
 pub(super) fn translated(unit: &Unit) -> Option<Arc<Translated>> {
     unit.run.spec.translated.clone()
@@ -35,6 +37,32 @@ pub(super) fn awaited_parent(unit: &Unit) -> Option<ReleaseName> {
     translated.parent.clone().filter(|_| unit.stored.record.declaration != Some(translated.declaration))
 }
 
+/// The sync wave in which its parent has it.
+fn wave(unit: &Unit) -> Option<i32> {
+    match unit.run.spec.translated.as_ref()?.sequence {
+        Sequence::Wave(wave) => Some(wave),
+        Sequence::None | Sequence::RollingSync => None,
+    }
+}
+
+/// Waves order the changes to a parent's objects, and a change to a child's own files is none of those.
+pub(super) fn is_past_its_wave(unit: &Unit) -> bool {
+    wave(unit).is_some() && awaited_parent(unit).is_none()
+}
+
+/// An object of a later wave may need what a child installs, so a child does not wait for those.
+pub(super) fn reach_wave(unit: &mut Unit, wave: i32) -> Decision {
+    unit.run.progress.wave = goal::is_in_force(unit).then_some(wave);
+    Ok(Vec::new())
+}
+
+/// This only sets the order: Argo CD goes on to the next wave whatever becomes of an Application.
+pub(super) fn await_earlier_waves(unit: &Unit, facts: &Facts) -> Result<(), Unfinished> {
+    let earlier = unit.run.spec.translated.iter().flat_map(|translated| &translated.starts_after);
+    let releases = ReleaseSelector::Named(earlier.map(|name| UnitName::new(name, None)).collect());
+    facts.members_after(releases, Milestone::AppliedOrIdle, Some(unit.now + WAIT_FOR_WAVE)).map(drop)
+}
+
 pub(super) fn unmet_parent(
     unit: &mut Unit,
     facts: &Facts,
@@ -45,12 +73,13 @@ pub(super) fn unmet_parent(
     unit.outcome.gate = Some(gate.clone());
     let (name, until) =
         (UnitName::new(parent, None), unit.is_daemon().then(|| unit.now + dependencies::SHORT_WAIT));
-    let members =
-        facts.members_after(ReleaseSelector::Named(vec![name.clone()]), Milestone::DeclaredOrIdle, until)?;
-    if members.get(&name).is_none_or(|member| member.progress.declares_in_force) {
+    let wave = wave(unit).filter(|_| unit.inputs.declared.is_present());
+    let (releases, declared) = (ReleaseSelector::Named(vec![name.clone()]), Milestone::Declared(wave));
+    let members = facts.members_after(releases, Milestone::DeclaredOrIdle(wave), until)?;
+    if members.get(&name).is_none_or(|member| declared.is_reached(&member.progress)) {
         return Ok(None);
     }
-    unit.restart_on(Event::Member(name, Milestone::Declared));
+    unit.restart_on(Event::Member(name, declared));
     Ok(Some(gate))
 }
 
@@ -64,10 +93,12 @@ pub(super) fn uninstall_after_parent(unit: &mut Unit, facts: &Facts) -> Decision
             return Ok(vec![Task::KeepInForce]);
         }
     }
-    let is_kept =
-        translated.kept_with.as_ref().is_some_and(|name| !unit.round().tree.nodes.contains_key(name));
+    let tree = &unit.round().tree;
+    let has_left =
+        |name: &Option<ReleaseName>| name.as_ref().is_some_and(|name| !tree.nodes.contains_key(name));
     let prune = match unit.run.spec.prune {
-        _ if is_kept => Prune::Never,
+        _ if has_left(&translated.kept_with) => Prune::Never,
+        _ if has_left(&translated.confirmed_with) || tree.unconfirmed.contains(unit.name()) => Prune::Confirm,
         Prune::Never if translated.deletes_on_removal => Prune::AfterHealthy,
         prune => prune,
     };

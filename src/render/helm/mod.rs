@@ -75,6 +75,7 @@ pub struct Settings {
     /// What the values may use, since a chart can run them as templates with `tpl`.
     usage: Usage,
     values_digest: Digest,
+    only_templates: bool,
 }
 
 impl Settings {
@@ -93,7 +94,11 @@ impl Settings {
             kube_version,
             api_versions,
         } = install;
-        let namespace = namespace.as_ref().unwrap_or(job.namespace).to_string();
+        let dialect = job.dialect;
+        let namespace =
+            dialect.helm_namespace.as_ref().or(namespace.as_ref()).unwrap_or(job.namespace).to_string();
+        let kube_version = dialect.kube_version.clone().or(kube_version);
+        let api_versions = [api_versions, dialect.api_versions.clone()].concat();
         let inline =
             serde_json::json!([cluster_values.values, Some(&inline_values).filter(|own| !own.is_empty())]);
         let mut usage = Usage::of(&to_yaml(&inline));
@@ -127,6 +132,7 @@ impl Settings {
             capabilities,
             usage,
             values_digest: hasher.finish(),
+            only_templates: dialect.only_templates_charts,
         }
     }
 
@@ -164,7 +170,7 @@ impl Settings {
     }
 
     pub fn uses_revision(&self, chart: &Chart) -> bool {
-        chart.usage.revision || self.usage.revision
+        !self.only_templates && (chart.usage.revision || self.usage.revision)
     }
 
     fn has_encrypted_values(&self) -> bool {
@@ -192,9 +198,10 @@ impl Settings {
         sharing: &Sharing,
     ) -> Result<Arc<Batch>, Error> {
         let (values, secrets) = self.values(job, chart).await?;
-        let looks_up = chart.usage.lookup || self.usage.lookup;
+        let looks_up = !self.only_templates && (chart.usage.lookup || self.usage.lookup);
         let kubeconfig = looks_up.then(|| job.context.kubeconfig()).flatten();
-        let is_upgrade = job.context.is_upgrade(&self.release_name).await.map_err(Error::Outside)?;
+        let is_upgrade = !self.only_templates
+            && job.context.is_upgrade(&self.release_name).await.map_err(Error::Outside)?;
         let key = self.sharing_key(job, chart, &values, is_upgrade);
         let run = Run { settings: self, chart, values, secrets, is_upgrade, kubeconfig };
         match key {

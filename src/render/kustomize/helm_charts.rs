@@ -97,6 +97,10 @@ impl Walk<'_> {
         let Some((globals, entries)) = globals.zip(entries).filter(|(_, entries)| !entries.is_empty()) else {
             return;
         };
+        if self.collector.dialect.refuses_helm_charts {
+            let cause = "helmCharts needs --enable-helm in kustomize.buildOptions of argocd-cm";
+            return self.collector.problems.add(format!("{}: {cause}", at("/helmCharts")));
+        }
         let resources = self.parse::<Vec<Value>>(take(fields, "resources"), &at("/resources"));
         let (mut resources, home) = (resources.unwrap_or_default(), globals.chart_home.as_deref());
         for (index, entry) in entries.into_iter().enumerate() {

@@ -266,7 +266,16 @@ impl<'a> Walk<'a> {
                 let cause = format!("this is not valid inline YAML here, and as a path it {cause}");
                 return self.collector.check(at, Err(cause));
             }
-            return Some((base.place.clone(), self.collector.check(at, local)?));
+            let node = self.collector.check(at, local)?;
+            let is_below = base.folder.parts().eq(node.path.parts().take(base.folder.parts().count()));
+            if self.collector.dialect.confines_files && !node.is_folder && !is_below {
+                let cause =
+                    "needs --load-restrictor LoadRestrictionsNone in kustomize.buildOptions of argocd-cm";
+                return self
+                    .collector
+                    .check(at, Err(format!("{}, a file outside its folder, {cause}", node.path)));
+            }
+            return Some((base.place.clone(), node));
         };
         let address = self.collector.check(at, address)?;
         let is_download = address.source.archive.is_some();

@@ -31,8 +31,12 @@ pub(super) async fn objects(
 ) -> Result<Objects, Failure> {
     let objects = unit.executor.session.store.objects(release, revision).await;
     let objects = objects.map_err(|error| with_way_out(unit, release, error))?;
-    let has_no_hooks = unit.planner.spec().translated.as_ref().is_some_and(|it| it.has_no_hooks);
-    Ok(if has_no_hooks { Objects::new(objects.iter().map(|it| it.as_ordinary()).collect()) } else { objects })
+    let as_read = match unit.planner.spec().translated.as_deref() {
+        Some(translated) if translated.has_no_hooks => crate::manifest::Object::as_ordinary,
+        Some(translated) if translated.is_argo_cds() => crate::manifest::Object::as_argo_cd_reads_it,
+        _ => return Ok(objects),
+    };
+    Ok(Objects::new(objects.iter().map(as_read).collect()))
 }
 
 fn with_way_out(unit: UnitExecutor, release: &UnitName, error: state::Error) -> Failure {

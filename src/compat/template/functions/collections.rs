@@ -74,6 +74,7 @@ fn maps(name: &str) -> Option<Function> {
             Ok(list_of(maps_from(a, 1)?.into_iter().filter_map(|fields| fields.get(key)).cloned()))
         },
         "dig" => dig,
+        "index" => index,
         "merge" => |a| merge_all(a, false),
         "mergeOverwrite" => |a| merge_all(a, true),
         _ => return None,
@@ -107,6 +108,16 @@ fn filter_keys(arguments: Arguments, keep_named: bool) -> Outcome {
     let mut fields = arguments.map(0)?.clone();
     fields.retain(|key, _| named.contains(&**key) == keep_named);
     Ok(fields.into())
+}
+
+/// Go's own, except for a map of texts. Such a map, as of a cluster's labels, gives the empty text for a missing key.
+fn index(arguments: Arguments) -> Outcome {
+    arguments.from(1).iter().try_fold(arguments.any(0)?.clone(), |current, key| {
+        let found = current.index(key).map_err(|error| error.to_string())?;
+        let has_texts = |fields: &Map| fields.values().all(|field| field.as_str().is_some());
+        let is_text = found == Value::Nil && matches!(&current, Value::Map(fields) if has_texts(fields));
+        Ok(if is_text { "".into() } else { found })
+    })
 }
 
 /// `dig KEY... DEFAULT MAP`

@@ -129,6 +129,7 @@ impl Clusters {
             previous_release: None,
             flux: Default::default(),
             tracked_by: None,
+            argo_cd_tracking: None,
             replaceable: false,
         };
         let equal = live.content == Some(desired.object.digest) && live.owner.as_ref() == Some(owner);

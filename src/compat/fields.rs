@@ -6,26 +6,35 @@ use serde_json::Value;
 use crate::compat::{KnownObject, Secrecy, Stop, refuse};
 
 /// Fields that hold a user's own structure, in which a null means something.
-const FREE_FORM: [&str; 3] = ["values", "inputs", "resources"];
+const FREE_FORM: [&str; 5] = ["values", "valuesObject", "elements", "inputs", "resources"];
 
 /// `no_effect` lists, with spaces between them, the dotted paths of the fields that mean nothing here. Any other
 /// field that `T` lacks is refused by name.
 pub fn read_spec<T: DeserializeOwned>(object: &KnownObject, no_effect: &str) -> Result<T, Stop> {
-    let mut spec =
-        object.value.get("spec").filter(|it| !it.is_null()).cloned().unwrap_or(serde_json::json!({}));
-    drop_nulls(&mut spec);
-    no_effect.split_whitespace().for_each(|path| remove(&mut spec, path));
-    serde_path_to_error::deserialize(spec).or_else(|error| {
+    read_fields(&object.value["spec"], &format!("{}: spec", object.id), no_effect, &object.secrecy)
+}
+
+/// As `read_spec`, for any part of an object. `place` is what messages call that part.
+pub fn read_fields<T: DeserializeOwned>(
+    written: &Value,
+    place: &str,
+    no_effect: &str,
+    secrecy: &Secrecy,
+) -> Result<T, Stop> {
+    let mut fields = if written.is_null() { serde_json::json!({}) } else { written.clone() };
+    drop_nulls(&mut fields);
+    no_effect.split_whitespace().for_each(|path| remove(&mut fields, path));
+    serde_path_to_error::deserialize(fields).or_else(|error| {
         let (path, cause) = (error.path().to_string(), error.inner().to_string());
-        let field = if path == "." { "spec".to_owned() } else { format!("spec.{path}") };
+        let field = if path == "." { place.to_owned() } else { format!("{place}.{path}") };
         let cause = match cause {
             _ if cause.starts_with("unknown field") => "moorline cannot honour this field".to_owned(),
-            _ if object.secrecy != Secrecy::None && !cause.starts_with("missing field") => {
+            _ if *secrecy != Secrecy::None && !cause.starts_with("missing field") => {
                 "its value is not valid".to_owned()
             }
             cause => cause,
         };
-        refuse(format!("{}: {field}: {cause}", object.id))
+        refuse(format!("{field}: {cause}"))
     })
 }
 
