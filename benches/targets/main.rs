@@ -14,6 +14,7 @@ pub mod support {
 
 mod commands;
 mod daemons;
+mod flux_tree;
 mod growth;
 mod measure;
 mod observed;
@@ -38,6 +39,9 @@ struct Options {
     /// The build to measure
     #[arg(long, default_value = env!("CARGO_BIN_EXE_moorline"))]
     binary: PathBuf,
+    /// The public corpus, which the case `flux` needs
+    #[arg(long, env = "MOORLINE_CORPUS")]
+    corpus: Option<PathBuf>,
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
@@ -59,6 +63,8 @@ enum Case {
     History,
     /// Many objects that are not ours
     Foreign,
+    /// The tree of a large Flux repository, beside flux-local
+    Flux,
 }
 
 fn main() {
@@ -92,6 +98,17 @@ fn main() {
         }
         if wants(Case::Releases) {
             daemons::many_releases(binary, &small, &mut report);
+        }
+    }
+    if wants(Case::Flux) {
+        match &options.corpus {
+            Some(corpus) => flux_tree::tree(binary, corpus, options.runs, &mut report),
+            None => report.target(
+                "`tree --offline` of a Flux repository",
+                "-",
+                "needs --corpus".to_owned(),
+                false,
+            ),
         }
     }
     print!("{report}");

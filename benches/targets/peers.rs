@@ -9,7 +9,7 @@ use crate::rig::tools::{HELM, KUBECTL, Tool, tool};
 use crate::site::{Change, FOLDER, Site, touches_workload};
 use crate::workload::{NAMESPACE, SMALL};
 
-const FLUX: Tool = tool("flux", "flux", "2.8.8");
+pub const FLUX: Tool = tool("flux", "flux", "2.8.8");
 
 fn apply(site: &Site) -> Invocation {
     site.tool(KUBECTL).args(&["apply", "--server-side", "--filename", FOLDER])

@@ -42,7 +42,7 @@ impl Requester<'_> {
             Ok(selection) => Ok(selection.map(|state| Some(Description::new(&state.stored.record)))),
             Err(Error::State(error)) if error.is_forbidden() => {
                 self.may_read_state.set(false);
-                let known = list_releases(home, instance, None).await?.into_keys().collect();
+                let known = names::known_from(list_releases(home, instance, None).await?);
                 Ok(names::pick(&known, typed, names::Place::StateNamespace(instance))?.map(|()| None))
             }
             Err(error) => Err(error),

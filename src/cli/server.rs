@@ -1,6 +1,6 @@
 //! `--server`: asking a daemon over HTTP, with a token in place of a kubeconfig.
 
-use std::{collections::BTreeSet, env, time::Duration};
+use std::{env, time::Duration};
 
 use http::{HeaderValue, Method, header};
 use reqwest::{Client, RequestBuilder};
@@ -116,11 +116,11 @@ impl<'a> Server<'a> {
 
     /// A full name needs no list, and so no right to `get`.
     async fn release(&self, typed: &str) -> Result<ReleaseId, Error> {
-        if let Ok(id) = typed.parse() {
+        if let Ok(id) = crate::release::DeclaredBy::typed_as_name(typed).parse() {
             return Ok(id);
         }
-        let known: BTreeSet<_> =
-            self.overview(None).await?.releases.into_iter().map(|view| view.id).collect();
+        let views = self.overview(None).await?.releases.into_iter();
+        let known = views.map(|view| (view.id, view.status.declared_by)).collect();
         Ok(names::pick(&known, typed, names::Place::Server)?.named)
     }
 

@@ -6,7 +6,7 @@ use super::Error;
 use crate::{
     config::{Config, Namespace, Reference, Repository, RepositoryName, UnitName},
     plan::Naming,
-    release::ReleaseRef,
+    release::{DeclaredBy, ReleaseRef},
     source::identify,
 };
 
@@ -27,8 +27,14 @@ pub struct SourceArgs {
     /// The namespace for releases that name none [default: default]
     #[arg(short, long, env = "MOORLINE_NAMESPACE")]
     pub namespace: Option<Namespace>,
-    /// Only this release, as NAME, NAME@CLUSTER or REPOSITORY/NAME, though all are read; may be repeated
-    #[arg(long = "release", env = "MOORLINE_RELEASE", value_name = "NAME", value_delimiter = ',')]
+    /// Only this release, as NAME, NAME@CLUSTER, REPOSITORY/NAME or Kind/NAMESPACE/NAME, though all are read; may be repeated
+    #[arg(
+        long = "release",
+        env = "MOORLINE_RELEASE",
+        value_name = "NAME",
+        value_delimiter = ',',
+        value_parser = |typed: &str| DeclaredBy::typed_as_name(typed).parse::<ReleaseRef<UnitName>>()
+    )]
     pub releases: Vec<ReleaseRef<UnitName>>,
     #[command(flatten)]
     pub tool: super::tool::ToolArgs,

@@ -9,6 +9,7 @@ mod offline_tree;
 mod offline_units;
 mod surroundings;
 mod takeover;
+mod tool_hint;
 mod tree;
 mod values_watch;
 mod work;

@@ -77,6 +77,8 @@ pub enum Error {
     Tree(#[from] super::TreeError),
     #[error("there is no release {0}")]
     NoSuchRelease(ReleaseId),
+    #[error("{0}")]
+    AmbiguousRelease(String),
 }
 
 impl Offline {
@@ -302,7 +304,8 @@ impl OfflineRendering<'_> {
             Err(error) => return Err(Unrendered::Broken(error.to_string())),
         };
         (result.inputs, result.left_out) = (Some(prepared.inputs()), prepared.left_out());
-        prepared.render().await.map_err(|error| {
+        let rendered = prepared.render().await;
+        rendered.inspect(|it| super::tool_hint::mention_from(&it.objects)).map_err(|error| {
             if error.is_permanent() && context.lacks_data.load(Ordering::Relaxed) {
                 Unrendered::LacksValues(error.to_string())
             } else {

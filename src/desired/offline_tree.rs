@@ -52,6 +52,7 @@ impl<'a> TreeRendering<'a> {
         let side = self.side(policy).await?;
         let tree = self.resolve(&side, &|_, _| false).await?;
         tree.found.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let only = &tree.facts.resolve(only).map_err(OfflineError::AmbiguousRelease)?;
         let is_in_tree = |name: &&UnitName| tree.facts.nodes.contains_key(&name.release());
         if let Some(missing) = only.iter().find(|name| !is_in_tree(name) && tree.facts.unrendered.is_empty())
         {

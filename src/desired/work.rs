@@ -201,10 +201,9 @@ impl Work<'_> {
         let mut results = try_join_all(self.prepared.iter().map(Prepared::render)).await?;
         let Some(build) = self.inputs.build.cloned() else {
             let nothing = || Rendered { objects: Objects::default(), warnings: Vec::new() };
-            return Ok(Output {
-                rendered: results.pop().unwrap_or_else(nothing),
-                unapplied: Objects::default(),
-            });
+            let rendered = results.pop().unwrap_or_else(nothing);
+            super::tool_hint::mention_from(&rendered.objects);
+            return Ok(Output { rendered, unapplied: Objects::default() });
         };
         let (tool, namespace) = (self.inputs.tool, self.namespace.clone());
         let finish = move || {

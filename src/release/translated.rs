@@ -31,6 +31,16 @@ impl DeclaredBy {
         Self::new(&id.kind.kind, id.namespace.as_deref().unwrap_or_default(), &id.name)
     }
 
+    /// Turns a typed `Kind/namespace/name` into the release's NAME. A repository before it stays, as does other text.
+    pub fn typed_as_name(typed: &str) -> String {
+        let name_of = |kind, namespace, name| Self::new(kind, namespace, name).release_name();
+        match typed.split('/').collect::<Vec<_>>()[..] {
+            [kind, namespace, name] => name_of(kind, namespace, name).to_string(),
+            [repository, kind, namespace, name] => format!("{repository}/{}", name_of(kind, namespace, name)),
+            _ => typed.to_owned(),
+        }
+    }
+
     /// The digest keeps apart objects of one name in other namespaces, or of other kinds.
     pub fn release_name(&self) -> ReleaseName {
         let digest = hex::encode(Sha256::digest(self.to_string()));

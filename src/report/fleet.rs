@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Kind, remarks, unified};
+use super::{Kind, ShownNames, remarks, unified};
 use crate::{
     config::{ClusterName, ReleaseId},
     manifest::labels,
@@ -11,19 +11,23 @@ use crate::{
 
 /// One step, or the same step of several units.
 pub struct Change<'a> {
-    unit: &'a ReleaseId,
+    /// As it is shown: the unit, or its release if several units have the step.
+    release: String,
     pub step: &'a Step,
     /// Empty unless several units have it.
     clusters: Vec<ClusterName>,
 }
 
-pub fn changes<'a>(outcomes: &'a [Outcome], kind: Kind) -> Vec<Change<'a>> {
+pub fn changes<'a>(outcomes: &'a [Outcome], kind: Kind, names: &ShownNames) -> Vec<Change<'a>> {
     let steps = outcomes.iter().flat_map(|it| it.steps.iter().map(move |step| (&it.release, step)));
     let likeness = |step: &&Step| {
         let lines = if kind == Kind::Deploy { Vec::new() } else { changed_lines(step) };
         (step.action.name(), step.object_ref.id.clone(), remarks::on_step(step, kind), lines)
     };
-    let change = |(unit, step, clusters)| Change { unit, step, clusters };
+    let change = |(unit, step, clusters): (_, _, Vec<_>)| {
+        let release = if clusters.is_empty() { names.of(unit) } else { release_of(unit) };
+        Change { release, step, clusters }
+    };
     group(steps, |_, step| likeness(step)).into_iter().map(change).collect()
 }
 
@@ -84,7 +88,7 @@ fn release_of(unit: &ReleaseId) -> String {
 
 impl Change<'_> {
     pub fn release(&self) -> String {
-        if self.clusters.is_empty() { self.unit.to_string() } else { release_of(self.unit) }
+        self.release.clone()
     }
 
     /// Such as ` on eu, us`. Empty for the cluster that holds the state.

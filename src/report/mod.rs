@@ -8,6 +8,7 @@ mod markdown;
 mod page;
 mod remarks;
 mod repeats;
+mod shown_names;
 mod stages;
 mod status;
 mod text;
@@ -17,6 +18,7 @@ mod unknown;
 pub use answer::{answer, nothing_held, refusal};
 pub use page::{Page, printable, style};
 pub use repeats::merge_repeats;
+pub use shown_names::ShownNames;
 pub use status::{Overview, ReleaseView, RepositoryView, is_settled};
 pub use unified::unified;
 pub use unknown::{Unknown, UnknownReason};
@@ -50,6 +52,13 @@ impl Report<'_> {
     pub fn severity(&self) -> Severity {
         let known = self.worst(if self.is_preview() { Outcome::preview_severity } else { Outcome::severity });
         if self.unknown().is_empty() { known } else { known.max(Severity::Unfinished) }
+    }
+
+    fn shown_names(&self) -> ShownNames {
+        let outcomes = self.outcomes.iter();
+        ShownNames::new(
+            outcomes.map(|it| (&it.release, it.translated.as_ref().and_then(|it| it.declared_by.as_ref()))),
+        )
     }
 
     fn unknown(&self) -> &[Unknown] {

@@ -102,7 +102,7 @@ pub fn phase_style(phase: Phase) -> Style {
 
 impl<'a> Report<'a> {
     pub(super) fn changes(&self) -> Vec<fleet::Change<'a>> {
-        fleet::changes(self.outcomes, self.kind)
+        fleet::changes(self.outcomes, self.kind, &self.shown_names())
     }
 
     fn steps(&self) -> impl Iterator<Item = (&'a Outcome, &'a Step)> + use<'a> {
@@ -121,7 +121,10 @@ impl<'a> Report<'a> {
             .flat_map(|outcome| outcome.warnings.iter().map(|warning| (&outcome.release, warning.as_str())));
         let warnings = merge_repeats(warnings).into_iter();
         let warnings = warnings.map(|(release, warning)| (RemarkKind::Warning, release.to_string(), warning));
-        fleet::remarks(remarks).into_iter().chain(warnings).collect()
+        let names = self.shown_names();
+        let shown = |text: String| names.in_text(&text).into_owned();
+        let all = fleet::remarks(remarks).into_iter().chain(warnings);
+        all.map(|(kind, release, remark)| (kind, shown(release), shown(remark))).collect()
     }
 
     /// Such as `1 to create, 2 to update (1 undoes drift), 14 unchanged`.

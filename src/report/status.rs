@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Page, age, json,
+    Page, ShownNames, age, json,
     page::{Cell, cell},
     remarks::{RemarkKind, phase_style},
     short, stages, style,
@@ -80,7 +80,8 @@ impl Overview {
             "DRIFT CHECK",
             "WINDOW",
         ];
-        page.table(heads, self.releases.iter().map(|release| release.row(now)));
+        let names = ShownNames::new(self.releases.iter().map(|it| (&it.id, it.status.declared_by.as_ref())));
+        page.table(heads, self.releases.iter().map(|release| release.row(&names, now)));
         stages::table(&mut page, &self.releases);
         let row = |object: &ObjectHealth| {
             let (style, word, message) = health(object);
@@ -95,7 +96,7 @@ impl Overview {
         let outages: Vec<_> =
             self.repositories.iter().filter_map(|it| Some(&it.outage.as_ref()?.message)).collect();
         for release in &self.releases {
-            release.explain(&mut page, &self.releases, &outages, now);
+            release.explain(&mut page, &self.releases, &outages, &names, now);
         }
         if self.releases.is_empty() {
             page.line(style::PLAIN, "No releases are deployed.");
@@ -214,7 +215,7 @@ impl ReleaseView {
         (!windows.is_empty()).then(state)
     }
 
-    fn row(&self, now: DateTime<Utc>) -> [Cell; 10] {
+    fn row(&self, names: &ShownNames, now: DateTime<Utc>) -> [Cell; 10] {
         let status = &self.status;
         let source = status.source.as_ref().map(|source| {
             let (algorithm, hash) = source.digest.split_at(source.digest.find(':').map_or(0, |at| at + 1));
@@ -226,7 +227,7 @@ impl ReleaseView {
         });
         let optional = |text: Option<String>| cell(text.unwrap_or_default());
         [
-            cell(&self.id),
+            cell(names.of(&self.id)),
             (phase_style(status.phase), status.phase.to_string()),
             optional(status.revision.map(|number| {
                 format!(
@@ -246,11 +247,18 @@ impl ReleaseView {
 
     /// Adds the release's details. A message in `outages` is left out, since it is shown under its
     /// repository.
-    fn explain(&self, page: &mut Page, all: &[Self], outages: &[&String], now: DateTime<Utc>) {
+    fn explain(
+        &self,
+        page: &mut Page,
+        all: &[Self],
+        outages: &[&String],
+        names: &ShownNames,
+        now: DateTime<Utc>,
+    ) {
         let Self { id, status, .. } = self;
         let is_outage_message = outages.contains(&&status.message);
         let mut add_line = |style, label: &str, text: String| {
-            page.labelled(style, &format!("{label}:"), &format!("{id}: {text}"))
+            page.labelled(style, &format!("{label}:"), &names.in_text(&format!("{id}: {text}")))
         };
         let waiting_style = RemarkKind::Waiting.style();
         // The message is the most urgent detail, so it is left out if one of the lists below has it.

@@ -41,6 +41,7 @@ impl Report<'_> {
     }
 
     fn list(&self, page: &mut Page) {
+        let names = self.shown_names();
         let row = |change: Change| {
             let step = change.step;
             let action = (action_style(&step.action), step.action.name().to_owned());
@@ -48,7 +49,7 @@ impl Report<'_> {
                 cell(change.release()),
                 action,
                 cell(change.object_in_short()),
-                cell(remarks::on_step(step, self.kind).join("; ")),
+                cell(names.in_text(&remarks::on_step(step, self.kind).join("; "))),
             ]
         };
         page.table(["RELEASE", "ACTION", "OBJECT", "NOTE"], self.changes().into_iter().map(row));
@@ -57,7 +58,11 @@ impl Report<'_> {
         }
         for Unknown { release, why } in self.unknown() {
             let style = if why.hides_deletions() { style::BAD } else { style::WARNING };
-            page.labelled(style.bold(), &format!("{}:", why.label()), &format!("{release}: {why}"));
+            page.labelled(
+                style.bold(),
+                &format!("{}:", why.label()),
+                &format!("{}: {why}", names.of(release)),
+            );
         }
         self.errors.iter().for_each(|error| page.labelled(RemarkKind::Error.style(), "error:", error));
     }
@@ -68,17 +73,19 @@ impl Report<'_> {
             let when = if self.kind == Kind::Deploy { "" } else { "after a sync, " };
             (RemarkKind::Waiting, format!("{steps} for approval; {when}see `moorline approve {release}`"))
         };
+        let names = self.shown_names();
         let holding = self.outcomes.iter().filter(|outcome| outcome.held().next().is_some());
         for (kind, release, hint) in fleet::remarks(holding.map(|outcome| (&outcome.release, hint(outcome))))
         {
-            page.labelled(kind.style(), "held:", &format!("{release}: {hint}"));
+            page.labelled(kind.style(), "held:", &names.in_text(&format!("{release}: {hint}")));
         }
     }
 
     fn releases(&self, page: &mut Page) {
+        let names = self.shown_names();
         let row = |outcome: &Outcome| {
             [
-                cell(&outcome.release),
+                cell(names.of(&outcome.release)),
                 (phase_style(outcome.phase()), outcome.phase().to_string()),
                 cell(outcome.revision.map(|number| number.to_string()).unwrap_or_default()),
                 cell(short(outcome.commit.as_deref().unwrap_or_default())),

@@ -108,7 +108,7 @@ impl Session {
         &self,
         policy: &config::Repository,
         snapshot: Option<Snapshot>,
-        options: Options,
+        mut options: Options,
     ) -> Result<Arc<Round>, Error> {
         // A request made without git or config must not write behind the old tool either.
         let stored_tool = self.repository.lock().await.record.from.filter(|_| snapshot.is_none());
@@ -137,6 +137,7 @@ impl Session {
         let mut facts = tree.as_ref().map(|tree| tree.facts.clone()).unwrap_or_default();
         if tree.is_some() {
             facts.settle(&mut declared, &self.stored_parents());
+            options.flags.only = facts.resolve(&options.flags.only).map_err(Error::Declined)?;
         }
         // Checked first, so that a command that is refused has stored nothing.
         let is_declared = |name: &UnitName| {

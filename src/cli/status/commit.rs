@@ -60,15 +60,15 @@ impl<'a> CommitCheck<'a> {
     async fn selected(&self, all: &Repositories) -> Result<Repositories, Error> {
         let mut selected = all.clone();
         let Some(typed) = self.release else { return Ok(selected) };
-        if let Some((repository, _)) = typed.split_once('/') {
+        if let Some((repository, _)) = crate::release::DeclaredBy::typed_as_name(typed).split_once('/') {
             selected.retain(|name, _| &**name == repository);
             return Ok(selected);
         }
         let releases = self.reader.releases(None).await?;
         let owners: Names = releases
-            .into_keys()
-            .filter(|id| names::matches_name(id, typed))
-            .map(|id| id.repository)
+            .into_iter()
+            .filter(|(id, release)| names::matches_name(id, release.status.declared_by.as_ref(), typed))
+            .map(|(id, _)| id.repository)
             .collect();
         selected.retain(|name, _| owners.is_empty() || owners.contains(name));
         Ok(selected)
@@ -92,6 +92,7 @@ impl<'a> CommitCheck<'a> {
 
 /// A clause to add if `typed` names a repository that is not there.
 pub fn missing_repository_note(all: &Repositories, typed: &str) -> String {
+    let typed = crate::release::DeclaredBy::typed_as_name(typed);
     let named = typed.split_once('/').map(|(repository, _)| repository);
     match named.filter(|named| all.keys().all(|name| &**name != *named)) {
         Some(named) if all.is_empty() => format!("; there is no repository {named}, nor any other"),

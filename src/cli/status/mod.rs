@@ -91,7 +91,8 @@ impl Args {
         }
         let unmet = waited.as_ref().and_then(|waited| waited.unmet.as_ref());
         if let Some(typed) = &self.release {
-            let known = overview.releases.iter().map(|release| release.id.clone()).collect();
+            let known =
+                overview.releases.iter().map(|it| (it.id.clone(), it.status.declared_by.clone())).collect();
             match names::pick(&known, typed, reader.place()) {
                 Ok(selection) => self.narrow_to(&selection, &mut overview, reader).await,
                 // The commit that adds the release has not been deployed.

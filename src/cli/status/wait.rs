@@ -116,7 +116,7 @@ impl Wait<'_> {
 
     /// Returns `None` if the wait goes on.
     async fn check_releases(&mut self, all: &Releases) -> Result<Option<ReleasesState>, Error> {
-        let selected: Vec<_> = all.iter().filter(|(id, _)| self.selects(id)).collect();
+        let selected: Vec<_> = all.iter().filter(|(id, release)| self.selects(id, &release.status)).collect();
         let unsettled: Vec<_> = selected.iter().filter(|(_, release)| !is_settled(&release.status)).collect();
         if let Some(blocker) = unsettled.iter().find_map(|(id, _)| blocker(all, id)) {
             return Ok(Some(ReleasesState::Blocked(blocker)));
@@ -163,9 +163,12 @@ impl Wait<'_> {
         self.scope.as_ref().is_none_or(|names| names.contains(name))
     }
 
-    fn selects(&self, id: &ReleaseId) -> bool {
+    fn selects(&self, id: &ReleaseId, status: &crate::status::ReleaseStatus) -> bool {
         self.is_in_scope(&id.repository)
-            && self.target.release.is_none_or(|typed| names::matches_name(id, typed))
+            && self
+                .target
+                .release
+                .is_none_or(|typed| names::matches_name(id, status.declared_by.as_ref(), typed))
     }
 }
 

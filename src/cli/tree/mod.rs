@@ -9,7 +9,7 @@ use crate::{
     desired::{self, OfflineRelease},
     observe::BaseCluster,
     plan::Severity,
-    report::merge_repeats,
+    report::{ShownNames, merge_repeats},
     sync,
 };
 
@@ -51,12 +51,15 @@ fn skip_application_sets(releases: &mut Vec<OfflineRelease>) {
 impl Args {
     pub async fn run(self, global: &Global) -> Result<Severity, Error> {
         let releases = signals::until_stopped(self.releases(global)).await?;
+        let names = ShownNames::new(releases.iter().map(|release| {
+            (&release.id, release.spec.translated.as_ref().and_then(|it| it.declared_by.as_ref()))
+        }));
         let rendered = releases.iter().filter_map(|release| Some((release, release.rendered.as_ref().ok()?)));
         let warnings = rendered
             .clone()
             .flat_map(|(release, it)| it.warnings.iter().map(|warning| (&release.id, &**warning)));
         for (release, warning) in merge_repeats(warnings) {
-            output::warning(&format!("{release}: {warning}"));
+            output::warning(&names.in_text(&format!("{release}: {warning}")));
         }
         let objects = rendered.flat_map(|(release, it)| it.objects.iter().chain(release.unapplied.iter()));
         let kinds = BaseCluster::new(&[], objects).kinds();
@@ -64,7 +67,7 @@ impl Args {
         if global.output == Format::Json {
             output::json(&view::json(&views))?;
         } else {
-            output::page(&view::text(&views))?;
+            output::page(&view::text(&views, &names))?;
         }
         Ok(if views.iter().all(ReleaseView::is_known) { Severity::Done } else { Severity::Unfinished })
     }

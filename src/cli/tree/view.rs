@@ -1,6 +1,6 @@
 //! What `tree` says of each release, as text and as JSON.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::{
     manifest::{Object, Origin},
     plan::ServedKinds,
     release::Dependency,
-    report::{Page, style},
+    report::{Page, ShownNames, style},
 };
 
 pub struct ReleaseView<'a> {
@@ -70,22 +70,26 @@ impl<'a> ReleaseView<'a> {
         Self { release, depends_on: release.spec.depends_on.iter().filter_map(full_name).collect(), objects }
     }
 
+    fn parent(&self) -> Option<ReleaseId> {
+        let name = self.release.spec.translated.as_ref()?.parent.as_ref()?;
+        Some(ReleaseId { repository: self.release.id.repository.clone(), name: name.into() })
+    }
+
     pub fn is_known(&self) -> bool {
         self.objects.is_ok()
     }
 }
 
 pub fn json(views: &[ReleaseView]) -> Value {
-    let release = |ReleaseView { release, depends_on, objects }: &ReleaseView| {
+    let release = |view: &ReleaseView| {
+        let ReleaseView { release, depends_on, objects } = view;
         let declared_by =
             |_: &Origin| json!({"kind": "Release", "namespace": null, "name": release.id.name.release()});
         let translated = release.spec.translated.as_ref();
-        let parent = translated
-            .and_then(|it| it.parent.as_ref())
-            .map(|name| format!("{}/{name}", release.id.repository));
+
         json!({
             "name": release.id,
-            "parent": parent,
+            "parent": view.parent(),
             "namespace": release.target.namespace,
             "dependsOn": depends_on,
             "declaredBy": translated.map_or_else(|| json!(release.origin.as_ref().map(declared_by)), |it| json!(it.declared_by)),
@@ -96,25 +100,44 @@ pub fn json(views: &[ReleaseView]) -> Value {
     json!({"releases": views.iter().map(release).collect::<Vec<_>>()})
 }
 
-pub fn text(views: &[ReleaseView]) -> Page {
-    let mut page = Page::default();
-    for ReleaseView { release, depends_on, objects } in views {
+/// Each release stands indented under the one that declares it.
+pub fn text(views: &[ReleaseView], names: &ShownNames) -> Page {
+    let listed: BTreeSet<_> = views.iter().map(|view| &view.release.id).collect();
+    let mut children = BTreeMap::<_, Vec<_>>::new();
+    for view in views.iter().rev() {
+        children.entry(view.parent().filter(|parent| listed.contains(parent))).or_default().push(view);
+    }
+    let mut under = |parent, depth| children.remove(&parent).into_iter().flatten().map(move |it| (it, depth));
+    let (mut page, mut pending) = (Page::default(), under(None, 0).collect::<Vec<_>>());
+    while let Some((view, depth)) = pending.pop() {
+        view.describe(&mut page, &"    ".repeat(depth), names);
+        pending.extend(under(Some(view.release.id.clone()), depth + 1));
+    }
+    page
+}
+
+impl ReleaseView<'_> {
+    fn describe(&self, page: &mut Page, indent: &str, names: &ShownNames) {
+        let Self { release, depends_on, objects } = self;
         let mut facts = vec![format!("namespace {}", release.target.namespace)];
         facts.extend(release.target.cluster.iter().map(|cluster| format!("cluster {cluster}")));
         facts.extend(release.origin.iter().map(|origin| format!("declared in {origin}")));
         facts.extend((!depends_on.is_empty()).then(|| format!("depends on {}", depends_on.join(" and "))));
         page.gap();
-        page.span(style::STRONG, &release.id.to_string());
-        page.line(style::FAINT, &format!(" ({})", facts.join(", ")));
+        page.span(style::STRONG, &format!("{indent}{}", names.of(&release.id)));
+        page.line(style::FAINT, &names.in_text(&format!(" ({})", facts.join(", "))));
         match objects {
-            Err(why) => page.labelled(style::WARNING, "  unknown:", why),
+            Err(why) => page.labelled(style::WARNING, &format!("{indent}  unknown:"), why),
             Ok(objects) => {
-                for ObjectView { kind, namespace, name, .. } in objects {
+                for ObjectView { kind, namespace, name, applied, .. } in objects {
                     let namespace = namespace.map_or_else(String::new, |namespace| format!("{namespace}/"));
-                    page.line(style::PLAIN, &format!("  {kind}/{namespace}{name}"));
+                    let line = format!("{indent}  {kind}/{namespace}{name}");
+                    match applied {
+                        true => page.line(style::PLAIN, &line),
+                        false => page.line(style::FAINT, &format!("{line} (not applied)")),
+                    }
                 }
             }
         }
     }
-    page
 }

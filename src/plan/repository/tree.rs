@@ -65,6 +65,25 @@ impl TreeFacts {
         }
     }
 
+    /// `--release`, where the name of a declaring object stands for its release. An error if several have it.
+    pub fn resolve(&self, typed: &[UnitName]) -> Result<Vec<UnitName>, String> {
+        let resolve = |typed: &UnitName| {
+            let has_name = |name: &&ReleaseName| {
+                self.nodes[*name].declared_by.as_ref().is_some_and(|object| object.name == **typed)
+            };
+            match self.nodes.keys().filter(has_name).collect::<Vec<_>>()[..] {
+                _ if self.nodes.contains_key(&typed.release()) => Ok(typed.clone()),
+                [] => Ok(typed.clone()),
+                [only] => Ok(only.into()),
+                ref several => {
+                    let shown: Vec<_> = several.iter().map(|name| self.shown(name)).collect();
+                    Err(format!("{typed} could be {}; give the full name", crate::plan::some_of(&shown)))
+                }
+            }
+        };
+        typed.iter().map(resolve).collect()
+    }
+
     /// As people know it.
     pub fn shown(&self, name: &ReleaseName) -> String {
         let declared_by = self.nodes.get(name).and_then(|node| node.declared_by.as_ref());

@@ -5,6 +5,7 @@ mod error_message;
 mod helm_charts;
 mod references;
 mod remote;
+mod schema;
 mod walk;
 
 use std::{

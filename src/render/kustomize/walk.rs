@@ -13,6 +13,7 @@ use super::{
         FIELDS_WITHOUT_REFERENCES, PLUGIN_REFERENCES, REFERENCES, Target, each_text, inline, same_key,
     },
     remote,
+    schema::{self, SchemaUse},
 };
 use crate::{
     manifest::{Digest, EntryKind, Node, RepoPath, TreeError, limits, to_yaml, yaml},
@@ -39,6 +40,7 @@ pub(super) struct Walk<'a> {
     /// The kustomizations being walked, by their folder in the stage.
     ancestors: Vec<RepoPath>,
     keeps_origins: bool,
+    schema_use: SchemaUse,
     /// Whether the file of the reference being followed is decrypted before kustomize reads it.
     decrypts_file: bool,
 }
@@ -115,6 +117,7 @@ impl<'a> Walk<'a> {
             stage: Stage::default(),
             ancestors,
             keeps_origins: false,
+            schema_use: SchemaUse::None,
             decrypts_file: true,
         }
     }
@@ -135,6 +138,7 @@ impl<'a> Walk<'a> {
         let mut value = document.value.take();
         let at = |pointer: &str| format!("{name}:{}", document.line_of(pointer));
         self.check_fields(&value, &at);
+        self.schema_use = self.schema_use.max(SchemaUse::of(&value));
         let (outer, charts_before) = (self.namespace.clone(), self.charts.len());
         let own = value["namespace"].as_str().filter(|name| !name.is_empty());
         self.namespace = own.map(str::to_owned).or_else(|| outer.clone());
@@ -150,6 +154,11 @@ impl<'a> Walk<'a> {
             self.keeps_origins = options.contains(&json!("originAnnotations"));
             options.extend((!self.keeps_origins).then(|| json!("originAnnotations")));
             value["buildMetadata"] = options.into();
+            // A Release's kustomization is left as it is, since stored revisions have the digest of its inputs.
+            if self.schema_use == SchemaUse::Needless && self.collector.dialect.builds_as_flux {
+                let empty = self.generate(&name, schema::EMPTY.to_owned());
+                value["openapi"] = json!({"path": relative(&base.staged, &empty)});
+            }
         }
         self.stage.0.insert(file, Input::generated(&name, to_yaml(&value)));
         Some(base.staged)

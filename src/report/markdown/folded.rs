@@ -13,7 +13,7 @@ const CONTEXT: usize = 80;
 
 pub fn folded(change: &Change) -> String {
     let step = change.step;
-    let (action, object_ref, release) = (step.action.name(), html(&change.object()), change.release());
+    let (action, object_ref, release) = (step.action.name(), html(&change.object()), html(&change.release()));
     let mut text = format!(
         "<details><summary>{action} <code>{object_ref}</code> in <code>{release}</code></summary>\n\n"
     );

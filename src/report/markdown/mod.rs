@@ -28,6 +28,10 @@ impl Report<'_> {
             list.push(format!("- {} in {}: {}\n", kind.word(), code(&release), code(&remark)));
         }
         comment.section("Errors", errors, SECTION_BYTES);
+        let names = self.shown_names();
+        let unknown_item = |Unknown { release, why }: &Unknown| {
+            format!("- **{}** in {}: {}\n", why.label(), code(&names.of(release)), code(&why.to_string()))
+        };
         let (unknown_deletions, unknown_changes): (Vec<_>, Vec<_>) =
             self.unknown().iter().partition(|unknown| unknown.why.hides_deletions());
         comment.section(
@@ -82,10 +86,6 @@ impl Report<'_> {
             }
         }
     }
-}
-
-fn unknown_item(Unknown { release, why }: &Unknown) -> String {
-    format!("- **{}** in {}: {}\n", why.label(), code(&release.to_string()), code(&why.to_string()))
 }
 
 fn removes(step: &Step) -> bool {

@@ -66,3 +66,40 @@ fn the_daemon_follows_a_childs_declaration() {
     world.repo.remove("apps/web.yaml").push("Drop the HelmRelease");
     daemon.eventually("the chart is uninstalled", || !world.exists("ConfigMap", "web"));
 }
+
+#[test]
+fn releases_are_shown_and_typed_as_the_objects_that_declare_them() {
+    let world = deployed_tree();
+    let [apps, web] =
+        ["Kustomization/{}/apps", "HelmRelease/{}/web"].map(|it| it.replace("{}", &world.namespace));
+    let tree = |flags: &[&str]| world.on_repo("tree").args(&FROM_FLUX).args(flags).run();
+    tree(&[]).exits(0).mentions(&[
+        &format!("\n    {apps} ("),
+        &format!("\n        {web} ("),
+        "(not applied)",
+    ]);
+    for typed in ["web", &web] {
+        assert!(tree(&["--release", typed]).exits(0).stdout.starts_with(&web));
+        world.run(&["status", typed]).exits(0).mentions(&[&web]);
+        world.run(&["history", typed]).exits(0);
+    }
+
+    let twin = kustomization(&world, "web", "./twin", json!({}));
+    world.repo.put("cluster/web.yaml", &[twin]).put("twin/twin.yaml", &[config_map("twin", "1")]).push("Add");
+    let ambiguous = ["web could be", &web, "Kustomization/"];
+    world.sync_with(&[&FROM_FLUX[..], &["--release", "web"]].concat()).exits(2).mentions(&ambiguous);
+    world.on_repo("sync").args(&FROM_FLUX).run().exits(0).mentions(&[&apps]);
+    world.run(&["suspend", "web"]).exits(2).mentions(&ambiguous);
+    world.run(&["suspend", &web]).exits(0);
+}
+
+#[test]
+fn without_the_flag_it_is_mentioned_once() {
+    let world = World::new();
+    let objects = ["one", "two"].map(|name| kustomization(&world, name, "./apps", json!({})));
+    world.repo.put("apps.yaml", &objects).push("Add");
+
+    let output = world.on_repo("render").run().exits(0).mentions(&["kind: Kustomization"]);
+
+    assert_eq!(output.stderr.matches("--from flux").count(), 1, "{output}");
+}
