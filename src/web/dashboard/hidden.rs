@@ -15,7 +15,7 @@ const PLACEHOLDER: &str = "(hidden)";
 const PROSE: [&str; 6] = ["message", "gate", "waits", "warnings", "reason", "unverified"];
 
 #[expect(clippy::unwrap_used, reason = "the tests compile it")]
-static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w@/-]+").unwrap());
+static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w@/-]+(\.[\w@/-]+)*").unwrap());
 #[expect(clippy::unwrap_used, reason = "the tests compile it")]
 static AFTER_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^((, | and )[\w@-]+( more)?)* has never rendered").unwrap());
@@ -39,6 +39,12 @@ impl Hidden {
         for name in units.iter().flat_map(names) {
             self.0.remove(&name);
         }
+        self
+    }
+
+    /// Messages give a release from Flux or Argo CD as the object that declares it.
+    pub fn with_objects(mut self, objects: BTreeSet<String>) -> Self {
+        self.0.extend(objects);
         self
     }
 
@@ -135,6 +141,15 @@ mod tests {
             let shown = hidden.remove_from_text(&repository, &message);
             assert!(["pay", "ledger", "vault", "@us"].iter().all(|name| !shown.contains(name)), "{shown}");
         }
+    }
+
+    #[test]
+    fn the_object_that_declares_a_hidden_release_is_hidden_too() {
+        let (hidden, repository) = hidden();
+        let hidden = hidden.with_objects(["Kustomization/team-b/pay.eu".to_owned()].into());
+        let shown =
+            hidden.remove_from_text(&repository, "waiting for Kustomization/team-b/pay.eu: not Ready.");
+        assert_eq!(shown, "waiting for (hidden): not Ready.");
     }
 
     #[test]

@@ -44,7 +44,13 @@ impl Statuses {
     }
 
     fn retain(&mut self, visible: &BTreeSet<ReleaseId>) {
-        let hidden = Hidden::new(self.releases.keys(), visible);
+        let declaring = |is_visible: bool| -> BTreeSet<String> {
+            let units = self.releases.iter().filter(|(id, _)| visible.contains(*id) == is_visible);
+            let objects = units.filter_map(|(_, (object, _))| object.status.declared_by.as_ref());
+            objects.filter(|it| it.kind != "Release").map(ToString::to_string).collect()
+        };
+        let hidden =
+            Hidden::new(self.releases.keys(), visible).with_objects(&declaring(false) - &declaring(true));
         self.releases.retain(|id, _| visible.contains(id));
         for (id, (object, _)) in &mut self.releases {
             hidden.remove_from_status(id, object);

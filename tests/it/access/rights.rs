@@ -197,6 +197,8 @@ fn a_team_sees_only_its_own_releases_and_pods() {
     world.repo.write("vault/moorline.yaml", "kind: [").push("Break");
     daemon.eventually("the problem", || get("releases").json()["repositories"][0]["problem"].is_string());
     assert_shows_only_shop();
+    let refreshed = call(&daemon, &team.token, "releases/deploy/shop/refresh", Some(&json!({}))).body;
+    assert!(!refreshed.contains("vault"), "{refreshed}");
     let refusal = |name: &str| {
         let reply = get(&format!("releases/deploy/{name}"));
         (reply.status, reply.body.replace(name, "NAME"))

@@ -22,7 +22,7 @@ use self::{
 use super::{
     Dashboard, RELEASE, answer,
     statuses::{READ_DEADLINE, Statuses},
-    visibility::{Route, denied},
+    visibility::{PROBLEM_WITHHELD, Route, denied},
 };
 use crate::{
     cluster::User,
@@ -90,12 +90,21 @@ async fn on_release(action: RequestKind, route: Route, call: Call) -> Result<Res
     if options.is_preview() && !selection.units.iter().all(|unit| visible.releases.contains_key(unit)) {
         return Err(denied(Verb::Get, &route));
     }
+    let (repository, hidden) = (&selection.named.repository, visible.hidden.except(&selection.units));
+    let without_hidden =
+        |error: ApiError| ApiError::new(error.status, hidden.remove_from_text(repository, &error.message));
     let mut answer = match Proposal::for_release(&dashboard, action, &selection, &options).await? {
-        Some(proposal) => proposal.perform(&dashboard, &options, &user.username).await?,
+        Some(proposal) => {
+            proposal.perform(&dashboard, &options, &user.username).await.map_err(without_hidden)?
+        }
         None if options.seen.is_some() => return Err(changed_since_preview()),
         None => report::nothing_held(&selection.named),
     };
-    let (repository, hidden) = (&selection.named.repository, visible.hidden.except(&selection.units));
+    // A fetch that fails answers with the repository's problem, which may be about another team's files.
+    let is_refused = answer.json["errors"].get(0).is_some();
+    if action == RequestKind::Refresh && is_refused && hidden.has_any_of(repository) {
+        answer = report::refusal(&format!("nothing was refreshed; it may be that {PROBLEM_WITHHELD}"));
+    }
     hidden.remove_from_report(repository, &mut answer.json);
     answer.text = hidden.remove_from_text(repository, &answer.text);
     Ok(answer::respond(&headers, answer))
