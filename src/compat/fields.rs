@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::compat::{KnownObject, Secrecy, Stop, refuse};
 
 /// Fields that hold a user's own structure, in which a null means something.
-const FREE_FORM: [&str; 5] = ["values", "valuesObject", "elements", "inputs", "resources"];
+const FREE_FORM: [&str; 7] =
+    ["values", "valuesObject", "elements", "inputs", "resources", "patchesStrategicMerge", "patchesJson6902"];
 
 /// `no_effect` lists, with spaces between them, the dotted paths of the fields that mean nothing here. Any other
 /// field that `T` lacks is refused by name.

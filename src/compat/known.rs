@@ -154,6 +154,16 @@ impl Secrecy {
         }
     }
 
+    /// That of what is made from two objects.
+    pub fn and(self, other: &Self) -> Self {
+        match (self, other) {
+            (own, Self::None) => own,
+            (Self::None, other) => other.clone(),
+            (Self::Parts(own), Self::Parts(other)) => Self::Parts(Arc::new([&own[..], &other[..]].concat())),
+            _ => Self::Whole,
+        }
+    }
+
     /// What is secret in a part of the object.
     pub fn within(&self, part: &Value) -> Vec<Value> {
         match self {

@@ -32,6 +32,7 @@ pub const SSH_KEYGEN: Tool = tool("ssh-keygen", "openssh", OPENSSH);
 pub const SSH_AGENT: Tool = tool("ssh-agent", "openssh", OPENSSH);
 pub const SSH_ADD: Tool = tool("ssh-add", "openssh", OPENSSH);
 pub const GPG: Tool = tool("gpg", "gnupg", "2.5.16");
+pub const FLUX: Tool = tool("flux", "flux", "2.8.8");
 pub const GITEA: Tool = tool("gitea", "gitea", "1.25.5");
 pub const VAULT: Tool = tool("vault", "vault", "2.0.1");
 

@@ -72,6 +72,8 @@ pub fn artifact(reader: &mut SourceReader, id: &ObjectId) -> Result<Artifact, St
     let listed = reader.known.list(&query)?.objects;
     let found =
         listed.iter().find(|it| it.value["spec"]["artifacts"].as_array().into_iter().flatten().any(makes_it));
+    // A generator with a pattern may be the one that makes it, and is then refused by that field's name.
+    let found = found.or_else(|| listed.iter().find(|it| it.value["spec"]["pathPattern"].is_string()));
     let Some(Lookup::Found(object)) =
         found.map(|generator| reader.known.object(&generator.id)).transpose()?
     else {

@@ -157,7 +157,7 @@ fn substring(text: &str, position: &str, length: Option<&str>) -> String {
 fn trim(text: &str, operator: &str, glob: &str) -> String {
     let (is_start, is_longest) = (operator.starts_with('#'), operator.len() == 2);
     let any = if is_longest { ".*" } else { ".*?" };
-    let glob = regex::escape(glob).replace(r"\*", any).replace(r"\?", ".");
+    let glob = as_regex(glob, any);
     let pattern = match (is_start, is_longest) {
         (true, _) => format!("^{glob}(.*)$"),
         (false, true) => format!("^(.*?){glob}$"),
@@ -165,4 +165,23 @@ fn trim(text: &str, operator: &str, glob: &str) -> String {
     };
     let rest = Regex::new(&pattern).ok().and_then(|pattern| Some(pattern.captures(text)?.get(1)?.as_str()));
     rest.unwrap_or(text).to_owned()
+}
+
+/// `any` stands for a `*`.
+fn as_regex(glob: &str, any: &str) -> String {
+    let (mut pattern, mut is_in_class, mut characters) = (String::new(), false, glob.chars());
+    while let Some(next) = characters.next() {
+        match (next, is_in_class) {
+            ('*', false) => pattern.push_str(any),
+            ('?', false) => pattern.push('.'),
+            ('[', false) | (']', true) => {
+                is_in_class = !is_in_class;
+                pattern.push(next);
+            }
+            ('^' | '-', true) => pattern.push(next),
+            ('\\', _) => pattern.extend(characters.next().map(|it| regex::escape(&it.to_string()))),
+            _ => pattern.push_str(&regex::escape(&next.to_string())),
+        }
+    }
+    pattern
 }

@@ -79,9 +79,10 @@ impl KustomizationBuild {
     /// Blocks.
     pub fn lay_out(&self, fetched: &Fetched) -> Result<Layout, String> {
         let tree = self.artifact.tree(fetched)?;
-        let folder = tree.resolve(&RepoPath::default(), self.path.trim_start_matches('/'));
-        let folder =
-            folder.map_err(|error| format!("spec.path: {error} in the source, or Flux's rules ignore it"))?;
+        let folder = tree.find(&RepoPath::default(), self.path.trim_start_matches('/'));
+        let Some(folder) = folder.map_err(|error| format!("spec.path: {error}"))? else {
+            return Err(format!("spec.path: {} is not in the source, or Flux's rules ignore it", self.path));
+        };
         if !folder.is_folder {
             return Err(format!("spec.path: {} is a file, and must be a folder", folder.path));
         }

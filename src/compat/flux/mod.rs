@@ -15,8 +15,6 @@ mod post_build;
 mod resource_set;
 mod source;
 mod source_access;
-#[cfg(test)]
-mod tests;
 
 pub use artifact_generator::Copy;
 pub use helm_build::HelmBuild;

@@ -1,6 +1,9 @@
 //! A ResourceSet with static inputs to a release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +15,7 @@ use super::{
 };
 use crate::{
     compat::{
-        Artifact, Awaited, Build, Declaration, Known, Secrecy, Stop, Translation,
+        Artifact, Awaited, Build, Declaration, Known, KnownObject, Secrecy, Stop, Translation,
         fields::read_spec,
         metadata::CommonMetadata,
         refuse,
@@ -59,10 +62,14 @@ pub fn translate(declaration: &Declaration, known: &dyn Known) -> Result<Transla
     if fields.input_strategy.as_ref().is_some_and(|strategy| strategy.name != "Flatten") {
         return refuse("spec.inputStrategy: moorline knows only Flatten");
     }
+    fields.inputs = fields.inputs.iter().map(|input| with_provider(input, object)).collect();
+    let mut secrecy = object.secrecy.clone();
     for LocalRef { name } in &fields.inputs_from {
-        fields.inputs.push(static_input(declaration, name, known)?);
+        let provider = static_provider(declaration, name, known)?;
+        fields.inputs.push(with_provider(&provider.value["spec"]["defaultValues"], &provider));
+        secrecy = secrecy.and(&provider.secrecy);
     }
-    let text = render(&fields).or_else(|cause| match object.secrecy {
+    let text = render(&fields).or_else(|cause| match secrecy {
         Secrecy::None => refuse(cause),
         _ => refuse("its templates do not render; the cause is not shown, as it may quote a secret value"),
     })?;
@@ -73,7 +80,7 @@ pub fn translate(declaration: &Declaration, known: &dyn Known) -> Result<Transla
         substitution: None,
         metadata: fields.common_metadata.under(CommonMetadata::tracking(LABEL_GROUP, &object.id)),
         sops: Sops::Off,
-        secrecy: object.secrecy.clone(),
+        secrecy,
         refuses_remote_bases: true,
     };
     let namespace = common::namespace(declaration.namespace())?;
@@ -109,13 +116,28 @@ fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][format!("{OPERATOR_GROUP}/{name}")].as_str()
 }
 
-fn static_input(declaration: &Declaration, name: &str, known: &dyn Known) -> Result<Value, Stop> {
+/// The operator tells each input which object it comes from.
+fn with_provider(input: &Value, provider: &KnownObject) -> Value {
+    let (mut input, id) = (input.as_object().cloned().unwrap_or_default(), &provider.id);
+    let reference = json!({
+        "apiVersion": provider.value["apiVersion"],
+        "kind": &*id.kind.kind,
+        "name": &*id.name,
+        "namespace": id.namespace.as_deref(),
+    });
+    input.insert("provider".to_owned(), reference);
+    input.into()
+}
+
+fn static_provider(
+    declaration: &Declaration,
+    name: &str,
+    known: &dyn Known,
+) -> Result<Arc<KnownObject>, Stop> {
     let kind = GroupKind::new(OPERATOR_GROUP, "ResourceSetInputProvider");
     let id = ObjectId::new(kind, Some(declaration.namespace()), name);
     match common::required(known, &id)? {
-        Some(provider) if provider.value["spec"]["type"] == "Static" => {
-            Ok(provider.value["spec"]["defaultValues"].clone())
-        }
+        Some(provider) if provider.value["spec"]["type"] == "Static" => Ok(provider),
         Some(_) => refuse(format!("{id}: moorline reads only inputs of the type Static")),
         None => refuse(format!("{id} is not in what the repository renders; pass it with --assume")),
     }
@@ -136,7 +158,8 @@ fn render(fields: &Fields) -> Result<String, String> {
                 if let Some(name) = COPY_ANNOTATIONS.iter().find(|name| annotation(&object, name).is_some()) {
                     return Err(format!("moorline cannot honour the annotation {OPERATOR_GROUP}/{name}"));
                 }
-                let id = json!([object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]]);
+                let (kind, metadata) = ([&object["apiVersion"], &object["kind"]], &object["metadata"]);
+                let id = json!([kind, metadata["namespace"], metadata["name"]]);
                 if annotation(&object, "reconcile") != Some("disabled") && seen.insert(id.to_string()) {
                     documents.push(to_yaml(&object));
                 }
@@ -148,7 +171,25 @@ fn render(fields: &Fields) -> Result<String, String> {
 
 /// As Go prints it. A template is left without quotes where it can be, so that it may give a number or a mapping.
 fn template_text(resource: &Value) -> String {
-    serde_yaml::to_string(resource).unwrap_or_default()
+    serde_yaml::to_string(&with_words_quoted(resource)).unwrap_or_default()
+}
+
+/// The printer follows YAML 1.2, so it leaves bare such texts as `on` and `1_000`, which Kubernetes reads as a
+/// boolean and a number. Each becomes a template that gives it in quotes.
+fn with_words_quoted(value: &Value) -> Value {
+    let quoted = |text: &String| {
+        let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
+        let needs_quotes = is_word && to_yaml(&text.as_str().into()).starts_with('"');
+        if needs_quotes { format!("<< quote \"{text}\" >>") } else { text.clone() }
+    };
+    match value {
+        Value::String(text) => quoted(text).into(),
+        Value::Array(items) => items.iter().map(with_words_quoted).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, it)| (quoted(key), with_words_quoted(it))).collect()
+        }
+        other => other.clone(),
+    }
 }
 
 fn add_prerequisite(

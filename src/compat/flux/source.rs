@@ -217,7 +217,11 @@ impl<'a> SourceReader<'a> {
             "suspend timeout provider serviceAccountName recurseSubmodules gitImplementation accessFrom";
         let spec: GitRepository = read_spec(&object, no_effect)?;
         let reference = spec.reference.text();
-        let mut files = if spec.url.is_empty() || self.known.is_own(&spec.url, reference.as_deref()) {
+        let is_bootstraps = spec.url.is_empty() && *id == bootstrap_source();
+        if spec.url.is_empty() && !is_bootstraps {
+            return refuse(format!("{id}: spec.url is empty"));
+        }
+        let mut files = if is_bootstraps || self.known.is_own(&spec.url, reference.as_deref()) {
             if spec.verify.is_some() && self.known.deploys() && self.known.policy().trusted_keys.is_empty() {
                 return refuse(format!("{id}: spec.verify: give the repository these keys as `trustedKeys`"));
             }

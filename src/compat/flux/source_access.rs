@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::common::{LocalRef, given, required};
 use crate::{
@@ -13,10 +13,15 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Verify {
     provider: Option<String>,
     secret_ref: Option<LocalRef>,
+    // These two serve keyless signatures, which are refused or waived as a whole.
+    #[serde(rename = "matchOIDCIdentity")]
+    _identities: Option<IgnoredAny>,
+    #[serde(rename = "trustedRootSecretRef")]
+    _trusted_root: Option<IgnoredAny>,
 }
 
 /// Secrets are read only in the source's own namespace, and a login goes only to its URL.
@@ -109,7 +114,9 @@ impl<'a> Login<'a> {
     }
 
     pub fn add_cosign_keys(&mut self, verify: Option<&Verify>) -> Result<(), Stop> {
-        let (Some(Verify { provider, secret_ref }), id) = (verify, &self.source.id) else { return Ok(()) };
+        let (Some(Verify { provider, secret_ref, .. }), id) = (verify, &self.source.id) else {
+            return Ok(());
+        };
         match (given(provider).unwrap_or("cosign"), secret_ref) {
             ("cosign", Some(LocalRef { name })) => {
                 self.access.cosign_keys = self.public_keys(name, ".pub")?

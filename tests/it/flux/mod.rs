@@ -1,6 +1,14 @@
 //! Repositories that were written for Flux, read with `--from flux`.
 
+mod building;
+mod charts;
+mod checkout;
 mod corpus;
+mod decrypting;
+mod generators;
+mod lifecycle;
+mod refusals;
+mod tenants;
 mod trees;
 
 use crate::support::*;

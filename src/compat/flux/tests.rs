@@ -1,1 +1,0 @@
-//! Translations, with a map of objects in place of a repository and a cluster.
