@@ -99,6 +99,8 @@ pub struct Translated {
     pub suspended_with: Vec<ObjectId>,
     /// The tool's own objects in its render, each with a short digest of its spec. `None` if it did not render.
     pub tool_objects: Option<Vec<(ObjectId, String)>>,
+    /// What else its render has that is not applied, such as a kind that Argo CD excludes. Git still has it, so it is kept.
+    pub unapplied: Vec<ObjectId>,
 }
 
 /// How one of Argo CD's releases takes its turn among those that its parent declares.
@@ -140,6 +142,15 @@ impl SecretKey {
 }
 
 impl Translated {
+    /// A render does not know which kinds have no namespace.
+    pub fn leaves_unapplied(&self, id: &ObjectId) -> bool {
+        let is_it = |it: &ObjectId| {
+            (&it.kind, &it.name) == (&id.kind, &id.name)
+                && (id.namespace.is_none() || it.namespace == id.namespace)
+        };
+        self.unapplied.iter().any(is_it)
+    }
+
     pub fn is_argo_cds(&self) -> bool {
         self.tool == Tool::ArgoCd
     }
@@ -171,6 +182,7 @@ impl Translated {
             helm_record: None,
             suspended_with: Vec::new(),
             tool_objects: None,
+            unapplied: Vec::new(),
         }
     }
 }

@@ -115,7 +115,10 @@ impl Clusters {
                 .iter()
                 .any(|own| if name.is_empty() { own.1 == server } else { own.0 == *name }) =>
             {
-                Ok(Cluster { name: name.clone(), server, ..Cluster::default() })
+                // A project is checked against both, so neither may stay unknown.
+                let name = if name.is_empty() { IN_CLUSTER_NAME.to_owned() } else { name.clone() };
+                let server = if server.is_empty() { IN_CLUSTER_SERVER.to_owned() } else { server };
+                Ok(Cluster { name, server, ..Cluster::default() })
             }
             [] if self.must_be_known => Err(Stop::Unavailable(format!(
                 "spec.destination: the cluster {shown} is neither in the config nor in a cluster Secret of Argo CD"
@@ -158,7 +161,7 @@ impl Cluster {
 
     /// Only the name or only the server is known.
     pub fn is_unknown(&self) -> bool {
-        matches!(self.route, Route::Unknown) || self.server.is_empty() || self.name.is_empty()
+        matches!(self.route, Route::Unknown) || self.server.is_empty()
     }
 
     pub fn set_on(

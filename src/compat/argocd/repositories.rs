@@ -113,7 +113,12 @@ impl Finder<'_> {
             .into_iter()
             .find_map(|project| own.iter().find(|it| text(it, "project") == project));
         let mut shared = self.secrets("repo-creds")?;
-        shared.retain(|secret| covers(&normalized(text(secret, "url")), &wanted));
+        // A prefix that ends in a slash is no prefix of `acme-other`, though `normalized` drops that slash.
+        shared.retain(|secret| {
+            let prefix = normalized(text(secret, "url"));
+            let is_below = wanted == prefix || wanted.starts_with(&format!("{prefix}/"));
+            covers(&prefix, &wanted) && (is_below || !text(secret, "url").ends_with('/'))
+        });
         let shared = shared.iter().max_by_key(|secret| text(secret, "url").len());
 
         let mut access = SourceAccess::default();

@@ -126,6 +126,8 @@ impl ReleaseTree {
         }
         translated.awaits.extend(awaited.into_iter().map(on_release));
         if let Ok(contents) = &node.contents {
+            let others = contents.unapplied.iter().filter(|it| !is_tool_kind(request.tool, &it.id.kind));
+            translated.unapplied = others.map(|it| it.id.clone()).collect();
             let own_kinds = contents.unapplied.iter().filter(|it| is_tool_kind(request.tool, &it.id.kind));
             translated.tool_objects =
                 Some(own_kinds.map(|it| (it.id.clone(), spec_digest(&it.known().value))).collect());

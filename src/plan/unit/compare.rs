@@ -207,7 +207,11 @@ pub(super) fn plan_writes(unit: &mut Unit, facts: &Facts, job: &mut Job) -> Deci
         let is_written = |(desired, _): &&(DesiredObject, Comparison)| {
             desired.object.markers.hook.is_none() && !plan.left_alone.contains(&desired.object_ref)
         };
-        let is_in_sync = job.compared.iter().filter(is_written).all(|(_, it)| it.differs_at_most_in_marks);
+        // To run a hook is a sync.
+        let runs_hooks =
+            !plan.skips_hooks && job.compared.iter().any(|(it, _)| it.object.markers.hook.is_some());
+        let is_in_sync =
+            !runs_hooks && job.compared.iter().filter(is_written).all(|(_, it)| it.differs_at_most_in_marks);
         if let Some(tasks) =
             super::sync_state::ask_unless_in_sync(unit, &goal, is_in_sync && plan.rejections.is_empty())
         {
@@ -298,7 +302,12 @@ fn plan_with(
         translated: unit.run.spec.translated.as_deref(),
         takeover: match &goal.new_revision {
             Some(candidate) if record.revisions.is_empty() && unit.run.spec.translated.is_some() => {
-                if candidate.is_as_recorded {
+                // With nothing but hooks to compare, only Argo CD's own status says that it was in sync.
+                let has_only_synced_hooks = unit.memory.was_ready_under_tool
+                    && unit.memory.has_declarations_in_sync
+                    && !job.objects.is_empty()
+                    && job.objects.iter().all(|it| it.object.markers.hook.is_some());
+                if candidate.is_as_recorded || has_only_synced_hooks {
                     Takeover::AsRecorded
                 } else {
                     Takeover::Possible

@@ -34,7 +34,8 @@ pub(super) fn check_gates(unit: &mut Unit) -> Decision {
     let fails_regardless = is_broken && unfit.is_none() && !reads_cluster;
     let has_none = unit.run.spec.depends_on.is_empty() && super::tree::awaited_parent(unit).is_none();
     let is_exempt = has_none || super::tree::is_past_its_wave(unit) || unit.flags().overrides;
-    if is_exempt || fails_regardless || is_in_force(unit) {
+    let is_current = is_in_force(unit) && !super::tree::has_new_sync_policy(unit);
+    if is_exempt || fails_regardless || is_current {
         return Ok(vec![Task::ChooseGoal(Gates { gate: manual_gate, awaits_dependencies: false })]);
     }
     Ok(vec![dependencies::await_all(unit, manual_gate)])

@@ -360,6 +360,13 @@ impl Context {
             preview: unit.run.role == Role::Preview,
         };
         let mut decisions = decide_prune(&policy, &stale);
+        for (stale, decision) in stale.iter().zip(&mut decisions) {
+            let is_in_git =
+                unit.run.spec.translated.as_ref().is_some_and(|it| it.leaves_unapplied(&stale.object_ref.id));
+            if is_in_git && matches!(decision, PruneDecision::Delete | PruneDecision::Hold(_)) {
+                *decision = PruneDecision::Keep;
+            }
+        }
         if let Some(heir) = &self.heir {
             for (stale, decision) in stale.iter().zip(&mut decisions) {
                 inherit::hand_over_hook(heir, stale, decision);

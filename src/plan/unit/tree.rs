@@ -37,6 +37,11 @@ pub(super) fn awaited_parent(unit: &Unit) -> Option<ReleaseName> {
     translated.parent.clone().filter(|_| unit.stored.record.declaration != Some(translated.declaration))
 }
 
+/// An Application's new spec counts once its parent has synced, even if it changes no object: it may turn on prune.
+pub(super) fn has_new_sync_policy(unit: &Unit) -> bool {
+    awaited_parent(unit).is_some() && unit.run.spec.translated.as_ref().is_some_and(|it| it.is_argo_cds())
+}
+
 /// The sync wave in which its parent has it.
 fn wave(unit: &Unit) -> Option<i32> {
     match unit.run.spec.translated.as_ref()?.sequence {

@@ -180,3 +180,48 @@ fn a_project_is_enforced_with_the_clusters_own_scopes_and_its_windows() {
         "a"
     );
 }
+
+#[test]
+fn a_manual_application_of_only_hooks_runs_none_unasked() {
+    let world = World::new();
+    let manual = application("restore", &world.namespace).with("/spec/syncPolicy", json!({}));
+    let hook = config_map("restore", "1").with("/metadata/annotations", json!({HOOK: "Sync"}));
+    world.repo.put("root/a.yaml", &[manual]).put("restore/a.yaml", &[hook]);
+
+    push_and_sync(&world).exits(1).has_steps(&[]).mentions(&["approve"]);
+}
+
+#[test]
+fn an_object_whose_kind_becomes_excluded_is_kept() {
+    let world = World::new();
+    world.repo.put("root/a.yaml", &[application("shop", &world.namespace)]);
+    world.repo.put("shop/a.yaml", &[config_map("shop", "1"), object("v1", "ServiceAccount", "shop")]);
+    push_and_sync(&world).exits(0);
+
+    let exclusions = settings("resource.exclusions", "[{apiGroups: [''], kinds: [ServiceAccount]}]");
+    world.repo.put("root/settings.yaml", &[exclusions]);
+
+    push_and_sync(&world).exits(0).has_steps(&["keep ServiceAccount/shop"]);
+}
+
+#[test]
+fn prune_is_not_turned_on_before_a_manual_parent_is_approved() {
+    let world = World::new();
+    let parent = application("parent", &world.namespace).with("/spec/syncPolicy", json!({}));
+    let child = |prunes: bool| {
+        application("child", &world.namespace).with("/spec/syncPolicy/automated/prune", prunes)
+    };
+    world.repo.put("root/a.yaml", &[parent]).put("parent/a.yaml", &[child(false)]);
+    world
+        .repo
+        .put("child/a.yaml", &[config_map("a", "1")])
+        .put("child/b.yaml", &[config_map("b", "1")])
+        .push("Add");
+    world.sync_with(&[&FLAGS[..], &["--approve"]].concat()).exits(0);
+
+    world.repo.put("parent/a.yaml", &[child(true)]);
+    push_and_sync(&world).exits(1);
+    world.repo.remove("child/b.yaml");
+
+    push_and_sync(&world).exits(1).has_steps(&[]);
+}

@@ -232,6 +232,16 @@ fn order(
     let labelled = |Template { metadata, .. }| {
         (DeclaredBy::new("Application", &metadata.namespace, &metadata.name), metadata.labels)
     };
+    // Argo CD has progressive syncs off by default, and then an Application that is not automated stays manual.
+    let may_be_off = installation.has_settings() && installation.parameter(PROGRESSIVE_SYNCS) != Some("true");
+    let is_manual = |policy: &Value| policy["automated"].is_null() || policy["automated"]["enabled"] == false;
+    let manual: Vec<_> = applications
+        .values()
+        .filter(|it| may_be_off && it.spec.get("syncPolicy").is_none_or(is_manual))
+        .map(|it| DeclaredBy::new("Application", &it.metadata.namespace, &it.metadata.name))
+        .collect();
     let stages = strategy.stages(applications.into_values().map(labelled).collect());
-    Ok(Order::RollingSync(Arc::new(stages.or_else(|error| refuse(format!("spec.strategy: {error}")))?)))
+    let mut stages = stages.or_else(|error| refuse(format!("spec.strategy: {error}")))?;
+    stages.manual.extend(manual);
+    Ok(Order::RollingSync(Arc::new(stages)))
 }
