@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Client, Error, Query, kinds};
-use crate::manifest::{Live, limits, yaml};
+use crate::manifest::{Digest, Hasher, Live, limits, yaml};
 
 #[derive(Deserialize)]
 pub struct HelmRecord {
@@ -35,8 +35,13 @@ impl HelmRecord {
         &self.chart.metadata.version
     }
 
+    /// Changes with each revision that Helm makes.
+    pub fn digest(&self) -> Digest {
+        Hasher::default().add_json(&(self.version, &self.manifest)).finish()
+    }
+
     pub fn has_values(&self, values: &Map<String, Value>) -> bool {
-        self.config.as_ref().map_or(values.is_empty(), |config| config == values)
+        self.config.as_ref().map_or(values.is_empty(), |config| are_equal(config, values))
     }
 
     /// What was applied, without hooks and `crds/`.
@@ -52,6 +57,21 @@ impl HelmRecord {
         let json = flate2::read::GzDecoder::new(&gzipped[..]).take(limits::OUTPUT.bytes() as u64);
         serde_json::from_reader(std::io::BufReader::new(json)).ok()
     }
+}
+
+/// Helm records `1.0` as `1`.
+fn are_equal(a: &Map<String, Value>, b: &Map<String, Value>) -> bool {
+    fn is_same(a: &Value, b: &Value) -> bool {
+        match (a, b) {
+            (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
+            (Value::Array(a), Value::Array(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+            }
+            (Value::Object(a), Value::Object(b)) => are_equal(a, b),
+            _ => a == b,
+        }
+    }
+    a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| is_same(a, b)))
 }
 
 impl Client {

@@ -90,6 +90,10 @@ impl Build {
         matches!(self, Self::HelmRelease(build) if build.lacks_values())
     }
 
+    pub fn may_lack_variables(&self) -> bool {
+        matches!(self, Self::Kustomization(build) if build.may_lack_variables())
+    }
+
     /// Of all but the files and the credentials.
     pub fn digest(&self) -> Digest {
         match self {

@@ -124,6 +124,7 @@ async fn run(
     if !session.has_state().await {
         return Err(Error::NoSuchRepository(session.name.clone()));
     }
+    session.check_request(policy, request).await?;
     let only = store_request(session, request, None).await?;
     if only.is_empty() {
         return Ok(Vec::new());

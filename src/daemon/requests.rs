@@ -87,6 +87,7 @@ impl Rounds {
         let (session, stored_sender, mailbox) =
             (self.session.clone(), self.stored_sender.clone(), self.mailbox());
         let left_out = asked.request.release().filter(|release| !self.writes_release(release)).cloned();
+        let config = self.repository.config();
         self.tasks.spawn(async move {
             let releases = match (mailbox.is_awaited(&request_id).await, left_out) {
                 (Ok(false), _) => return,
@@ -97,7 +98,10 @@ impl Rounds {
                 (Ok(true), None) => {
                     let (request, by) = (serde_json::json!(asked.request), asked.by.as_deref());
                     tracing::info!(repository = %session.name, %request, by, "took a request");
-                    let stored = control::store_request(&session, &asked.request, asked.by.as_ref()).await;
+                    let stored = match session.check_request(&config.policy, &asked.request).await {
+                        Ok(()) => control::store_request(&session, &asked.request, asked.by.as_ref()).await,
+                        Err(refusal) => Err(refusal),
+                    };
                     stored.map_err(|error| error.to_string())
                 }
             };

@@ -80,7 +80,11 @@ impl Rendering<'_> {
         let digest = work.inputs();
         let reuse =
             if work.uses_helm_revision() { request.reuse_current(digest) } else { request.reuse(digest) };
-        let result = match (reuse.filter(|_| work.runs_programs()), &record) {
+        // Since an earlier render, the old tool may have deployed these inputs, with random values of its own.
+        let record_digest = record.as_ref().map(HelmRecord::digest);
+        let is_outdated =
+            |reuse: &Reuse| matches!(reuse, Reuse::Unrecorded(known) if known.as_recorded != record_digest);
+        let result = match (reuse.filter(|reuse| work.runs_programs() && !is_outdated(reuse)), &record) {
             (Some(reuse), _) => self.reused(reuse, request, &work, &context).await?,
             (None, Some(record)) => {
                 Box::pin(as_recorded(&inputs, &mut work, record, &context)).await.map_err(failed)?
@@ -100,7 +104,7 @@ impl Rendering<'_> {
                 declares: result.declares,
                 chart_version: inputs.chart_version.clone(),
             },
-            is_as_recorded: record.is_some(),
+            as_recorded: record_digest,
         })
     }
 

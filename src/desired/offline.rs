@@ -47,6 +47,8 @@ pub struct OfflineRelease {
     pub has_chart: bool,
     /// The old tool's own objects.
     pub unapplied: Objects,
+    /// A `${NAME}` in its objects may be a variable that could not be read.
+    pub may_lack_variables: bool,
     pub tool_render: ToolRender,
     /// What its cluster serves, if that was read.
     pub discovery: Option<Arc<Discovery>>,
@@ -199,6 +201,7 @@ impl OfflineRelease {
             left_out: UndecryptedFiles::new(),
             has_chart: false,
             unapplied: Objects::default(),
+            may_lack_variables: false,
             tool_render: ToolRender::default(),
             discovery: None,
         }

@@ -235,7 +235,7 @@ impl<'a> TreeRendering<'a> {
         result.has_chart = context.has_chart.load(Ordering::Relaxed);
         result.tool_render =
             ToolRender { declares: output.declares(), chart_version: inputs.chart_version.clone() };
-        result.unapplied = output.unapplied;
+        (result.unapplied, result.may_lack_variables) = (output.unapplied, build.may_lack_variables());
         Ok(output.rendered)
     }
 }

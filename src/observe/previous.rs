@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Client, Error},
-    config::Tool,
+    config::{ReleaseName, Tool},
     manifest::{GroupKind, Live, ObjectId, limits},
     plan::{DesiredState, Previous, TreeFacts},
     release::{DeclaredBy, Spec, is_tool_kind},
@@ -20,6 +20,7 @@ pub struct PreviousReader<'a> {
     /// Where the release's are, as its account.
     pub target: &'a Client,
     pub tree: &'a TreeFacts,
+    pub release: ReleaseName,
     pub wanted: &'a DesiredState,
 }
 
@@ -77,8 +78,9 @@ impl PreviousReader<'_> {
                 let is_wanted = self.wanted.wants(&self.wanted.target.object_ref(id.clone()));
                 let is_tools = is_tool_kind(Tool::Flux, &id.kind);
                 let deploys = matches!(&*id.kind.kind, "Kustomization" | "HelmRelease" | "ResourceSet");
-                // A release that does not render may still declare it.
-                let has_left = deploys && !self.is_declared(&id) && self.tree.unrendered.is_empty();
+                // If another release that does not render declares it now, the prune waits for that one.
+                let has_left =
+                    deploys && !self.is_declared(&id) && !self.tree.unrendered.contains(&self.release);
                 if is_wanted || (is_tools && !has_left) || !seen.insert(id.clone()) {
                     continue;
                 }

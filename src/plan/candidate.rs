@@ -25,8 +25,8 @@ pub struct Candidate {
     /// Its chart calls `lookup`, so equal inputs may render otherwise once the cluster has changed.
     pub looks_up: bool,
     pub tool_render: ToolRender,
-    /// The old tool has deployed this very chart version with these values.
-    pub is_as_recorded: bool,
+    /// The digest of Helm's record, if the old tool has deployed this very chart version with these values.
+    pub as_recorded: Option<Digest>,
 }
 
 /// What a translated release's render gives besides the objects to apply. This is a stored format.

@@ -50,6 +50,7 @@ mod tool_rules;
 mod unchangeable;
 mod unit;
 mod unverified;
+mod way_back;
 mod write_error;
 mod writes;
 
@@ -93,6 +94,7 @@ pub use stored::{Stored, Unsaved};
 pub use unchangeable::{History, is_same_job, is_taken_by_itself, unchangeable};
 pub use unit::*;
 pub use unverified::{Unverified, crd_scope};
+pub use way_back::{StaleToolObject, Staleness, stale_tool_objects};
 pub use write_error::WriteError;
 pub use writes::{Drift, Write};
 

@@ -92,6 +92,8 @@ pub enum Activity {
 /// Something that has not happened yet, and is no error.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
+    /// A step, in words, that is not taken while the old tool is active.
+    Takeover(String),
     Stale {
         object_refs: Vec<ObjectRef>,
         why: StaleWait,
@@ -249,6 +251,7 @@ impl fmt::Display for Gate {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Takeover(step) => write!(f, "a takeover would {step}"),
             Self::Stale { object_refs, why } => write!(f, "{}: {why}", some_of(object_refs)),
             Self::HeldAdoption(object_ref) => write!(
                 f,

@@ -133,6 +133,9 @@ pub struct Record {
     /// What its parent said of it when git was last deployed. See [`crate::release::Translated::declaration`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub declaration: Option<Digest>,
+    /// It has been found suspended in the old tool. That stays so there, and must not undo a later resume.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_suspended_in_tool: bool,
 }
 
 /// The commit at which a unit's inputs changed. Its revision is of that commit, however many others come while

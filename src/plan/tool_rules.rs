@@ -106,11 +106,26 @@ pub(super) fn skips_hooks<'a>(
             let applied = |it: &DesiredObject| policy.inventory.get(&it.object_ref)?.entry_state.digest();
             ordinary.all(|(desired, it)| it.equal || applied(desired) == Some(desired.object.digest))
         }
-        Takeover::No => false,
         Takeover::Possible if is_argo_cds => {
             ordinary.peek().is_some() && ordinary.all(|(_, it)| it.differs_at_most_in_marks)
         }
-        Takeover::AsRecorded => true,
+        takeover => has_deployed(takeover, ordinary),
+    }
+}
+
+/// Whether the old tool has deployed the revision with these `ordinary` objects, and so has run its hooks.
+pub(super) fn has_deployed<'a>(
+    takeover: Takeover,
+    ordinary: impl Iterator<Item = &'a (DesiredObject, Comparison)>,
+) -> bool {
+    let mut ordinary = ordinary.peekable();
+    match takeover {
+        Takeover::No => false,
+        // Helm's record outlives an uninstall by moorline, which may have kept a few objects.
+        Takeover::AsRecorded => {
+            let (present, missing): (Vec<_>, Vec<_>) = ordinary.partition(|(_, it)| it.existing.is_some());
+            present.len() >= missing.len()
+        }
         Takeover::Possible => {
             ordinary.peek().is_some() && ordinary.all(|(_, it)| it.differs_at_most_in_metadata)
         }

@@ -8,7 +8,9 @@ use crate::{
 };
 
 /// Values that the tools' CRDs fill in, by the name of their field.
-const DEFAULTS: [(&str, &str); 13] = [
+const DEFAULTS: [(&str, &str); 15] = [
+    ("suspend", "false"),
+    ("recurse", "false"),
     ("force", "false"),
     ("optional", "false"),
     ("literal", "false"),
@@ -98,7 +100,12 @@ fn without_defaults(value: &Value) -> Value {
                     || defaults.any(|(_, json)| json.parse::<Value>().is_ok_and(|default| default == *value))
             };
             let written = fields.iter().filter(|(key, value)| !is_default(key, value));
-            written.map(|(key, value)| (key.clone(), without_defaults(value))).collect()
+            let field = |(key, value): (&String, &Value)| {
+                // To a chart, `force: false` or a null is not the same as no value.
+                let is_chart_values = matches!(key.as_str(), "values" | "valuesObject");
+                (key.clone(), if is_chart_values { value.clone() } else { without_defaults(value) })
+            };
+            written.map(field).collect()
         }
         other => other.clone(),
     }
@@ -124,5 +131,6 @@ mod tests {
         let digest = |spec: Value| spec_digest(&json!({"spec": spec}));
         assert_eq!(digest(json!({"path": "a"})), digest(json!({"path": "a", "force": false})));
         assert_ne!(digest(json!({"path": "a"})), digest(json!({"path": "a", "force": true})));
+        assert_ne!(digest(json!({"values": {}})), digest(json!({"values": {"force": false}})));
     }
 }

@@ -12,6 +12,7 @@ mod shown_names;
 mod stages;
 mod status;
 mod text;
+mod tool_objects;
 mod unified;
 mod unknown;
 

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::{ReleaseId, RepositoryName, Window},
     health::Verdict,
-    plan::{Phase, Pin, Severity, Suspension, by_whom},
+    plan::{Phase, Pin, Severity, StaleToolObject, Suspension, by_whom},
     status::{ObjectHealth, Outage, ReleaseStatus, ReleaseSummary, RepositoryStatus, RepositorySummary},
 };
 
@@ -25,6 +25,9 @@ pub struct Overview {
     /// Only when one release was asked about.
     pub objects: Option<Vec<ObjectHealth>>,
     pub errors: Vec<String>,
+    /// Only for all releases at once, and where the stored state could be read.
+    #[serde(default)]
+    pub stale_tool_objects: Vec<StaleToolObject>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,6 +96,7 @@ impl Overview {
             [cell(&object.object_ref), (style, word.to_owned()), cell(role), cell(message)]
         };
         page.table(["OBJECT", "HEALTH", "NOTE", "MESSAGE"], self.objects.iter().flatten().map(row));
+        super::tool_objects::table(&mut page, &self.stale_tool_objects);
         let outages: Vec<_> =
             self.repositories.iter().filter_map(|it| Some(&it.outage.as_ref()?.message)).collect();
         for release in &self.releases {
@@ -142,6 +146,7 @@ impl Overview {
             "repositories": self.repositories.iter().map(repository).collect::<Value>(),
             "releases": self.releases.iter().map(release).collect::<Value>(),
             "stages": stages::json(&self.releases),
+            "staleToolObjects": self.stale_tool_objects,
             "errors": json::errors(&self.errors),
         })
     }

@@ -196,7 +196,7 @@ impl Renders<'_> {
             has_chart: release.has_chart,
             looks_up: false,
             tool_render: release.tool_render.clone(),
-            is_as_recorded: false,
+            as_recorded: None,
         })
     }
 

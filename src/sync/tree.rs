@@ -14,7 +14,7 @@ use crate::{
     config::{self, Backoff, Hidden, ReleaseName, Tool},
     desired::{ReleaseTree, TreeRequest, ValuesWatch},
     observe,
-    plan::{ActiveTool, Flags, Mode},
+    plan::{ActiveTool, Flags, Mode, Request},
     release::{self, DataKind, SecretKey},
     source::Snapshot,
 };
@@ -78,6 +78,15 @@ impl Session {
         observe::active_tool(&self.tool_client(policy), tool).await
     }
 
+    /// Refuses a request that would be stored now, and carried out whenever the old tool stops.
+    pub async fn check_request(&self, policy: &config::Repository, request: &Request) -> Result<(), Error> {
+        let writes =
+            matches!(request, Request::Approve { .. } | Request::Rollback { .. } | Request::Uninstall { .. });
+        let stored = self.repository.lock().await.record.from;
+        let Some(tool) = policy.from.or(stored).filter(|_| writes) else { return Ok(()) };
+        self.active_tool(tool, policy).await.map_or(Ok(()), |active| Err(Error::Declined(active.to_string())))
+    }
+
     /// What each stored release has stored as its parent.
     pub(super) fn stored_parents(&self) -> BTreeMap<ReleaseName, ReleaseName> {
         let slots = self.slots.lock();
@@ -115,15 +124,19 @@ impl Session {
     /// longer that of this round: a setting or a source has changed, or what was missing has come.
     pub async fn follow_tree(self: Arc<Self>, round: Arc<Round>) {
         let Some(tool) = round.inputs.policy.from else { return };
-        let change = async {
-            tokio::select! {
-                () = self.tool_change(tool, &round) => {}
-                () = self.tree_change(tool, &round) => {}
+        let follow_tool = async {
+            self.tool_change(tool, &round).await;
+            // The next round may take long to begin, or fail to, and the writes must stop now.
+            if round.inputs.active_tool.is_none() {
+                round.superseded.cancel();
             }
-        };
-        if round.superseded.run_until_cancelled(change).await.is_some() {
             round.wants_another.cancel();
-        }
+        };
+        let follow_tree = async {
+            self.tree_change(tool, &round).await;
+            round.wants_another.cancel();
+        };
+        round.superseded.run_until_cancelled(futures::future::join(follow_tool, follow_tree)).await;
     }
 
     async fn tool_change(&self, tool: Tool, round: &Round) {

@@ -6,6 +6,7 @@ mod commit;
 mod outages;
 mod overview;
 mod reader;
+mod tool_objects;
 mod wait;
 
 use std::time::Duration;
@@ -117,6 +118,7 @@ impl Args {
     async fn narrow_to(&self, selection: &Selection, overview: &mut Overview, reader: &Reader<'_>) {
         overview.repositories.retain(|repository| repository.name == selection.named.repository);
         overview.releases.retain(|release| selection.units.contains_key(&release.id));
+        overview.stale_tool_objects.clear();
         // `--wait` leaves out the objects, so that a pipeline needs rights only to the status objects.
         if self.wait {
             return;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 
-use super::outages::outages;
+use super::{outages::outages, tool_objects};
 use crate::{
     cli::output,
     cluster::Client,
@@ -16,9 +16,11 @@ use crate::{
         Outage, ReleaseObject, ReleaseStatus, ReleaseSummary, Repositories, RepositoryObject, list_releases,
         list_repositories,
     },
+    sync::Services,
 };
 
-pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overview, Error> {
+pub async fn read(services: &Services) -> Result<Overview, Error> {
+    let (client, state_namespace) = (&services.home, &services.instance);
     let (mut repositories, mut releases, stored) = tokio::try_join!(
         async { Ok(list_repositories(client, state_namespace).await?) },
         async { Ok(list_releases(client, state_namespace, None).await?) },
@@ -53,6 +55,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
         repositories.entry(id.repository.clone()).or_default();
     }
     let outages = outages_or_warn(client, state_namespace, &repositories).await?;
+    let stale_tool_objects = tool_objects::stale(services, &records).await;
     let release = |(id, mut object): (ReleaseId, ReleaseObject)| {
         if let Some(outage) = outages.get(&id.repository) {
             outage.mark_unknown(&mut object.status);
@@ -72,6 +75,7 @@ pub async fn read(client: &Client, state_namespace: &Namespace) -> Result<Overvi
         releases: releases.into_iter().map(release).collect(),
         objects: None,
         errors,
+        stale_tool_objects,
     })
 }
 

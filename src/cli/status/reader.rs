@@ -29,7 +29,7 @@ impl Reader<'_> {
 
     pub async fn overview(&self) -> Result<Overview, Error> {
         match self {
-            Self::Cluster(services) => Ok(overview::read(&services.home, &services.instance).await?),
+            Self::Cluster(services) => Ok(overview::read(services).await?),
             Self::Server(server) => server.overview(None).await,
         }
     }

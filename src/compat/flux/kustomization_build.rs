@@ -44,6 +44,11 @@ pub(super) struct Edits {
 }
 
 impl KustomizationBuild {
+    /// There is no substitution at all if none of the variables could be read.
+    pub fn may_lack_variables(&self) -> bool {
+        self.substitution.as_ref().is_none_or(Substitution::is_incomplete)
+    }
+
     pub(super) fn own_files() -> Artifact {
         Artifact::Filtered(Box::new(Artifact::Own), Filter::default())
     }

@@ -109,6 +109,10 @@ impl Substitution {
         Ok(())
     }
 
+    pub fn is_incomplete(&self) -> bool {
+        self.undefined == Undefined::Kept
+    }
+
     pub fn apply(&self, object: &mut Value) -> Result<Added, String> {
         let key = format!("{KUSTOMIZE_GROUP}/substitute");
         if ["labels", "annotations"].iter().any(|field| object["metadata"][field][&key] == "disabled") {

@@ -7,5 +7,6 @@ mod restart;
 mod rollout;
 mod simulation;
 mod stale;
+mod takeover;
 mod unknown;
 mod writes;

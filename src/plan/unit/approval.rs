@@ -116,7 +116,7 @@ pub(super) fn follow_held(unit: &mut Unit) -> Decision {
         has_chart: held.has_chart,
         looks_up: false,
         tool_render: revision.tool_render,
-        is_as_recorded: false,
+        as_recorded: None,
     };
     if unit.stored.record.revisions.last().is_some_and(|newest| newest.is(&candidate)) {
         note_passed(unit, &candidate);

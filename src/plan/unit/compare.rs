@@ -307,7 +307,7 @@ fn plan_with(
                     && unit.memory.has_declarations_in_sync
                     && !job.objects.is_empty()
                     && job.objects.iter().all(|it| it.object.markers.hook.is_some());
-                if candidate.is_as_recorded || has_only_synced_hooks {
+                if candidate.as_recorded.is_some() || has_only_synced_hooks {
                     Takeover::AsRecorded
                 } else {
                     Takeover::Possible

@@ -203,6 +203,7 @@ pub(super) fn save(unit: &mut Unit) -> Decision {
     let is_needed = unit.stored.exists()
         || record.stored_revisions().next().is_some()
         || record.suspension.is_some()
+        || record.was_suspended_in_tool
         || record.awaits_first_rollout;
     if !unit.is_daemon() {
         unit.stored.flush();

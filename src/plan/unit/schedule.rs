@@ -138,7 +138,10 @@ pub(super) fn drift_schedule(inputs: &Inputs, spec: &Spec) -> Option<Schedule> {
 pub(super) fn plan_next_pass(unit: &mut Unit) {
     let (spec, now, timers) = (&unit.run.spec, unit.now, &mut unit.memory.timers);
     timers.waited = unit.run.was_interrupted
-        || matches!(unit.outcome.gate, Some(Gate::Dependency { .. } | Gate::Unfit(_)));
+        || matches!(
+            unit.outcome.gate,
+            Some(Gate::Dependency { .. } | Gate::Unfit(_) | Gate::Shadowing { differing: 1.., .. })
+        );
     timers.plan_retry(Retry::after(unit.outcome), spread(unit.inputs).into(), now);
 
     let interval = spec.source.as_ref().map(|source| now + source.interval().min(LONGEST_DURATION));

@@ -1,11 +1,14 @@
 //! Taking a release over from Flux or Argo CD, and only watching while that tool is still active.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use super::{Decision, Event, Facts, Read, Role, Trigger, context::Unit, departures, gates, need, tree};
+use chrono::{DateTime, Utc};
+
+use super::{Decision, Event, Facts, Read, Role, Trigger, context::Unit, departures, need, tree};
 use crate::{
+    config::Tool,
     manifest::{HelmOperation, KEPT_BY, Live, ObjectId, PruneMarker},
-    plan::{DesiredState, Entry, EntryState, Gate, Suspension},
+    plan::{Action, DesiredState, Entry, EntryState, Gate, Outcome, Phase, Record, Suspension, Wait},
     release::is_tool_object,
 };
 
@@ -52,21 +55,27 @@ pub(super) fn take_over(unit: &mut Unit, facts: &Facts) -> Decision {
         let siblings = unit.siblings_on(facts.members_all_rendered()?, &wanted.target.cluster);
         for (id, live) in dropped {
             let object_ref = wanted.target.object_ref(id.clone());
-            if siblings.wanting(&object_ref).next().is_none() {
+            if !wanted.wants(&object_ref) && siblings.wanting(&object_ref).next().is_none() {
                 unit.stored.set(&object_ref, Some(left_by_tool(live)));
             }
         }
     }
-    if let Some(id) =
-        previous.suspended.as_ref().filter(|_| !unit.stored.exists() && gates::suspension(unit).is_none())
-    {
-        let reason = Some(format!("{id} is suspended in the cluster"));
-        unit.stored.record.suspension = Some(Suspension::carried_over(reason, unit.now));
+    if let Some(id) = &previous.suspended {
+        carry_suspension(&mut unit.stored.record, id, unit.run.spec.suspend, unit.now);
     }
     unit.memory.was_ready_under_tool = previous.was_ready;
     unit.memory.has_declarations_in_sync = previous.has_declarations_in_sync;
     unit.memory.was_synced_by_tool = super::sync_state::has_synced_without_healing(unit, &previous.synced);
     Ok(Vec::new())
+}
+
+/// One that git has too ends with a commit. The end of a `suspend --all` must not lift it.
+fn carry_suspension(record: &mut Record, suspended: &ObjectId, is_in_git: bool, now: DateTime<Utc>) {
+    let is_new = !std::mem::replace(&mut record.was_suspended_in_tool, true);
+    if is_new && !is_in_git && record.suspension.as_ref().is_none_or(|own| !own.by_name) {
+        let reason = format!("{suspended} is suspended in the cluster");
+        record.suspension = Some(Suspension::carried_over(Some(reason), now));
+    }
 }
 
 fn left_by_tool(live: &Live) -> Entry {
@@ -107,20 +116,92 @@ pub(super) fn begin_shadow(unit: &mut Unit) {
 
 pub(super) fn report_shadow(unit: &mut Unit) {
     let Some(active) = unit.round().active_tool.as_ref().filter(|_| !unit.flags().preview) else { return };
-    let prunes =
-        unit.outcome.steps.iter().filter(|step| step.after.is_none() && step.before.is_some()).count();
-    let differing = unit.outcome.drift.len() + prunes;
-    if unit.outcome.phase() != crate::plan::Phase::Suspended {
-        unit.outcome.gate = Some(Gate::Shadowing { tool: active.tool(), differing });
-    }
-    if differing > 0 {
+    if show_as_shadow(unit.outcome, active.tool()) > 0 {
         unit.wake_on(Event::Time(unit.now + COMPARE_AGAIN));
     }
+}
+
+/// Takes the steps out, as statuses and notifications would report them as done or held. Gives how many objects differ.
+fn show_as_shadow(outcome: &mut Outcome, tool: Tool) -> usize {
+    let mut steps = std::mem::take(&mut outcome.steps);
+    if outcome.phase() == Phase::Suspended {
+        outcome.drift.clear();
+        return 0;
+    }
+    // The drift has the fields of an object that exists, and the steps have the rest.
+    outcome.drift.retain(|drift| !drift.fields.is_empty());
+    steps.retain(|step| {
+        matches!(
+            step.action,
+            Action::Create | Action::Replace | Action::Delete | Action::Hold(_) | Action::Hook(_)
+        )
+    });
+    outcome.waits.extend(steps.iter().map(|step| Wait::Takeover(step.to_string())));
+    let changed = outcome.drift.iter().map(|drift| &drift.object_ref);
+    let differing = changed.chain(steps.iter().map(|step| &step.object_ref)).collect::<BTreeSet<_>>().len();
+    outcome.gate = Some(Gate::Shadowing { tool, differing });
+    differing
 }
 
 pub(super) fn end_shadow(unit: &mut Unit) {
     if let Some(stored) = unit.run.before_shadow.take() {
         *unit.stored = stored;
         unit.memory.comparisons.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::ReleaseId,
+        manifest::GroupKind,
+        plan::{Drift, HoldReason, ObjectRef, Step},
+    };
+
+    fn id(name: &str) -> ObjectId {
+        ObjectId::new(GroupKind::new("", "ConfigMap"), Some("shop"), name)
+    }
+
+    fn carry(record: &mut Record, is_in_git: bool) -> Option<bool> {
+        carry_suspension(record, &id("apps"), is_in_git, DateTime::default());
+        record.suspension.as_ref().map(|suspension| suspension.by_name)
+    }
+
+    #[test]
+    fn a_suspension_is_carried_over_once_and_outlasts_a_suspend_all() {
+        let of_all = Suspension { by_name: false, ..Suspension::carried_over(None, DateTime::default()) };
+        let mut record = Record { suspension: Some(of_all), ..Record::default() };
+        assert_eq!(carry(&mut record, false), Some(true));
+
+        record.suspension = None;
+        assert_eq!(carry(&mut record, false), None);
+    }
+
+    #[test]
+    fn a_suspension_that_came_from_git_ends_with_a_commit() {
+        let mut record = Record::default();
+        assert_eq!([carry(&mut record, true), carry(&mut record, false)], [None, None]);
+    }
+
+    #[test]
+    fn a_shadow_pass_reports_no_step_as_taken() {
+        let object_ref = |name| ObjectRef { cluster: None, id: id(name) };
+        let step = |action, name| Step::new(action, object_ref(name), "v1".into());
+        let release = ReleaseId { repository: "deploy".parse().unwrap(), name: "shop".parse().unwrap() };
+        let mut outcome = Outcome {
+            steps: vec![
+                step(Action::Adopt, "same"),
+                step(Action::Create, "new"),
+                step(Action::Hold(HoldReason::LeftByTool), "dropped"),
+            ],
+            drift: vec![Drift { object_ref: object_ref("new"), fields: Vec::new() }],
+            ..Outcome::new(release, None)
+        };
+
+        assert_eq!(show_as_shadow(&mut outcome, Tool::Flux), 2);
+
+        assert!(outcome.steps.is_empty() && outcome.drift.is_empty());
+        assert_eq!((outcome.phase(), outcome.waits.len()), (Phase::Waiting, 2));
     }
 }

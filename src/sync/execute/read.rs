@@ -138,7 +138,13 @@ async fn previous(unit: UnitExecutor<'_>, wanted: &DesiredState) -> Result<crate
     let round = &unit.executor.round.inputs;
     let tools = unit.executor.access_as(&round.policy.cluster, round.policy.service_account.as_ref())?.client;
     let target = unit.access(&wanted.target.cluster)?.client;
-    let reader = observe::PreviousReader { tools: &tools, target: &target, tree: &round.tree, wanted };
+    let reader = observe::PreviousReader {
+        tools: &tools,
+        target: &target,
+        tree: &round.tree,
+        release: unit.executor.name().release(),
+        wanted,
+    };
     Ok(Box::pin(reader.read(unit.planner.spec())).await?)
 }
 

@@ -6,8 +6,10 @@ mod checkout;
 mod corpus;
 mod decrypting;
 mod generators;
+mod left_by_flux;
 mod lifecycle;
 mod refusals;
+mod takeover;
 mod tenants;
 mod trees;
 

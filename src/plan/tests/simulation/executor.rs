@@ -450,7 +450,7 @@ pub fn candidate(request: &RenderRequest, objects: Objects) -> Candidate {
         has_chart: false,
         looks_up: false,
         tool_render: Default::default(),
-        is_as_recorded: false,
+        as_recorded: None,
     }
 }
 
