@@ -72,6 +72,13 @@ impl Browser {
 
     #[track_caller]
     pub fn call(&self, method: &str, params: Value) -> Value {
+        let mut answer = self.send(method, params);
+        assert!(answer["error"].is_null(), "{method}: {}", answer["error"]);
+        answer["result"].take()
+    }
+
+    #[track_caller]
+    fn send(&self, method: &str, params: Value) -> Value {
         self.last_id.set(self.last_id.get() + 1);
         let mut command = json!({"id": self.last_id.get(), "method": method, "params": params});
         if let Some(session) = &self.session {
@@ -79,12 +86,11 @@ impl Browser {
         }
         (&self.commands).write_all(format!("{command}\0").as_bytes()).unwrap();
         loop {
-            let Ok(mut message) = self.messages.recv_timeout(PATIENCE) else {
+            let Ok(message) = self.messages.recv_timeout(PATIENCE) else {
                 panic!("Chromium did not answer {method}:\n{}", self.process.stderr());
             };
             if message["id"] == self.last_id.get() {
-                assert!(message["error"].is_null(), "{method}: {}", message["error"]);
-                return message["result"].take();
+                return message;
             }
             self.events.borrow_mut().push(message);
         }
@@ -97,7 +103,15 @@ impl Browser {
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {
         let params = json!({"expression": expression, "returnByValue": true, "awaitPromise": true});
-        let mut answer = self.call("Runtime.evaluate", params);
+        // A page that is being left answers with an error, and the next page is asked.
+        let has_navigated = |answer: &Value| {
+            let message = answer["error"]["message"].as_str().unwrap_or_default();
+            message.contains("navigated") || message.contains("context")
+        };
+        let ask = || Some(self.send("Runtime.evaluate", params.clone())).filter(|it| !has_navigated(it));
+        let mut answer = crate::rig::wait::poll(PATIENCE, ask).expect("a page that stays");
+        assert!(answer["error"].is_null(), "{expression}: {}", answer["error"]);
+        let mut answer = answer["result"].take();
         assert!(answer["exceptionDetails"].is_null(), "{expression}: {}", answer["exceptionDetails"]);
         answer["result"]["value"].take()
     }
