@@ -140,9 +140,12 @@ impl Flux {
             std::os::unix::fs::symlink(tools::HELM.path(), &program).unwrap();
         }
         move_records(FLUX_SYSTEM, &world.namespace);
+        // Helm 3 does not apply on the server, and so has no conflicts.
+        let is_helm_3 = world.tool(tools::HELM).args(&["version", "--short"]).run().stdout.starts_with("v3");
         Invocation::new(program, &world.path("tool-home"))
             .env("KUBECONFIG", world.plane.kubeconfig(&world.plane.new_admin()))
-            .args(&["upgrade", "--install", name, "--no-hooks", "--force-conflicts", "-n", &world.namespace])
+            .args(&["upgrade", "--install", name, "--no-hooks", "-n", &world.namespace])
+            .args(if is_helm_3 { &[] } else { &["--force-conflicts"] })
             .arg(world.path("web-1.0.0.tgz"))
             .args(&["--values", &world.file("values.yaml", yaml(&[values]))])
             .run()

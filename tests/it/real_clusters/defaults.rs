@@ -32,7 +32,13 @@ fn a_default_gives_way_to_another_member_of_its_one_of_field() {
         deploys(&world, &["adopt Deployment/adopted", "update Deployment/web", "update StatefulSet/db"]);
 
     sync.never_mentions(&["unverified"]);
-    for (kind, name) in [("Deployment", "web"), ("Deployment", "adopted"), ("StatefulSet", "db")] {
+    // Only a refusal shows that a default must go, and older servers do not check a StatefulSet's volumes.
+    let both = set(&claimed.clone().with("/emptyDir", json!({}))).with("/metadata/name", "probe");
+    let probe =
+        world.tool(tools::KUBECTL).args(&["create", "--dry-run=server", "-n", &world.namespace, "-f"]);
+    let is_accepted = probe.arg(world.file("probe.yaml", yaml(&[both]))).run().code == Some(0);
+    let checked = (!is_accepted).then_some(("StatefulSet", "db"));
+    for (kind, name) in [("Deployment", "web"), ("Deployment", "adopted")].into_iter().chain(checked) {
         assert_eq!(world.field(kind, name, VOLUMES), json!([{"name": "cache", "emptyDir": {}}, claimed]));
     }
     assert_eq!((world.uid("Deployment", "web"), generation()), (uid, before + 1));

@@ -105,7 +105,12 @@ fn a_release_that_does_not_fit_is_skipped_installs_by_itself_and_stays_when_it_c
     declare(&world, "future", json!({"requires": {"kubernetes": ">=1.99"}}), &[config_map("future", "1")]);
     let on_aws = json!({"requires": {"clusterLabels": {"provider": "aws"}}});
     declare(&world, "storage", on_aws, &[config_map("storage", "1")]);
-    push_and_sync(&world).exits(0).has_steps(&[]).mentions(&[&api, ">=1.99", "1.34", "provider=aws"]);
+    push_and_sync(&world).exits(0).has_steps(&[]).mentions(&[
+        &api,
+        ">=1.99",
+        "the cluster runs v1.",
+        "provider=aws",
+    ]);
     assert_eq!(["alerts", "future", "storage"].map(|name| phase(&world, name)), ["Skipped"; 3]);
 
     let daemon = world.daemon_with(&["--poll", "1h"]);

@@ -173,9 +173,10 @@ data:
             world.get("ConfigMap", "seen")
         };
         let seen = sync("first");
+        let served = format!("true {}", world.api.read("/version").json()["minor"].as_str().unwrap());
         assert_eq!(
             [&seen["data"]["found"], &seen["data"]["served"], &seen["data"]["upgrade"]],
-            ["here", "true 34", "false"]
+            ["here", served.as_str(), "false"]
         );
         assert_eq!(shown_values(&seen), json!({"a": "file", "b": "hunter2", "c": "first"}));
         assert_eq!(sync("second")["data"]["upgrade"], "true");
